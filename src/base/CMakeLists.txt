@@ -1,0 +1,1 @@
+memyard_layer(base os.c status.c vector.c workers.c)

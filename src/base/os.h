@@ -1,0 +1,24 @@
+// What we ask of the operating system: the time, processors and threads.
+#pragma once
+
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/// A monotonic clock.
+uint64_t os_nanoseconds(void);
+
+/// How many processors this process may use, given its affinity and its control group's quota.
+unsigned os_processor_count(void);
+
+/// Starts a thread that leaves asynchronous signals to the application's threads.
+bool os_thread_start(pthread_t *thread, void *(*run)(void *), void *context);
+
+/// Tells the processor that the caller is in a spin loop.
+static inline void os_relax(void) {
+#if defined(__x86_64__) || defined(__i386__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}

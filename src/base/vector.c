@@ -1,0 +1,24 @@
+// The slow path of the growable array.
+#include "base/vector.h"
+
+#include <string.h>
+
+#include "base/checked.h"
+#include "base/status.h"
+
+yard_status vector_grow(void *items, size_t *capacity, size_t wanted, size_t item_size) {
+    size_t count = MAX(MAX(wanted, *capacity * 2), 8);
+    size_t bytes;
+    if (!CHECKED_MULTIPLY(count, item_size, &bytes) || bytes > PTRDIFF_MAX) {
+        return out_of_host_memory();
+    }
+    void *storage;
+    memcpy(&storage, items, sizeof storage);
+    storage = realloc(storage, bytes);
+    if (storage == NULL) {
+        return out_of_host_memory();
+    }
+    memcpy(items, &storage, sizeof storage);
+    *capacity = count;
+    return YARD_OK;
+}

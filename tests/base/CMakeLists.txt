@@ -1,0 +1,1 @@
+memyard_test(base SOURCES base_test.c LIBRARIES memyard_internal)

@@ -1,0 +1,82 @@
+// The base layer: messages, checked arithmetic, the vector and the thread pool.
+#include "base/checked.h"
+#include "base/status.h"
+#include "base/vector.h"
+#include "base/workers.h"
+#include "support/test.h"
+
+static void a_message_can_quote_the_one_before(void **state) {
+    (void)state;
+    yard_fail(YARD_NOT_FOUND, "no %s", "kernel");
+    assert_fails(yard_fail(YARD_NOT_FOUND, "cpu: %s", yard_error_message()), YARD_NOT_FOUND,
+                 "cpu: no kernel");
+}
+
+static void sizes_read_as_people_write_them(void **state) {
+    (void)state;
+    assert_string_equal(yard_size_text_of(1023).text, "1023 B");
+    assert_string_equal(yard_size_text_of(1536).text, "1.5 KiB");
+    assert_string_equal(yard_size_text_of(UINT64_MAX).text, "16.0 EiB");
+}
+
+static void ranges_do_not_wrap(void **state) {
+    (void)state;
+    assert_true(range_fits(4, 4, 8));
+    assert_false(range_fits(4, 5, 8));
+    assert_false(range_fits(UINT64_MAX, 2, 8));
+}
+
+static void a_vector_keeps_its_items_as_it_grows(void **state) {
+    (void)state;
+    VECTOR(int) numbers = {0};
+    for (int i = 0; i < 1000; i++) {
+        assert_ok(VECTOR_PUSH(&numbers, i));
+    }
+    assert_fails(VECTOR_RESERVE(&numbers, SIZE_MAX / 2), YARD_OUT_OF_MEMORY, "host memory");
+    for (int i = 0; i < 1000; i++) {
+        assert_int_equal(numbers.items[i], i);
+    }
+    VECTOR_FREE(&numbers);
+}
+
+static void count_visit(void *visits, size_t index) {
+    ((int *)visits)[index]++;
+}
+
+static void overlapping_jobs_run_each_index_once(void **state) {
+    (void)state;
+    enum {
+        JOBS = 4,
+        COUNT = 100,
+        ROUNDS = 200
+    };
+    for (unsigned threads = 1; threads <= 4; threads++) {
+        int visits[JOBS][COUNT] = {{0}};
+        workers pool;
+        workers_init(&pool, threads);
+        for (int round = 0; round < ROUNDS; round++) {
+            job jobs[JOBS];
+            for (int i = 0; i < JOBS; i++) {
+                workers_start(&pool, &jobs[i], COUNT, count_visit, visits[i]);
+            }
+            for (int i = JOBS - 1; i >= 0; i--) {
+                workers_finish(&pool, &jobs[i]);
+            }
+        }
+        workers_destroy(&pool);
+        for (int i = 0; i < JOBS * COUNT; i++) {
+            assert_int_equal(visits[i / COUNT][i % COUNT], ROUNDS);
+        }
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_message_can_quote_the_one_before),
+        cmocka_unit_test(sizes_read_as_people_write_them),
+        cmocka_unit_test(ranges_do_not_wrap),
+        cmocka_unit_test(a_vector_keeps_its_items_as_it_grows),
+        cmocka_unit_test(overlapping_jobs_run_each_index_once),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
