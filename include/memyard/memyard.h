@@ -1,0 +1,16 @@
+// All of memyard.
+#ifndef MEMYARD_MEMYARD_H
+#define MEMYARD_MEMYARD_H
+
+#include "memyard/copy.h"
+#include "memyard/device.h"
+#include "memyard/kernel.h"
+#include "memyard/memory.h"
+#include "memyard/plan.h"
+#include "memyard/pool.h"
+#include "memyard/queue.h"
+#include "memyard/share.h"
+#include "memyard/span.h"
+#include "memyard/status.h"
+
+#endif
