@@ -15,6 +15,7 @@ include(Settings)
 include(Libraries)
 
 add_subdirectory(src)
+add_subdirectory(backends)
 
 if(MEMYARD_TESTS)
   enable_testing()

@@ -1,0 +1,3 @@
+# The CPU backend is part of the library. The others are modules.
+
+add_subdirectory(cpu)

@@ -1,0 +1,198 @@
+// Importing pointers and descriptors, and memory that is exported as a memfd of its own.
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/dma-buf.h>
+#include <linux/magic.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include "base/status.h"
+#include "cpu.h"
+
+/// The handle of all shared memory.
+typedef struct shared {
+    enum {
+        SHARED_POINTER, ///< Someone else's mapping.
+        SHARED_FILE,
+        SHARED_DMA_BUFFER,
+        SHARED_EXPORTABLE,
+    } type;
+    int descriptor; ///< Ours, or -1.
+} shared;
+
+static void sync_dma_buffer(int descriptor, uint64_t edge) {
+    struct dma_buf_sync sync = {edge | DMA_BUF_SYNC_RW};
+    while (ioctl(descriptor, DMA_BUF_IOCTL_SYNC, &sync) != 0 && (errno == EINTR || errno == EAGAIN)) {
+    }
+}
+
+/// Also takes memory that is only partly made.
+void cpu_release_shared(const yard_backend_memory *memory) {
+    shared *handle = memory->handle;
+    if (handle->type == SHARED_DMA_BUFFER) {
+        sync_dma_buffer(handle->descriptor, DMA_BUF_SYNC_END);
+    }
+    if (handle->type != SHARED_POINTER && memory->pointer != NULL) {
+        munmap(memory->pointer, memory->size);
+    }
+    if (handle->descriptor >= 0) {
+        close(handle->descriptor);
+    }
+    free(handle);
+}
+
+static yard_status start_shared(yard_backend_memory *out) {
+    shared *handle = malloc(sizeof *handle);
+    if (handle == NULL) {
+        return out_of_host_memory();
+    }
+    *handle = (shared){SHARED_POINTER, -1};
+    *out = (yard_backend_memory){.handle = handle, .kind = YARD_MEMORY_DEVICE, .host_accessible = true};
+    return YARD_OK;
+}
+
+static yard_status keep_if_ok(yard_status status, const yard_backend_memory *memory) {
+    if (status != YARD_OK) {
+        cpu_release_shared(memory);
+    }
+    return status;
+}
+
+static yard_status duplicate(int descriptor, int *out) {
+    *out = fcntl(descriptor, F_DUPFD_CLOEXEC, 0);
+    if (*out < 0) {
+        return yard_fail(YARD_SYSTEM_ERROR, "cannot duplicate a descriptor: %s", strerror(errno));
+    }
+    return YARD_OK;
+}
+
+static yard_status import_pointer(const yard_external *external, yard_backend_memory *out) {
+    uintptr_t start = (uintptr_t)external->pointer + external->offset;
+    uintptr_t page = start & ~(uintptr_t)(getpagesize() - 1);
+    // This asks nothing of the pages, and fails if one of them is missing.
+    if (!range_fits(start, external->size, INTPTR_MAX) ||
+        (msync((void *)page, start - page + external->size, MS_ASYNC) != 0 && errno == ENOMEM)) {
+        return yard_fail(YARD_OUT_OF_RANGE, "cannot import %zu bytes at %p: the mapped memory is shorter",
+                         external->size, (void *)start);
+    }
+    out->pointer = (void *)start;
+    out->size = external->size;
+    out->kind = external->source == YARD_SOURCE_HOST ? YARD_MEMORY_HOST : YARD_MEMORY_DEVICE;
+    return YARD_OK;
+}
+
+/// Touching a mapping past the end of its file is a SIGBUS.
+static yard_status check_descriptor(const yard_external *external, bool *is_dma_buffer) {
+    struct stat file;
+    struct statfs system;
+    if (fstat(external->descriptor, &file) != 0 || fstatfs(external->descriptor, &system) != 0) {
+        return yard_fail(YARD_INVALID_ARGUMENT, "cannot import descriptor %d: %s", external->descriptor,
+                         strerror(errno));
+    }
+    *is_dma_buffer = system.f_type == DMA_BUF_MAGIC;
+    if (!*is_dma_buffer && !S_ISREG(file.st_mode)) {
+        return yard_fail(YARD_INVALID_ARGUMENT,
+                         "cannot import descriptor %d: it is not a memfd, file or dma-buf",
+                         external->descriptor);
+    }
+    if (!range_fits(external->offset, external->size, (uint64_t)file.st_size)) {
+        return yard_fail(YARD_OUT_OF_RANGE,
+                         "cannot import %zu bytes at offset %zu: descriptor %d is shorter, with %lld bytes",
+                         external->size, external->offset, external->descriptor, (long long)file.st_size);
+    }
+    return YARD_OK;
+}
+
+static yard_status import_descriptor(const yard_external *external, yard_backend_memory *out,
+                                     size_t *offset) {
+    bool is_dma_buffer = false;
+    YARD_TRY(check_descriptor(external, &is_dma_buffer));
+    *offset = external->offset % (size_t)getpagesize();
+    size_t size = MAX(*offset + external->size, 1);
+    void *pointer = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, external->descriptor,
+                         (off_t)(external->offset - *offset));
+    if (pointer == MAP_FAILED) {
+        yard_status status = errno == ENOMEM ? YARD_OUT_OF_MEMORY : YARD_INVALID_ARGUMENT;
+        return yard_fail(status, "cannot map descriptor %d to read and write: %s", external->descriptor,
+                         strerror(errno));
+    }
+    shared *handle = out->handle;
+    handle->type = SHARED_FILE;
+    out->pointer = pointer;
+    out->size = size;
+    if (is_dma_buffer) {
+        // The processor has the buffer from here until the import ends.
+        YARD_TRY(duplicate(external->descriptor, &handle->descriptor));
+        handle->type = SHARED_DMA_BUFFER;
+        sync_dma_buffer(handle->descriptor, DMA_BUF_SYNC_START);
+    }
+    return YARD_OK;
+}
+
+static yard_status import(yard_backend_device *device, const yard_external *external,
+                          yard_backend_memory *out, size_t *offset) {
+    (void)device;
+    if (external->source == YARD_SOURCE_PROTECTED) {
+        return yard_fail(YARD_UNSUPPORTED, "the processor cannot use protected memory");
+    }
+    YARD_TRY(start_shared(out));
+    *offset = 0;
+    return keep_if_ok(external->source == YARD_SOURCE_DESCRIPTOR ? import_descriptor(external, out, offset)
+                                                                 : import_pointer(external, out),
+                      out);
+}
+
+static yard_status export_native(yard_backend_device *device, yard_backend_address at, yard_external *out) {
+    (void)device;
+    out->pointer = at.pointer;
+    out->offset = 0;
+    return YARD_OK;
+}
+
+/// The size is sealed, so that an importer cannot cut the memory from under us.
+static yard_status map_new_file(size_t size, size_t alignment, yard_backend_memory *out) {
+    int file = memfd_create("memyard-export", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    *(shared *)out->handle = (shared){SHARED_EXPORTABLE, file};
+    if (file < 0 || ftruncate(file, (off_t)size) != 0 ||
+        fcntl(file, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0) {
+        return cpu_system_failure("make a memfd of", size);
+    }
+    YARD_TRY(cpu_map_aligned(size, alignment, PROT_NONE, &out->pointer));
+    out->size = size;
+    if (mmap(out->pointer, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file, 0) == MAP_FAILED) {
+        return cpu_system_failure("map", size);
+    }
+    madvise(out->pointer, size, MADV_DONTFORK);
+    return YARD_OK;
+}
+
+static yard_status allocate_exportable(yard_backend_device *device, size_t size, size_t alignment,
+                                       yard_backend_memory *out) {
+    YARD_TRY(cpu_check_size(device, 0, size));
+    size = align_up(MAX(size, 1), (size_t)getpagesize());
+    if (!cpu_file_may_hold(size)) {
+        return yard_fail(YARD_OUT_OF_MEMORY, "cannot export %s: that is past the limit on the size of files",
+                         yard_size_text_of(size).text);
+    }
+    YARD_TRY(start_shared(out));
+    return keep_if_ok(map_new_file(size, alignment, out), out);
+}
+
+static yard_status export_descriptor(yard_backend_device *device, void *handle, int *descriptor) {
+    (void)device;
+    const shared *memory = handle;
+    if (memory == NULL || memory->type != SHARED_EXPORTABLE) {
+        return yard_fail(YARD_UNSUPPORTED, "the memory was not allocated as exportable");
+    }
+    return duplicate(memory->descriptor, descriptor);
+}
+
+const yard_backend_sharing cpu_sharing = {
+    .import = import,
+    .export_native = export_native,
+    .allocate_exportable = allocate_exportable,
+    .export_descriptor = export_descriptor,
+};

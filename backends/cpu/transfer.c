@@ -1,0 +1,124 @@
+// Copies and fills, which the runtime's threads share when they are large.
+#include <string.h>
+
+#include "cpu.h"
+
+/// What one thread takes at a time: large enough that handing it out costs nothing in comparison.
+#define SHARE_SIZE (512 * KIB)
+/// A fill repeats a block of about this size, which stays in the first-level cache.
+#define FILL_BLOCK_SIZE (8 * KIB)
+/// An ordinary source up to this size travels with its operation, so that the caller need not wait.
+#define CARRIED_SIZE (4 * KIB)
+
+/// A plain copy is one row.
+typedef struct copy_task {
+    char *to;
+    const char *from;
+    yard_backend_rows rows;
+} copy_task;
+
+/// Shares are cut from the rows laid end to end, so that wide and narrow rows divide equally well.
+static void copy_share(void *context, size_t index) {
+    const copy_task *copy = context;
+    const yard_backend_rows *rows = &copy->rows;
+    size_t start = index * SHARE_SIZE;
+    size_t left = MIN(SHARE_SIZE, rows->width * rows->rows - start);
+    for (size_t row = start / rows->width, column = start % rows->width; left > 0; row++, column = 0) {
+        size_t size = MIN(left, rows->width - column);
+        memcpy(copy->to + row * rows->to_pitch + column, copy->from + row * rows->from_pitch + column, size);
+        left -= size;
+    }
+}
+
+static yard_status run_copy(const yard_backend_host *host, const void *task, const void *data) {
+    (void)data;
+    copy_task copy = *(const copy_task *)task;
+    host->parallel_for(host, divide_up(copy.rows.width * copy.rows.rows, SHARE_SIZE), copy_share, &copy);
+    return YARD_OK;
+}
+
+static yard_status run_carried_copy(const yard_backend_host *host, const void *task, const void *data) {
+    (void)host;
+    const copy_task *copy = task;
+    memcpy(copy->to, data, copy->rows.width);
+    return YARD_OK;
+}
+
+yard_status cpu_copy(yard_backend_queue *queue, yard_backend_address to, yard_backend_address from,
+                     size_t size) {
+    copy_task copy = {to.pointer, from.pointer, {size, 1, size, size}};
+    if (from.kind != YARD_MEMORY_ORDINARY) {
+        return cpu_submit(queue, run_copy, &copy, sizeof copy, NULL, 0);
+    }
+    if (size <= CARRIED_SIZE) {
+        return cpu_submit(queue, run_carried_copy, &copy, sizeof copy, from.pointer, size);
+    }
+    cpu_queue_drain(queue);
+    return run_copy(cpu_queue_host(queue), &copy, NULL);
+}
+
+static yard_status copy_rows(yard_backend_queue *queue, yard_backend_address to, yard_backend_address from,
+                             const yard_backend_rows *rows) {
+    copy_task copy = {to.pointer, from.pointer, *rows};
+    return cpu_submit(queue, run_copy, &copy, sizeof copy, NULL, 0);
+}
+
+typedef struct fill_task {
+    char *to;
+    const char *pattern;
+    size_t size, pattern_size;
+    size_t share_size; ///< A whole number of patterns.
+} fill_task;
+
+static void fill_share(void *context, size_t index) {
+    const fill_task *fill = context;
+    char *to = fill->to + index * fill->share_size;
+    size_t size = MIN(fill->share_size, fill->size - index * fill->share_size);
+    if (fill->pattern_size == 1) {
+        memset(to, fill->pattern[0], size);
+        return;
+    }
+    size_t block = fill->pattern_size;
+    memcpy(to, fill->pattern, block);
+    for (size_t done = block; done < size;) {
+        size_t step = MIN(block, size - done);
+        memcpy(to + done, to, step);
+        done += step;
+        block = block < FILL_BLOCK_SIZE ? done : block;
+    }
+}
+
+static yard_status run_fill(const yard_backend_host *host, const void *task, const void *data) {
+    fill_task fill = *(const fill_task *)task;
+    fill.pattern = data;
+    host->parallel_for(host, divide_up(fill.size, fill.share_size), fill_share, &fill);
+    return YARD_OK;
+}
+
+static yard_status fill(yard_backend_queue *queue, yard_backend_address to, size_t size, const void *pattern,
+                        size_t pattern_size) {
+    fill_task task = {to.pointer, NULL, size, pattern_size,
+                      divide_up(SHARE_SIZE, pattern_size) * pattern_size};
+    return cpu_submit(queue, run_fill, &task, sizeof task, pattern, pattern_size);
+}
+
+typedef struct scatter_task {
+    const yard_backend_move *moves;
+    size_t count;
+} scatter_task;
+
+static yard_status run_scatter(const yard_backend_host *host, const void *task, const void *data) {
+    (void)host, (void)data;
+    const scatter_task *batch = task;
+    for (const yard_backend_move *move = batch->moves; move < batch->moves + batch->count; move++) {
+        memcpy((void *)(uintptr_t)move->to, (const void *)(uintptr_t)move->from, (size_t)move->size);
+    }
+    return YARD_OK;
+}
+
+static yard_status scatter(yard_backend_queue *queue, const yard_backend_move *moves, size_t count) {
+    scatter_task batch = {moves, count};
+    return cpu_submit(queue, run_scatter, &batch, sizeof batch, NULL, 0);
+}
+
+const yard_backend_transfers cpu_transfers = {.fill = fill, .copy_rows = copy_rows, .scatter = scatter};
