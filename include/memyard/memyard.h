@@ -2,6 +2,7 @@
 #ifndef MEMYARD_MEMYARD_H
 #define MEMYARD_MEMYARD_H
 
+#include "memyard/arena.h"
 #include "memyard/copy.h"
 #include "memyard/device.h"
 #include "memyard/kernel.h"
