@@ -11,4 +11,5 @@ function(memyard_test name)
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
 endfunction()
 
+add_subdirectory(support)
 add_subdirectory(base)
