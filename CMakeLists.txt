@@ -17,6 +17,10 @@ include(Libraries)
 add_subdirectory(src)
 add_subdirectory(backends)
 
+if(MEMYARD_COMMAND OR MEMYARD_BENCHMARKS)
+  add_subdirectory(cli/lifetimes)
+endif()
+
 if(MEMYARD_TESTS)
   enable_testing()
   add_subdirectory(tests)
