@@ -1,3 +1,4 @@
 # The CPU backend is part of the library. The others are modules.
 
 add_subdirectory(cpu)
+add_subdirectory(cuda)

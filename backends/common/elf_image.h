@@ -86,37 +86,3 @@ static inline const char *elf_open(const void *bytes, size_t size, elf_image *ou
     }
     return NULL;
 }
-
-/// Returns NULL unless a whole string lies at `offset` in the string table with that index.
-static inline const char *elf_string(const elf_image *image, size_t table, size_t offset) {
-    if (table >= image->header.e_shnum) {
-        return NULL;
-    }
-    Elf64_Shdr strings = elf_section(image, table);
-    if (strings.sh_type != SHT_STRTAB || offset >= strings.sh_size) {
-        return NULL;
-    }
-    const char *text = (const char *)image->bytes + strings.sh_offset + offset;
-    return memchr(text, '\0', strings.sh_size - offset) == NULL ? NULL : text;
-}
-
-/// Calls `visit` with the name of each symbol.
-static inline void elf_each_symbol(const elf_image *image,
-                                   void (*visit)(void *context, const char *name, size_t length),
-                                   void *context) {
-    for (size_t i = 0; i < image->header.e_shnum; i++) {
-        Elf64_Shdr table = elf_section(image, i);
-        if (table.sh_type != SHT_SYMTAB) {
-            continue;
-        }
-        for (size_t entry = 0; entry < table.sh_size / sizeof(Elf64_Sym); entry++) {
-            Elf64_Sym symbol;
-            memcpy(&symbol, image->bytes + table.sh_offset + entry * sizeof symbol, sizeof symbol);
-            const char *name = elf_string(image, table.sh_link, symbol.st_name);
-            if (name != NULL) {
-                visit(context, name, strlen(name));
-            }
-        }
-        return; // An image has one such table.
-    }
-}

@@ -42,6 +42,17 @@ static void read_processor(yard_device_info *info) {
     info->clock_mhz = (uint32_t)strtoul(clock, NULL, 10);
 }
 
+/// The PCI id, as GPUs give theirs.
+static uint32_t vendor_id(const yard_device_info *info) {
+    if (strcmp(info->vendor, "GenuineIntel") == 0) {
+        return 0x8086;
+    }
+    if (strcmp(info->vendor, "AuthenticAMD") == 0) {
+        return 0x1022;
+    }
+    return strcmp(info->architecture, "aarch64") == 0 ? 0x13b5 : 0;
+}
+
 static yard_status describe(yard_backend_state *state, size_t index, yard_device_info *info) {
     (void)index;
     *info = (yard_device_info){
@@ -72,6 +83,7 @@ static yard_status describe(yard_backend_state *state, size_t index, yard_device
     }
     snprintf(info->driver_version, sizeof info->driver_version, "%s", yard_version());
     read_processor(info);
+    info->vendor_id = vendor_id(info);
     return YARD_OK;
 }
 

@@ -2,14 +2,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/dma-buf.h>
-#include <linux/magic.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/stat.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "base/status.h"
+#include "common/external.h"
 #include "cpu.h"
 
 /// The handle of all shared memory.
@@ -69,61 +67,23 @@ static yard_status duplicate(int descriptor, int *out) {
     return YARD_OK;
 }
 
-static yard_status import_pointer(const yard_external *external, yard_backend_memory *out) {
-    uintptr_t start = (uintptr_t)external->pointer + external->offset;
-    uintptr_t page = start & ~(uintptr_t)(getpagesize() - 1);
-    // This asks nothing of the pages, and fails if one of them is missing.
-    if (!range_fits(start, external->size, INTPTR_MAX) ||
-        (msync((void *)page, start - page + external->size, MS_ASYNC) != 0 && errno == ENOMEM)) {
-        return yard_fail(YARD_OUT_OF_RANGE, "cannot import %zu bytes at %p: the mapped memory is shorter",
-                         external->size, (void *)start);
-    }
-    out->pointer = (void *)start;
+static yard_status import_pointer(const yard_backend_host *host, const yard_external *external,
+                                  yard_backend_memory *out) {
+    YARD_TRY(external_check_mapped(host, external));
+    out->pointer = (char *)external->pointer + external->offset;
     out->size = external->size;
     out->kind = external->source == YARD_SOURCE_HOST ? YARD_MEMORY_HOST : YARD_MEMORY_DEVICE;
     return YARD_OK;
 }
 
-/// Touching a mapping past the end of its file is a SIGBUS.
-static yard_status check_descriptor(const yard_external *external, bool *is_dma_buffer) {
-    struct stat file;
-    struct statfs system;
-    if (fstat(external->descriptor, &file) != 0 || fstatfs(external->descriptor, &system) != 0) {
-        return yard_fail(YARD_INVALID_ARGUMENT, "cannot import descriptor %d: %s", external->descriptor,
-                         strerror(errno));
-    }
-    *is_dma_buffer = system.f_type == DMA_BUF_MAGIC;
-    if (!*is_dma_buffer && !S_ISREG(file.st_mode)) {
-        return yard_fail(YARD_INVALID_ARGUMENT,
-                         "cannot import descriptor %d: it is not a memfd, file or dma-buf",
-                         external->descriptor);
-    }
-    if (!range_fits(external->offset, external->size, (uint64_t)file.st_size)) {
-        return yard_fail(YARD_OUT_OF_RANGE,
-                         "cannot import %zu bytes at offset %zu: descriptor %d is shorter, with %lld bytes",
-                         external->size, external->offset, external->descriptor, (long long)file.st_size);
-    }
-    return YARD_OK;
-}
-
-static yard_status import_descriptor(const yard_external *external, yard_backend_memory *out,
-                                     size_t *offset) {
-    bool is_dma_buffer = false;
-    YARD_TRY(check_descriptor(external, &is_dma_buffer));
-    *offset = external->offset % (size_t)getpagesize();
-    size_t size = MAX(*offset + external->size, 1);
-    void *pointer = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, external->descriptor,
-                         (off_t)(external->offset - *offset));
-    if (pointer == MAP_FAILED) {
-        yard_status status = errno == ENOMEM ? YARD_OUT_OF_MEMORY : YARD_INVALID_ARGUMENT;
-        return yard_fail(status, "cannot map descriptor %d to read and write: %s", external->descriptor,
-                         strerror(errno));
-    }
+static yard_status import_descriptor(const yard_backend_host *host, const yard_external *external,
+                                     yard_backend_memory *out, size_t *offset) {
+    descriptor_file file;
+    YARD_TRY(descriptor_inspect(host, external->descriptor, &file));
+    YARD_TRY(descriptor_map(host, external, &file, out, offset));
     shared *handle = out->handle;
     handle->type = SHARED_FILE;
-    out->pointer = pointer;
-    out->size = size;
-    if (is_dma_buffer) {
+    if (file.type == DESCRIPTOR_DMA_BUFFER) {
         // The processor has the buffer from here until the import ends.
         YARD_TRY(duplicate(external->descriptor, &handle->descriptor));
         handle->type = SHARED_DMA_BUFFER;
@@ -134,14 +94,14 @@ static yard_status import_descriptor(const yard_external *external, yard_backend
 
 static yard_status import(yard_backend_device *device, const yard_external *external,
                           yard_backend_memory *out, size_t *offset) {
-    (void)device;
     if (external->source == YARD_SOURCE_PROTECTED) {
         return yard_fail(YARD_UNSUPPORTED, "the processor cannot use protected memory");
     }
     YARD_TRY(start_shared(out));
     *offset = 0;
-    return keep_if_ok(external->source == YARD_SOURCE_DESCRIPTOR ? import_descriptor(external, out, offset)
-                                                                 : import_pointer(external, out),
+    return keep_if_ok(external->source == YARD_SOURCE_DESCRIPTOR
+                          ? import_descriptor(device->host, external, out, offset)
+                          : import_pointer(device->host, external, out),
                       out);
 }
 

@@ -201,4 +201,7 @@ YARD_API const yard_backend *yard_backend_module(void);
 /// The built-in backend, for others to build on.
 YARD_API const yard_backend *yard_backend_cpu(void);
 
+/// For `yard_runtime_options.backends`, in a program that links memyard_cuda_static.
+YARD_API const yard_backend *yard_backend_cuda(void);
+
 #endif
