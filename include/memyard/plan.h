@@ -72,7 +72,7 @@ typedef struct yard_problem {
     uint64_t min_alignment;  ///< A further alignment for every buffer that is not an alias.
     uint64_t max_arena_size; ///< With one, a memory is split into as many arenas as it takes.
     /// For memory that cannot be subdivided: each arena is a bin that holds one buffer at a time, with its
-    /// aliases, at offset 0. Not with fixed offsets.
+    /// aliases, at offset 0, from their first moment to their last. Not with fixed offsets.
     bool bins;
     uint64_t reserved[4];
 } yard_problem;
@@ -106,6 +106,13 @@ typedef struct yard_overload {
     uint32_t *buffers; ///< Those that make up the load, largest first.
 } yard_overload;
 
+/// Where the planner gets all its memory. One thread calls it at a time.
+typedef struct yard_plan_allocator {
+    void *(*allocate)(void *context, size_t size);              ///< Aligned as by malloc, or NULL.
+    void (*release)(void *context, void *pointer, size_t size); ///< May be NULL.
+    void *context;
+} yard_plan_allocator;
+
 /// Plain data. It meets every constraint of its problem, except the capacities if the verdict says so.
 typedef struct yard_plan {
     size_t count;
@@ -121,7 +128,8 @@ typedef struct yard_plan {
     bool optimal;         ///< Proven: no plan is smaller or, with several memories, cheaper.
     bool cancelled;       ///< This is the best plan that was found before `cancel` said to stop.
     yard_verdict verdict;
-    yard_overload overload; ///< Why it does not fit, where the load is the reason.
+    yard_overload overload;        ///< Why it does not fit, where the load is the reason.
+    yard_plan_allocator allocator; ///< The options' own, which yard_plan_draw() uses too.
 } yard_plan;
 
 typedef enum yard_strategy {
@@ -137,13 +145,6 @@ typedef struct yard_plan_progress {
     uint64_t lower_bound;
     double fraction; ///< How much of the budget is spent, from 0 to 1.
 } yard_plan_progress;
-
-/// Where the planner gets all its memory. It is called only on the caller's thread.
-typedef struct yard_plan_allocator {
-    void *(*allocate)(void *context, size_t size); ///< Aligned as by malloc, or NULL.
-    void (*release)(void *context, void *pointer, size_t size);
-    void *context;
-} yard_plan_allocator;
 
 typedef struct yard_plan_options {
     yard_strategy strategy;

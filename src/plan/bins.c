@@ -1,0 +1,152 @@
+// Fills bins one after another: the largest block left opens one, and the best blocks fill its idle times.
+#include "plan/bins.h"
+
+#include <string.h>
+
+#include "plan/finder.h"
+#include "plan/greedy.h"
+#include "plan/loads.h"
+
+enum {
+    WORK_PER_BLOCK = 250,
+    PATIENCE = 64, ///< Attempts without a gain.
+};
+
+typedef struct binning {
+    const packing *problem;
+    keyed *by_size;
+    finder waiting;
+    int32_t *ranks;
+    point *idle; ///< A stack of times when the bin at hand is free.
+    uint32_t *bin_of;
+} binning;
+
+yard_status bins_lower_bound(scratch *memory, const packing *problem, uint64_t *out) {
+    size_t mark = scratch_mark(memory);
+    keyed *order;
+    loads live;
+    YARD_TRY(order_by_size(memory, problem, &order));
+    YARD_TRY(loads_open(memory, problem->section_count, &live));
+    *out = 0;
+    // When k blocks of at least some size live together, there are k bins of at least that size.
+    for (uint32_t i = 0; i < problem->count; i++) {
+        const block *item = &problem->blocks[order[i].item];
+        uint64_t bins_before = loads_greatest(&live);
+        loads_add(&live, item->first, item->end, 1);
+        *out += loads_greatest(&live) > bins_before ? item->extent : 0;
+    }
+    scratch_rewind(memory, mark);
+    return YARD_OK;
+}
+
+static yard_status binning_open(scratch *memory, const packing *problem, binning *out) {
+    *out = (binning){.problem = problem};
+    YARD_TRY(order_by_size(memory, problem, &out->by_size));
+    TAKE(memory, out->ranks, problem->count);
+    TAKE(memory, out->idle, (size_t)problem->count + 1);
+    TAKE(memory, out->bin_of, problem->count);
+    for (uint32_t i = 0; i < problem->count; i++) {
+        out->idle[i] = span_point(problem->blocks[i].first, problem->blocks[i].end, 0);
+    }
+    return finder_build(memory, out->idle, problem->count, &out->waiting);
+}
+
+/// Larger blocks go first. Attempt 0 breaks ties by length and attempt 1 by time; the others add noise.
+static void rank_blocks(planner *self, binning *state, unsigned attempt) {
+    const packing *problem = state->problem;
+    uint32_t noise = (uint32_t)LOG_ONE >> draw_below(&self->random, 6);
+    for (uint32_t turn = 0; turn < problem->count; turn++) {
+        uint32_t index = state->by_size[turn].item;
+        const block *item = &problem->blocks[index];
+        int32_t rank = (int32_t)turn;
+        if (attempt > 0) {
+            int32_t by_time = (int32_t)((uint64_t)item->first * (LOG_ONE / 64) / problem->section_count);
+            rank = 64 * LOG_ONE - fixed_log2(item->extent) + by_time;
+            rank += attempt > 1 ? (int32_t)draw_below(&self->random, noise) : 0;
+        }
+        state->ranks[index] = is_fixed(item) ? ABSENT : rank;
+        state->bin_of[index] = YARD_NO_INDEX;
+    }
+    finder_rank_all(&state->waiting, state->ranks);
+}
+
+static void fill_bin(binning *state, uint32_t bin, uint32_t opener) {
+    uint64_t visits = 0;
+    state->idle[0] = span_point(0, state->problem->section_count, 0);
+    for (size_t depth = 1; depth > 0; opener = YARD_NO_INDEX) {
+        point idle = state->idle[--depth];
+        uint32_t index = opener != YARD_NO_INDEX ? opener : finder_best(&state->waiting, idle, &visits);
+        if (index != YARD_NO_INDEX) {
+            const block *item = &state->problem->blocks[index];
+            state->bin_of[index] = bin;
+            finder_rank(&state->waiting, index, ABSENT);
+            state->idle[depth++] = span_point(item->end, (uint32_t)idle.y, 0);
+            state->idle[depth++] = span_point((uint32_t)idle.x, item->first, 0);
+        }
+    }
+}
+
+/// Returns the total size.
+static uint64_t fill_bins(binning *state) {
+    uint64_t total = 0;
+    for (uint32_t turn = 0, bin = 0; turn < state->problem->count; turn++) {
+        uint32_t index = state->by_size[turn].item;
+        if (state->bin_of[index] == YARD_NO_INDEX && state->ranks[index] != ABSENT) {
+            fill_bin(state, bin++, index);
+            total += state->problem->blocks[index].extent;
+        }
+    }
+    return total;
+}
+
+yard_status bins_assign(planner *self, const packing *problem, uint64_t goal, uint64_t deadline,
+                        uint32_t *bin_of) {
+    size_t mark = scratch_mark(&self->memory);
+    binning state;
+    YARD_TRY(binning_open(&self->memory, problem, &state));
+    uint64_t best = UINT64_MAX;
+    for (unsigned attempt = 0, last_gain = 0;
+         attempt == 0 || (best > goal && attempt - last_gain < PATIENCE && planner_has_time(self, deadline));
+         attempt++) {
+        rank_blocks(self, &state, attempt);
+        uint64_t total = fill_bins(&state);
+        self->work += (uint64_t)WORK_PER_BLOCK * problem->count;
+        if (total < best) {
+            best = total;
+            last_gain = attempt;
+            memcpy(bin_of, state.bin_of, problem->count * sizeof *bin_of);
+        }
+    }
+    scratch_rewind(&self->memory, mark);
+    return YARD_OK;
+}
+
+yard_status bins_lay_out(scratch *memory, const packing *problem, const uint32_t *bin_of, uint64_t *offsets) {
+    keyed *order;
+    TAKE(memory, order, problem->count);
+    uint32_t count = 0;
+    uint64_t top = 0;
+    for (uint32_t i = 0; i < problem->count; i++) {
+        const block *item = &problem->blocks[i];
+        if (is_fixed(item)) {
+            offsets[i] = item->phase;
+            top = MAX(top, item->phase + item->extent);
+        } else {
+            order[count++] = (keyed){bin_of != NULL ? bin_of[i] : i, i};
+        }
+    }
+    YARD_TRY(sort_keyed(memory, order, count));
+    for (uint32_t start = 0, end = 0; start < count; start = end) {
+        uint64_t base = top;
+        for (; end < count && order[end].key == order[start].key; end++) {
+            base = MAX(base, lowest_offset(problem, &problem->blocks[order[end].item], top));
+        }
+        for (uint32_t i = start; i < end; i++) {
+            const block *item = &problem->blocks[order[i].item];
+            offsets[order[i].item] = lowest_offset(problem, item, base);
+            top = MAX(top, offsets[order[i].item] + item->extent);
+        }
+    }
+    scratch_drop(memory, order);
+    return YARD_OK;
+}

@@ -1,0 +1,21 @@
+// A problem as blocks, one for each family, with the constraints of its buffers merged.
+#pragma once
+
+#include "plan/packing.h"
+
+typedef struct model {
+    workload work;
+    packing whole;
+    uint32_t *block_of; ///< For each buffer. NULL without aliases, when the two are the same.
+    /// For each block. Each is NULL if the problem has no use for it.
+    uint32_t *tie;
+    uint64_t *weight, *hint;
+    uint64_t lower_bound; ///< For all arenas together.
+} model;
+
+/// Fails, naming the buffers, if the problem is malformed or contradicts itself.
+yard_status model_build(scratch *memory, const yard_problem *problem, model *out);
+
+static inline uint32_t block_of(const model *source, uint32_t buffer) {
+    return source->block_of != NULL ? source->block_of[buffer] : buffer;
+}

@@ -1,0 +1,66 @@
+// One call of the planner: its budget, its callbacks and its threads.
+//
+// Work is counted in units of about a nanosecond on a fast core. The planner's clock is that count, so that
+// plans are repeatable, or the real time if there is a time limit.
+#pragma once
+
+#include "base/workers.h"
+#include "plan/scratch.h"
+
+/// What all the threads of a call share.
+typedef struct supervisor {
+    yard_plan_options options;
+    uint64_t started, budget; ///< The budget is on the planner's clock.
+    pthread_t caller;
+    atomic_bool halted; ///< By `cancel` or the time limit.
+    bool cancelled;
+    yard_plan_progress progress;
+    uint64_t next_callback;
+    lock allocation;
+    workers pool;
+} supervisor;
+
+/// What one thread works with.
+typedef struct planner {
+    supervisor *shared;
+    scratch memory;
+    uint64_t work, next_poll;
+    uint64_t random;
+} planner;
+
+yard_status supervisor_init(supervisor *shared, const yard_plan_options *options);
+void supervisor_destroy(supervisor *shared);
+
+/// Release a planner by rewinding its memory to 0.
+void planner_init(planner *self, supervisor *shared, uint64_t seed);
+
+static inline bool planner_is_timed(const planner *self) {
+    return self->shared->options.time_limit > 0;
+}
+
+uint64_t planner_clock(const planner *self);
+
+/// Looks at the time, and on the caller's thread runs the callbacks that are due.
+void planner_poll(planner *self);
+
+/// Whether planning must end now. Cheap enough for an inner loop.
+static inline bool planner_halted(planner *self) {
+    if (self->work >= self->next_poll) {
+        planner_poll(self);
+    }
+    return atomic_load_explicit(&self->shared->halted, memory_order_relaxed);
+}
+
+/// Whether planning may go on, given that this part of it should end at `deadline` on the planner's clock.
+static inline bool planner_has_time(planner *self, uint64_t deadline) {
+    return !planner_halted(self) && planner_clock(self) < deadline;
+}
+
+/// A deadline that leaves `part` in `whole` of what remains before `deadline`.
+uint64_t planner_share(const planner *self, uint64_t deadline, uint64_t part, uint64_t whole);
+
+/// Notes the best plan so far, for the progress callback.
+void planner_report(planner *self, uint64_t arena_size, uint64_t lower_bound);
+
+/// Runs the progress callback for the last time.
+void planner_finish(planner *self, const yard_plan *plan);

@@ -1,0 +1,88 @@
+// Working memory from the caller's allocator.
+#include "plan/scratch.h"
+
+#include <stdalign.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/checked.h"
+
+typedef struct header {
+    alignas(max_align_t) list link;
+    size_t size, serial;
+} header;
+
+static void *allocate_with_malloc(void *context, size_t size) {
+    (void)context;
+    return malloc(size);
+}
+
+static void release_with_free(void *context, void *pointer, size_t size) {
+    (void)context;
+    (void)size;
+    free(pointer);
+}
+
+void scratch_init(scratch *memory, yard_plan_allocator allocator, lock *guard) {
+    *memory = (scratch){.allocator = allocator, .guard = guard};
+    if (allocator.allocate == NULL) {
+        *memory = (scratch){.allocator = {allocate_with_malloc, release_with_free, NULL}};
+    }
+    list_init(&memory->arrays);
+}
+
+static void enter(scratch *memory) {
+    if (memory->guard != NULL) {
+        lock_acquire(memory->guard);
+    }
+}
+
+static void leave(scratch *memory) {
+    if (memory->guard != NULL) {
+        lock_release(memory->guard);
+    }
+}
+
+void *scratch_take(scratch *memory, size_t count, size_t item_size) {
+    size_t size;
+    if (!CHECKED_MULTIPLY(count, item_size, &size) || !CHECKED_ADD(size, sizeof(header), &size)) {
+        return NULL;
+    }
+    enter(memory);
+    header *start = memory->allocator.allocate(memory->allocator.context, size);
+    leave(memory);
+    if (start == NULL) {
+        return NULL;
+    }
+    *start = (header){.size = size, .serial = memory->taken++};
+    list_append(&memory->arrays, &start->link);
+    return start + 1;
+}
+
+void *scratch_take_zeroed(scratch *memory, size_t count, size_t item_size) {
+    void *array = scratch_take(memory, count, item_size);
+    return array == NULL ? NULL : memset(array, 0, count * item_size);
+}
+
+void scratch_drop(scratch *memory, void *array) {
+    if (array == NULL) {
+        return;
+    }
+    header *start = (header *)array - 1;
+    list_remove(&start->link);
+    if (memory->allocator.release != NULL) {
+        enter(memory);
+        memory->allocator.release(memory->allocator.context, start, start->size);
+        leave(memory);
+    }
+}
+
+void scratch_rewind(scratch *memory, size_t mark) {
+    while (!list_is_empty(&memory->arrays)) {
+        header *newest = CONTAINER_OF(memory->arrays.previous, header, link);
+        if (newest->serial < mark) {
+            return;
+        }
+        scratch_drop(memory, newest + 1);
+    }
+}
