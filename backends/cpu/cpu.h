@@ -38,8 +38,8 @@ struct yard_backend_device {
 /// Fails with the cause in `errno`.
 yard_status cpu_system_failure(const char *action, size_t size);
 
-/// Fails unless `size` more bytes than `taken` are within the machine's memory.
-yard_status cpu_check_size(const yard_backend_device *device, uint64_t taken, size_t size);
+/// Fails unless `size` is within the machine's memory.
+yard_status cpu_check_size(const yard_backend_device *device, size_t size);
 
 /// Takes addresses for `size` bytes, which is a number of whole pages, as private memory.
 yard_status cpu_map_aligned(size_t size, size_t alignment, int protection, void **out);

@@ -7,6 +7,11 @@
 
 #include "cpu.h"
 
+/// A page costs nothing until it is touched, and a trace from a larger machine can be replayed without that.
+enum {
+    OVERCOMMIT = 8
+};
+
 yard_status cpu_system_failure(const char *action, size_t size) {
     int cause = errno;
     return yard_fail(cause == ENOMEM || cause == ENOSPC ? YARD_OUT_OF_MEMORY : YARD_SYSTEM_ERROR,
@@ -14,8 +19,8 @@ yard_status cpu_system_failure(const char *action, size_t size) {
 }
 
 // The system would promise any size, and kill the process when it is touched.
-yard_status cpu_check_size(const yard_backend_device *device, uint64_t taken, size_t size) {
-    if (!range_fits(taken, size, device->memory_size)) {
+yard_status cpu_check_size(const yard_backend_device *device, size_t size) {
+    if (size > device->memory_size) {
         return yard_fail(YARD_OUT_OF_MEMORY, "cannot allocate %s: the machine has %s",
                          yard_size_text_of(size).text, yard_size_text_of(device->memory_size).text);
     }
@@ -48,7 +53,7 @@ yard_status cpu_map_aligned(size_t size, size_t alignment, int protection, void 
 
 yard_status cpu_allocate(yard_backend_device *device, yard_memory_kind kind, size_t size,
                          yard_backend_memory *out) {
-    YARD_TRY(cpu_check_size(device, 0, size));
+    YARD_TRY(cpu_check_size(device, size));
     bool huge = size >= CPU_HUGE_PAGE;
     size = align_up(size, (size_t)getpagesize());
     void *pointer = NULL;
@@ -112,7 +117,12 @@ static yard_status add_extent(yard_backend_device *device, size_t size, uint64_t
 
 static yard_status create_page(yard_backend_device *device, size_t size, uint64_t *page) {
     lock_acquire(&device->guard);
-    yard_status status = cpu_check_size(device, device->page_bytes, size);
+    yard_status status = YARD_OK;
+    if (!range_fits(device->page_bytes, size, OVERCOMMIT * device->memory_size)) {
+        status = yard_fail(
+            YARD_OUT_OF_MEMORY, "cannot allocate a page: %s are in use, and the machine has %s",
+            yard_size_text_of(device->page_bytes).text, yard_size_text_of(device->memory_size).text);
+    }
     if (status == YARD_OK && !reuse_extent(device, size, page)) {
         status = add_extent(device, size, page);
     }

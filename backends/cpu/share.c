@@ -131,7 +131,7 @@ static yard_status map_new_file(size_t size, size_t alignment, yard_backend_memo
 
 static yard_status allocate_exportable(yard_backend_device *device, size_t size, size_t alignment,
                                        yard_backend_memory *out) {
-    YARD_TRY(cpu_check_size(device, 0, size));
+    YARD_TRY(cpu_check_size(device, size));
     size = align_up(MAX(size, 1), (size_t)getpagesize());
     if (!cpu_file_may_hold(size)) {
         return yard_fail(YARD_OUT_OF_MEMORY, "cannot export %s: that is past the limit on the size of files",
