@@ -26,6 +26,10 @@ if(MEMYARD_TESTS)
   add_subdirectory(tests)
 endif()
 
+if(MEMYARD_BENCHMARKS)
+  add_subdirectory(bench)
+endif()
+
 if(MEMYARD_INSTALL)
   include(Install)
 endif()

@@ -1,6 +1,6 @@
 # Short ways into the CMake presets. Each installs the Debian packages that it lacks.
 
-.PHONY: run build test clean
+.PHONY: run build test bench clean
 
 # Plans a real workload, and runs the plan on the first GPU or else the CPU.
 run: build
@@ -17,6 +17,14 @@ test:
 	cmake --build --preset test
 	ctest --preset test --parallel $$(nproc) --output-junit report.xml
 	@scripts/count-tests build/test/report.xml
+
+# `make bench ROWS="cuda:0 batch"` measures only the rows whose names contain that text.
+# PEERS lists the prefixes of other libraries to compare with, separated by semicolons.
+bench:
+	@scripts/install-packages build
+	cmake --preset bench --log-level=WARNING -DMEMYARD_PEERS="$(PEERS)"
+	cmake --build --preset bench
+	scripts/bench build/bench $(if $(ROWS),"$(ROWS)")
 
 clean:
 	rm -rf build

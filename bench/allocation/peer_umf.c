@@ -1,0 +1,61 @@
+// The scalable pool of the Unified Memory Framework as a peer.
+#include <stdlib.h>
+#include <umf/memory_pool.h>
+#include <umf/pools/pool_scalable.h>
+#include <umf/providers/provider_os_memory.h>
+
+#include "allocator.h"
+
+typedef struct scalable_pool {
+    umf_memory_pool_handle_t pool;
+    void *slots[];
+} scalable_pool;
+
+static void *open_pool(void *device, size_t slot_count) {
+    (void)device;
+    umf_os_memory_provider_params_handle_t parameters = NULL;
+    umf_memory_provider_handle_t provider = NULL;
+    scalable_pool *state = calloc(1, sizeof *state + slot_count * sizeof *state->slots);
+    if (state == NULL || umfOsMemoryProviderParamsCreate(&parameters) ||
+        umfMemoryProviderCreate(umfOsMemoryProviderOps(), parameters, &provider) ||
+        umfOsMemoryProviderParamsDestroy(parameters) ||
+        umfPoolCreate(umfScalablePoolOps(), provider, NULL, UMF_POOL_CREATE_FLAG_OWN_PROVIDER,
+                      &state->pool)) {
+        free(state);
+        return NULL;
+    }
+    return state;
+}
+
+static void close_pool(void *context) {
+    umfPoolDestroy(((scalable_pool *)context)->pool);
+    free(context);
+}
+
+static bool take(void *context, size_t slot, size_t size) {
+    scalable_pool *state = context;
+    state->slots[slot] = umfPoolMalloc(state->pool, size);
+    return state->slots[slot] != NULL;
+}
+
+static void give(void *context, size_t slot) {
+    scalable_pool *state = context;
+    umfPoolFree(state->pool, state->slots[slot]);
+}
+
+static const char *pointer(void *context, size_t slot) {
+    return ((scalable_pool *)context)->slots[slot];
+}
+
+/// It knows only the pool that a pointer is from, not the allocation.
+static bool finds(void *context, const char *interior, const char *base) {
+    (void)base;
+    umf_memory_pool_handle_t owner = NULL;
+    return umfPoolByPtr(interior, &owner) == UMF_RESULT_SUCCESS && owner == ((scalable_pool *)context)->pool;
+}
+
+const allocator *bench_peer(void) {
+    static const allocator peer = {
+        "UMF's scalable pool", open_pool, close_pool, take, give, pointer, finds, NULL};
+    return &peer;
+}

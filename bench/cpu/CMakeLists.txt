@@ -1,0 +1,1 @@
+memyard_benchmark(cpu SOURCES main.c)
