@@ -6,6 +6,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "lifetimes/number.h"
 
@@ -119,9 +120,9 @@ static yard_status line_too_long(const reader *input) {
                       yard_size_text_of(TABLE_MAX_LINE_LENGTH).text);
 }
 
-static yard_status file_too_large(const reader *input) {
-    return table_fail(input->out, input->line, "the file is larger than the limit of %s",
-                      yard_size_text_of(TABLE_MAX_BYTES).text);
+static yard_status file_too_large(const table *source) {
+    return yard_fail(YARD_INVALID_ARGUMENT, "%s: the file is larger than the limit of %s", source->name,
+                     yard_size_text_of(TABLE_MAX_BYTES).text);
 }
 
 static void add_cell(void *cell, size_t length, void *context) {
@@ -171,7 +172,7 @@ static yard_status keep_row(reader *input) {
     YARD_TRY(input->status);
     out->lines[out->row_count++] = input->first_line;
     input->start = input->used - (input->count - out->column_count);
-    return input->start > TABLE_MAX_BYTES ? file_too_large(input) : YARD_OK;
+    return input->start > TABLE_MAX_BYTES ? file_too_large(out) : YARD_OK;
 }
 
 static void end_row(int terminator, void *context) {
@@ -238,7 +239,7 @@ static yard_status parse_stream(FILE *stream, char *chunk, struct csv_parser *pa
         YARD_TRY(parse_chunk(&input, parser, chunk, length));
         total += length;
         if (total > TABLE_MAX_BYTES) {
-            return file_too_large(&input);
+            return file_too_large(out);
         }
     }
     return csv_fini(parser, add_cell, end_row, &input) == 0 ? input.status : parse_failure(&input, parser);
@@ -246,6 +247,10 @@ static yard_status parse_stream(FILE *stream, char *chunk, struct csv_parser *pa
 
 yard_status table_read(FILE *stream, const char *name, header_rule rule, table *out) {
     *out = (table){.name = name};
+    struct stat file;
+    if (fstat(fileno(stream), &file) == 0 && file.st_size > TABLE_MAX_BYTES) {
+        return file_too_large(out);
+    }
     char *chunk = malloc(CHUNK_SIZE + 1);
     if (chunk == NULL) {
         return out_of_memory();
