@@ -6,6 +6,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "lifetimes/name_index.h"
 #include "lifetimes/number.h"
@@ -101,9 +102,19 @@ static yard_status read_life(const row_reader *row) {
     return YARD_OK;
 }
 
+/// A spreadsheet's row of totals would pass for one huge buffer.
+static bool is_row_of_totals(const row_reader *row, uint64_t size) {
+    return row->buffer > 1 && row->buffer + 1 == row->file->problem.count &&
+           size == (uint64_t)row->total_size && strcasecmp(row->cells[COLUMN_ID].text, "total") == 0;
+}
+
 static yard_status read_size(row_reader *row) {
     uint64_t *size = &row->file->size[row->buffer];
     YARD_TRY(read_amount(row, COLUMN_SIZE, size));
+    if (is_row_of_totals(row, *size)) {
+        return bad_cell(row, COLUMN_SIZE,
+                        "is the sum of the rows above: remove this row, or rename the buffer");
+    }
     if (__builtin_add_overflow(row->total_size, *size, &row->total_size)) {
         return bad_cell(row, COLUMN_SIZE, "is too large: the sum of the sizes overflows 2^63 - 1");
     }
@@ -221,7 +232,7 @@ static yard_status read_constraints(row_reader *row) {
         row->cells[COLUMN_PARENT].length == 0) {
         return bad_cell(row, COLUMN_PARENT_OFFSET, "needs a parent");
     }
-    if (file->parent != NULL) {
+    if (row->cells[COLUMN_PARENT].length > 0) {
         row->parent_names[row->buffer] = row->cells[COLUMN_PARENT].text;
     }
     YARD_TRY(read_hint(row));
@@ -270,8 +281,8 @@ static yard_status index_ids(const lifetimes *file, const name_index *index) {
 static yard_status find_parents(lifetimes *file, const name_index *index, const char *const *parent_names) {
     for (size_t buffer = 0; parent_names != NULL && buffer < file->problem.count; buffer++) {
         const char *name = parent_names[buffer];
-        uint32_t position = name_index_find(index, name)->position;
-        if (position == 0 && *name != '\0') {
+        uint32_t position = name != NULL ? name_index_find(index, name)->position : 0;
+        if (name != NULL && position == 0) {
             return lifetimes_fail(file, buffer, "parent (%.200s) is the id of no buffer", name);
         }
         file->parent[buffer] = position == 0 ? YARD_NO_INDEX : position - 1;
