@@ -2,11 +2,15 @@ cmake_minimum_required(VERSION 3.21)
 project(memyard VERSION 0.1.0 LANGUAGES C
         DESCRIPTION "Plans, allocates and moves memory on CPUs and GPUs")
 
-option(MEMYARD_COMMAND "Build the command, which needs libcsv and jansson" ${PROJECT_IS_TOP_LEVEL})
+include(CMakeDependentOption)
+option(MEMYARD_RUNTIME "Build everything, not only the planner" ON)
+cmake_dependent_option(MEMYARD_COMMAND "Build the command, which needs libcsv and jansson" ${PROJECT_IS_TOP_LEVEL}
+                       MEMYARD_RUNTIME OFF)
 option(MEMYARD_STATIC "Build the static libraries beside the shared ones" ON)
 option(MEMYARD_INSTALL "Add the install rules" ${PROJECT_IS_TOP_LEVEL})
 option(MEMYARD_TESTS "Build the tests" OFF)
 option(MEMYARD_BENCHMARKS "Build the benchmarks" OFF)
+option(MEMYARD_FUZZERS "Build the libFuzzer targets, with clang" OFF)
 option(MEMYARD_WARNINGS_AS_ERRORS "Fail on a compiler warning" OFF)
 set(MEMYARD_SANITIZERS "" CACHE STRING "What to pass to -fsanitize=, such as address,undefined")
 
@@ -15,9 +19,11 @@ include(Settings)
 include(Libraries)
 
 add_subdirectory(src)
-add_subdirectory(backends)
+if(MEMYARD_RUNTIME)
+  add_subdirectory(backends)
+endif()
 
-if(MEMYARD_COMMAND OR MEMYARD_BENCHMARKS)
+if(MEMYARD_COMMAND OR MEMYARD_BENCHMARKS OR MEMYARD_FUZZERS)
   add_subdirectory(cli/lifetimes)
 endif()
 
@@ -28,6 +34,11 @@ endif()
 
 if(MEMYARD_BENCHMARKS)
   add_subdirectory(bench)
+endif()
+
+if(MEMYARD_FUZZERS)
+  enable_testing()
+  add_subdirectory(tests/fuzz)
 endif()
 
 if(MEMYARD_INSTALL)

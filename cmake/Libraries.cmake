@@ -21,7 +21,7 @@ function(memyard_static_library name)
   set(objects "$<GENEX_EVAL:$<TARGET_PROPERTY:${name},SOURCES>>")
   set(linked "${PROJECT_BINARY_DIR}/${name}.o")
   add_custom_command(OUTPUT "${linked}"
-                     COMMAND "${CMAKE_LINKER}" -r --force-group-allocation -o "${linked}" "${objects}"
+                     COMMAND "${CMAKE_LINKER}" -r -o "${linked}" "${objects}"
                      COMMAND "${CMAKE_OBJCOPY}" --localize-hidden "${linked}"
                      DEPENDS ${name} COMMAND_EXPAND_LISTS VERBATIM)
   add_library(${name}_static STATIC "${linked}")
@@ -42,8 +42,10 @@ function(memyard_library name)
   endif()
 endfunction()
 
-memyard_library(memyard ${CMAKE_DL_LIBS})
 memyard_library(memyard_plan)
+if(MEMYARD_RUNTIME)
+  memyard_library(memyard ${CMAKE_DL_LIBS})
+endif()
 
 add_library(memyard_internal STATIC EXCLUDE_FROM_ALL)
 target_include_directories(memyard_internal PUBLIC "${PROJECT_SOURCE_DIR}/include" "${PROJECT_SOURCE_DIR}/src")
@@ -57,7 +59,10 @@ function(memyard_layer name)
   # Lets the compiler inline one public function into another.
   target_compile_options(${layer} PRIVATE -fno-semantic-interposition)
 
-  set(libraries memyard memyard_internal)
+  set(libraries memyard_internal)
+  if(MEMYARD_RUNTIME)
+    list(APPEND libraries memyard)
+  endif()
   if(name MATCHES "^(base|plan)$")
     list(APPEND libraries memyard_plan)
   endif()

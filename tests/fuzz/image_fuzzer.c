@@ -1,0 +1,32 @@
+// Any bytes are refused as a device image, or all that a loader would read of them lies within them.
+#include "cuda/image.h"
+#include "fuzzer.h"
+
+static void read_as_elf(const uint8_t *data, size_t size) {
+    elf_image image;
+    if (elf_open(data, size, &image) != NULL) {
+        return;
+    }
+    for (size_t i = 0; i < image.header.e_phnum; i++) {
+        Elf64_Phdr segment = elf_segment(&image, i);
+        EXPECT(segment.p_filesz == 0 ||
+               (segment.p_offset < size && segment.p_filesz <= size - segment.p_offset));
+    }
+}
+
+static void read_as_cuda(const char *bytes, size_t size) {
+    static const char prefix[] = "__init_array_object_";
+    if (cuda_image_fault(bytes, size) != NULL) {
+        return;
+    }
+    image_object object;
+    for (size_t at = 0; cuda_image_next_object(bytes, size, prefix, &at, &object);) {
+        EXPECT(at <= size && strncmp(object.name, prefix, strlen(prefix)) == 0);
+    }
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    read_as_elf(data, size);
+    read_as_cuda((const char *)data, size);
+    return 0;
+}

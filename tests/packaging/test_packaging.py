@@ -1,0 +1,157 @@
+"""Every way to get memyard, tried from outside the checkout. `.ci/run packaging` runs these."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+CONSUMER = Path(__file__).parent / "consumer"
+STRICT = ["-Wall", "-Wextra", "-Werror"]
+OUTPUTS = {"main_job": "there and back\n", "plan_only": "arena of 5120 bytes\n"}
+
+
+def run(*command, cwd=None, **environment):
+    result = subprocess.run(
+        command, cwd=cwd, env={**os.environ, **environment}, capture_output=True, text=True, timeout=900, check=False
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def build(source, folder, *definitions):
+    run("cmake", "-S", source, "-B", folder, *definitions)
+    run("cmake", "--build", folder, "--parallel", str(len(os.sched_getaffinity(0))))
+
+
+def pkg_config(prefix, *arguments):
+    return run("pkg-config", "--cflags", "--libs", *arguments, PKG_CONFIG_PATH=prefix / "lib/pkgconfig").split()
+
+
+def assert_the_command_runs(prefix):
+    result = json.loads(run(prefix / "bin/memyard", "run", "--json", ROOT / "tests/fuzz/seeds/lifetimes/spreadsheet.csv"))
+    assert result["bytes_verified"] == 3200
+
+
+def assert_the_consumer_runs(folder):
+    for program, output in OUTPUTS.items():
+        assert run(folder / program) == run(folder / f"{program}_static") == output
+
+
+@pytest.fixture(scope="session")
+def products(tmp_path_factory):
+    """A plain build's install, moved elsewhere, and its Debian package. The build itself is gone."""
+    folder = tmp_path_factory.mktemp("products")
+    build(ROOT, folder / "build")
+    run("cmake", "--install", folder / "build", "--prefix", folder / "first")
+    run("cpack", "-B", folder, cwd=folder / "build")
+    (folder / "first").rename(folder / "moved")
+    shutil.rmtree(folder / "build")
+    return folder
+
+
+@pytest.fixture
+def prefix(products):
+    return products / "moved"
+
+
+def test_the_command_runs_from_a_moved_prefix_and_finds_its_modules(prefix):
+    assert_the_command_runs(prefix)
+    backends = json.loads(run(prefix / "bin/memyard", "devices", "--json"))["backends"]
+    found = {Path(backend["path"]).resolve() for backend in backends if backend["path"]}
+    assert found == set(prefix.glob("lib/memyard/backends/*.so"))
+
+
+def test_the_offload_drop_in_finds_the_library_beside_it(prefix):
+    loaded = run("ldd", prefix / "lib/memyard/offload/libLLVMOffload.so.22.1")
+    assert "not found" not in loaded
+    assert Path(re.search(r"libmemyard\.so\.0 => (\S+)", loaded)[1]).resolve().parent == prefix / "lib"
+
+
+def test_the_debian_package_runs(products, tmp_path):
+    (package,) = products.glob("memyard_*.deb")
+    assert "libcsv3" in run("dpkg-deb", "--field", package, "Depends")
+    run("dpkg-deb", "--extract", package, tmp_path)
+    assert_the_command_runs(tmp_path / "usr")
+    assert (tmp_path / "usr/share/bash-completion/completions/memyard").exists()
+    build(CONSUMER, tmp_path / "consumer", f"-DCMAKE_PREFIX_PATH={tmp_path / 'usr'}")
+    assert_the_consumer_runs(tmp_path / "consumer")
+
+
+def test_find_package(prefix, tmp_path):
+    build(CONSUMER, tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}")
+    assert_the_consumer_runs(tmp_path)
+
+
+@pytest.mark.parametrize("package, program", [("memyard", "main_job"), ("memyard-plan", "plan_only")])
+@pytest.mark.parametrize("static", [False, True])
+def test_pkg_config(prefix, tmp_path, package, program, static):
+    flags = pkg_config(prefix, package, *["--static"] * static)
+    flags = ["-Wl,-Bstatic", *flags, "-Wl,-Bdynamic"] if static else [*flags, f"-Wl,-rpath,{prefix / 'lib'}"]
+    run("cc", *STRICT, CONSUMER / f"{program}.c", "-o", tmp_path / program, *flags)
+    assert run(tmp_path / program) == OUTPUTS[program]
+
+
+def test_fetch_content_with_clang_and_without_cuda_opencl_or_libcsv(tmp_path):
+    origin = tmp_path / "origin"
+    for name in run("git", "ls-files", "--cached", "--others", "--exclude-standard", cwd=ROOT).splitlines():
+        if (ROOT / name).exists():
+            (origin / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, origin / name)
+    run("git", "init", "--initial-branch=main", cwd=origin)
+    run("git", "add", "--all", cwd=origin)
+    run("git", "-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "-m", "Snapshot", cwd=origin)
+
+    switches = ["-DMEMYARD_CUDA=OFF", "-DMEMYARD_OPENCL=OFF", "-DMEMYARD_WARNINGS_AS_ERRORS=ON"]
+    build(CONSUMER, tmp_path / "build", f"-DMEMYARD_URL=file://{origin}", "-DCMAKE_C_COMPILER=clang", *switches)
+    assert_the_consumer_runs(tmp_path / "build")
+    assert "libcsv" not in (tmp_path / "build/CMakeCache.txt").read_text()
+
+
+@pytest.mark.parametrize("library", ["libmemyard.so", "libmemyard.a", "libmemyard_plan.so", "libmemyard_plan.a"])
+def test_a_library_exports_only_what_the_headers_declare(prefix, library):
+    table = "--dynamic" if library.endswith(".so") else "--extern-only"
+    exported = set(re.findall(r"^\w+ [^A] (\w+)", run("nm", "--defined-only", table, prefix / "lib" / library), re.M))
+    headers = "".join(header.read_text() for header in prefix.glob("include/memyard/*.h"))
+    assert "yard_plan_create" in exported
+    assert exported - set(re.findall(r"\byard_\w+", headers)) == set()
+
+
+def test_the_planner_needs_only_libc(prefix):
+    needed = re.findall(r"NEEDED\s+(\S+)", run("objdump", "-p", prefix / "lib/libmemyard_plan.so"))
+    assert [name for name in needed if not name.startswith("ld-linux")] == ["libc.so.6"]
+
+
+@pytest.mark.parametrize("compiler, standard", [("gcc", "c11"), ("clang", "c11"), ("g++", "c++11"), ("clang++", "c++20")])
+def test_each_header_compiles_alone(prefix, tmp_path, compiler, standard):
+    sources = []
+    for header in prefix.glob("include/memyard/*.h"):
+        sources.append(tmp_path / f"{header.stem}.{'cpp' if '+' in standard else 'c'}")
+        sources[-1].write_text(f"#include <memyard/{header.name}>\n")
+    assert len(sources) > 1
+    run(compiler, f"-std={standard}", *STRICT, "-pedantic", "-fsyntax-only", f"-I{prefix / 'include'}", *sources)
+
+
+def test_the_manual_page_formats_without_warnings(prefix):
+    page = subprocess.run(
+        ["groff", "-man", "-ww", "-Tutf8", prefix / "share/man/man1/memyard.1"], capture_output=True, check=True
+    )
+    assert page.stdout and not page.stderr
+
+
+def programs_in_the_docs():
+    for page in [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/*.md"))]:
+        blocks = re.findall(r"^```c\n(.*?)^```", page.read_text(), re.M | re.S)
+        for number, source in enumerate(block for block in blocks if "int main" in block):
+            yield pytest.param(source, id=f"{page.name}-{number + 1}")
+
+
+@pytest.mark.parametrize("source", programs_in_the_docs())
+def test_a_program_in_the_docs_compiles_and_runs(prefix, tmp_path, source):
+    (tmp_path / "example.c").write_text(source)
+    run("cc", *STRICT, "example.c", "-o", "example", *pkg_config(prefix, "memyard"), cwd=tmp_path)
+    run("./example", cwd=tmp_path, LD_LIBRARY_PATH=prefix / "lib")
