@@ -115,7 +115,7 @@ void workers_start(workers *pool, job *task, size_t count, job_function run, voi
 }
 
 void workers_finish(workers *pool, job *task) {
-    if (task->finished == task->count) {
+    if (job_is_finished(task)) {
         return;
     }
     enter(pool);
@@ -125,12 +125,12 @@ void workers_finish(workers *pool, job *task) {
     lock_release(&pool->guard);
 
     uint64_t deadline = os_nanoseconds() + SPIN_NANOSECONDS;
-    while (task->finished < task->count && os_nanoseconds() < deadline) {
+    while (!job_is_finished(task) && os_nanoseconds() < deadline) {
         os_relax();
     }
-    if (task->finished < task->count) {
+    if (!job_is_finished(task)) {
         lock_acquire(&pool->guard);
-        while (task->finished < task->count) {
+        while (!job_is_finished(task)) {
             condition_wait(&pool->job_finished, &pool->guard);
         }
         lock_release(&pool->guard);

@@ -42,5 +42,9 @@ void workers_start(workers *pool, job *task, size_t count, job_function run, voi
 /// Runs what is left of `task` on this thread, and waits for the rest. This works with no threads at all.
 void workers_finish(workers *pool, job *task);
 
+static inline bool job_is_finished(const job *task) {
+    return task->finished == task->count;
+}
+
 /// Starts a job and finishes it.
 void workers_run(workers *pool, size_t count, job_function run, void *context);

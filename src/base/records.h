@@ -1,0 +1,30 @@
+// A thread-safe store of records of one size, which keep their type until the store is destroyed.
+//
+// So a stale handle can still be read and recognised, and a steady workload never calls malloc.
+#pragma once
+
+#include "base/lock.h"
+#include "base/vector.h"
+
+enum {
+    CACHE_LINE = 64
+};
+
+typedef struct records {
+    lock guard;
+    size_t stride;
+    char *spare;
+    VECTOR(char *) chunks;
+} records;
+
+void records_init(records *store, size_t record_size);
+void records_destroy(records *store);
+
+/// Gives a record on a cache line's edge: as it was given back, or all zero. NULL if out of memory.
+void *records_take(records *store);
+
+/// NULL is ignored.
+void records_give(records *store, void *record);
+
+/// Visits every record, taken or not. No other thread may be using the store.
+void records_each(records *store, void (*visit)(void *record));

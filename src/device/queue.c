@@ -1,0 +1,205 @@
+// The life of a queue, and how much of its work is known to be complete.
+#include "device/queue.h"
+
+#include <stdio.h>
+
+#include "base/status.h"
+
+/// Takes over `native`, even if it fails.
+static yard_status queue_wrap(yard_device *device, yard_backend_queue *native, yard_queue **out) {
+    yard_queue *queue = calloc(1, sizeof *queue);
+    if (queue == NULL) {
+        device->table->queue_destroy(native);
+        return out_of_host_memory();
+    }
+    queue->device = device;
+    queue->timeline = &device->runtime->timeline;
+    queue->native = native;
+    queue->references = 1;
+    lock_init(&queue->guard);
+    timeline_join(queue->timeline, queue);
+    *out = queue;
+    return YARD_OK;
+}
+
+yard_status yard_queue_create(yard_device *device, yard_queue **out) {
+    REQUIRE(device);
+    REQUIRE(out);
+    YARD_TRY(device_open(device));
+    yard_backend_queue *native;
+    YARD_TRY(device_result(device, device->table->queue_create(device->native, &native)));
+    return queue_wrap(device, native, out);
+}
+
+static void expose(yard_queue *queue) {
+    lock_acquire(&queue->guard);
+    queue->exposed = true;
+    queue->timeline->busy |= queue->bit;
+    lock_release(&queue->guard);
+}
+
+yard_status yard_queue_adopt(yard_device *device, void *native, unsigned flags, yard_queue **out) {
+    REQUIRE(device);
+    REQUIRE(out);
+    YARD_TRY(device_require(device, YARD_HAS_NATIVE_QUEUES, "native queues"));
+    YARD_TRY(device_open(device));
+    yard_backend_queue *adopted;
+    YARD_TRY(device_result(device, device->natives.adopt(device->native, native, &adopted)));
+    YARD_TRY(queue_wrap(device, adopted, out));
+    (*out)->caller_tracks_capture = (flags & YARD_ADOPT_CALLER_TRACKS_CAPTURE) != 0;
+    expose(*out);
+    return YARD_OK;
+}
+
+yard_status yard_queue_native(yard_queue *queue, void **out) {
+    REQUIRE_QUEUE(queue);
+    REQUIRE(out);
+    YARD_TRY(device_require(queue->device, YARD_HAS_NATIVE_QUEUES, "native queues"));
+    expose(queue);
+    *out = queue->device->natives.queue(queue->native);
+    return YARD_OK;
+}
+
+yard_status yard_queue_destroy(yard_queue *queue) {
+    if (queue == NULL) {
+        return YARD_OK;
+    }
+    REQUIRE_QUEUE(queue);
+    yard_status status = yard_queue_wait(queue);
+    queue->settled = UINT64_MAX; // Its events live on, and must not speak for the next owner of its bit.
+    queue->completed = UINT64_MAX;
+    timeline_leave(queue->timeline, queue);
+    queue->device->table->queue_destroy(queue->native);
+    queue_release(queue);
+    return status;
+}
+
+void queue_release(yard_queue *queue) {
+    if (--queue->references == 0) {
+        lock_destroy(&queue->guard);
+        free(queue);
+    }
+}
+
+yard_device *yard_queue_device(const yard_queue *queue) {
+    return queue == NULL ? NULL : queue->device;
+}
+
+yard_status queue_submitted(yard_queue *queue, yard_status status) {
+    // Counted after the backend has the work, so that whoever sees the count also waits for the work.
+    lock_acquire(&queue->guard);
+    SET_RELAXED(queue->submitted, RELAXED(queue->submitted) + 1);
+    if ((queue->timeline->busy & queue->bit) == 0) {
+        queue->timeline->busy |= queue->bit;
+    }
+    lock_release(&queue->guard);
+    return device_result(queue->device, status);
+}
+
+queue_point queue_point_now(yard_queue *queue) {
+    uint64_t time = queue->timeline->now++;
+    return (queue_point){queue->submitted, time};
+}
+
+void queue_reached(yard_queue *queue, queue_point point) {
+    timeline *line = queue->timeline;
+    lock_acquire(&queue->guard);
+    if (point.time > queue->settled || point.count > queue->completed) {
+        atomic_raise(&queue->completed, point.count);
+        atomic_raise(&queue->settled, point.time);
+        if (queue->own_bit != 0) {
+            atomic_raise(&line->settled[queue->index], point.time);
+            if (queue_is_idle(queue)) {
+                line->busy &= ~queue->bit;
+            }
+        }
+        line->progress++;
+    }
+    lock_release(&queue->guard);
+}
+
+bool queue_finish(yard_queue *queue, bool block) {
+    if (queue_is_capturing(queue)) {
+        return false; // Asking the driver would spoil the capture.
+    }
+    queue_point point = queue_point_now(queue);
+    if (queue->exposed || queue->completed < point.count) {
+        yard_status status = queue->device->table->queue_wait(queue->native, block);
+        if (status == YARD_NOT_READY) {
+            return false;
+        }
+        if (status != YARD_OK) {
+            queue_stick_failure(queue, device_result(queue->device, status), queue->completed);
+        }
+    }
+    queue_reached(queue, point);
+    return true;
+}
+
+void queue_stick_failure(yard_queue *queue, yard_status status, uint64_t after) {
+    lock_acquire(&queue->guard);
+    if (queue->failure == YARD_OK) {
+        snprintf(queue->failure_message, sizeof queue->failure_message, "%s", yard_error_message());
+        queue->failed_after = after;
+        queue->failure = status;
+    }
+    lock_release(&queue->guard);
+}
+
+yard_status queue_report_failure(yard_queue *queue, uint64_t count, bool forget) {
+    if (queue->failure == YARD_OK) {
+        return YARD_OK;
+    }
+    yard_status status = YARD_OK;
+    lock_acquire(&queue->guard);
+    if (queue->failure != YARD_OK && queue->failed_after < count) {
+        status = yard_fail(queue->failure, "%s", queue->failure_message);
+        queue->failure = forget ? YARD_OK : status;
+    }
+    lock_release(&queue->guard);
+    return status;
+}
+
+yard_status yard_queue_wait(yard_queue *queue) {
+    REQUIRE_QUEUE(queue);
+    if (!queue_is_idle(queue) && !queue_finish(queue, true)) {
+        return yard_fail(YARD_INVALID_ARGUMENT, "%s: cannot wait for a queue that is capturing a graph",
+                         queue->device->info.id);
+    }
+    return queue_report_failure(queue, UINT64_MAX, true);
+}
+
+yard_status yard_queue_query(yard_queue *queue) {
+    REQUIRE_QUEUE(queue);
+    if (!queue_is_idle(queue) && !queue_finish(queue, false)) {
+        return YARD_NOT_READY;
+    }
+    return queue_report_failure(queue, UINT64_MAX, true);
+}
+
+yard_status queue_borrow(yard_device *device, yard_queue **out) {
+    YARD_TRY(device_open(device));
+    yard_queue *found = NULL;
+    lock_acquire(&device->runtime->guard);
+    LIST_EACH(link, &device->spare_queues) {
+        yard_queue *spare = CONTAINER_OF(link, yard_queue, in_spares);
+        // A failure stays where it is, because an event of the last borrower may have yet to report it.
+        if ((queue_is_idle(spare) || queue_finish(spare, false)) && spare->failure == YARD_OK) {
+            list_remove(link);
+            found = spare;
+            break;
+        }
+    }
+    lock_release(&device->runtime->guard);
+    if (found == NULL) {
+        return yard_queue_create(device, out);
+    }
+    *out = found;
+    return YARD_OK;
+}
+
+void queue_hand_back(yard_queue *queue) {
+    lock_acquire(&queue->device->runtime->guard);
+    list_append(&queue->device->spare_queues, &queue->in_spares);
+    lock_release(&queue->device->runtime->guard);
+}

@@ -1,0 +1,114 @@
+// Queues, events and host calls, as the layers below see them.
+#pragma once
+
+#include "device/runtime.h"
+
+enum {
+    QUEUE_MARKERS = 32
+};
+
+/// A place in a queue's order.
+typedef struct queue_point {
+    uint64_t count; ///< Of our submissions before it.
+    uint64_t time;  ///< The latest time whose stamps it settles.
+} queue_point;
+
+struct yard_queue {
+    yard_device *device;
+    timeline *timeline;
+    yard_backend_queue *native;
+    uint64_t bit;
+    uint64_t own_bit; ///< 0 if `bit` is shared.
+    uint8_t index;    ///< Of the bit.
+    bool caller_tracks_capture;
+    atomic_bool exposed; ///< Others may submit to it without our count moving.
+
+    _Atomic uint64_t submitted, completed, settled;
+    atomic_size_t calls_pending;
+    _Atomic uint64_t stalled_until; ///< The count after the last wait for work that might never end.
+
+    lock guard;
+    _Atomic yard_status failure;
+    uint64_t failed_after; ///< The count before the work that failed.
+    char failure_message[512];
+    yard_event *markers[QUEUE_MARKERS]; ///< The timeline's events, oldest first.
+    size_t marker_count;
+
+    atomic_size_t references; ///< The user's, and one for each event.
+    size_t visitors;          ///< Under the timeline's lock.
+    list in_timeline, in_spares;
+};
+
+struct yard_event {
+    yard_queue *queue;
+    yard_backend_event *native;
+    queue_point point;
+    bool timed;
+    bool may_stall; ///< It comes after work that might never end.
+    atomic_bool succeeded;
+    atomic_size_t references;
+};
+
+typedef struct host_call {
+    yard_queue *queue;
+    yard_host_function function;
+    void *context;
+    uint64_t after; ///< The queue's count before it.
+} host_call;
+
+/// What every public call on a queue starts with.
+#define REQUIRE_QUEUE(queue)                                                                                 \
+    do {                                                                                                     \
+        REQUIRE(queue);                                                                                      \
+        YARD_TRY(runtime_check((queue)->device->runtime));                                                   \
+    } while (0)
+
+/// Counts a submission, and passes on the backend's result of it.
+yard_status queue_submitted(yard_queue *queue, yard_status status);
+
+/// The point after all that has been submitted. Take it before asking the driver about the queue.
+queue_point queue_point_now(yard_queue *queue);
+
+/// Notes that the work up to `point` is complete.
+void queue_reached(yard_queue *queue, queue_point point);
+
+/// Whether the queue is known to have nothing pending. This asks no driver.
+static inline bool queue_is_idle(const yard_queue *queue) {
+    return !queue->exposed && queue->completed == queue->submitted;
+}
+
+/// Whether pending work might not end by itself, as far as is known without asking the driver.
+static inline bool queue_may_stall(const yard_queue *queue) {
+    return queue->exposed || queue->calls_pending > 0 || queue->stalled_until > queue->completed;
+}
+
+static inline bool queue_is_capturing(const yard_queue *queue) {
+    const yard_backend_natives *natives = &queue->device->natives;
+    return queue->exposed && natives->is_capturing != NULL && natives->is_capturing(queue->native);
+}
+
+/// Returns whether the work submitted so far has ended. A failure sticks to the queue.
+bool queue_finish(yard_queue *queue, bool block);
+
+/// Whether the host can wait for the queue with no risk of waiting for itself.
+static inline bool queue_can_drain(yard_queue *queue) {
+    return !queue_may_stall(queue) || (queue->calls_pending == 0 && queue_finish(queue, false));
+}
+
+/// Sticks this thread's message to the queue, unless an earlier failure is still unreported.
+void queue_stick_failure(yard_queue *queue, yard_status status, uint64_t after);
+
+/// Returns the queue's failure, if that came before `count`.
+yard_status queue_report_failure(yard_queue *queue, uint64_t count, bool forget);
+
+void queue_release(yard_queue *queue);
+
+/// Lends an idle queue for work that has none of the caller's. It may be handed back while still busy.
+yard_status queue_borrow(yard_device *device, yard_queue **out);
+void queue_hand_back(yard_queue *queue);
+
+/// As yard_queue_call(). If `blocks` is set, the function may wait for other devices.
+yard_status queue_call(yard_queue *queue, yard_host_function function, void *context, bool blocks);
+
+/// The backend's result of waiting for the event, or of asking about it.
+yard_status event_finish(yard_event *event, bool block);

@@ -1,0 +1,60 @@
+// Regions: filling them in, describing them, and explaining why a span is refused.
+#include "device/region.h"
+
+#include "base/checked.h"
+#include "base/status.h"
+
+void region_place(yard_region *region, yard_device *device, region_role role,
+                  const yard_backend_memory *memory, size_t offset) {
+    region->role = (uint8_t)role;
+    region->kind = (uint8_t)memory->kind;
+    region->host_accessible = memory->host_accessible;
+    region->is_protected = false;
+    SET_RELAXED(region->pointer, memory->pointer == NULL ? NULL : (char *)memory->pointer + offset);
+    region->device = device;
+    region->handle = memory->handle;
+    region->handle_offset = offset;
+}
+
+yard_status span_refuse(yard_span span, const yard_runtime *runtime) {
+    const yard_region *region = span.region;
+    if (span.offset == SIZE_MAX) {
+        return yard_fail(YARD_OUT_OF_RANGE, "a slice of %zu bytes reaches past the end of its span",
+                         span.size);
+    }
+    if (region == NULL && span.pointer == NULL) {
+        return yard_fail(YARD_INVALID_ARGUMENT, "the span's pointer is NULL");
+    }
+    if (region == NULL && span.size > UINTPTR_MAX - (uintptr_t)span.pointer) {
+        return yard_fail(YARD_OUT_OF_RANGE, "%zu bytes at %p reach past the end of memory", span.size,
+                         span.pointer);
+    }
+    if (region == NULL) {
+        return yard_fail(YARD_INVALID_ARGUMENT,
+                         "the span at %p is a raw pointer, not an allocation or import", span.pointer);
+    }
+    if (region->generation != span.generation) {
+        return yard_fail(YARD_INVALID_ARGUMENT, "the span's memory has already been freed");
+    }
+    if (runtime != NULL && region->device->runtime != runtime) {
+        return yard_fail(YARD_INVALID_ARGUMENT, "the span belongs to another runtime");
+    }
+    return yard_fail(YARD_OUT_OF_RANGE, "%zu bytes at offset %zu reach past the end of an allocation of %zu",
+                     span.size, span.offset, RELAXED(region->size));
+}
+
+yard_allocation region_describe(yard_region *region) {
+    return (yard_allocation){.span = region_span(region),
+                             .device = region->device,
+                             .kind = (yard_memory_kind)region->kind,
+                             .host_accessible = region->host_accessible,
+                             .is_protected = region->is_protected,
+                             .label = region->label};
+}
+
+yard_status yard_span_describe(yard_span span, yard_allocation *out) {
+    REQUIRE(out);
+    YARD_TRY(span_check(&span, NULL));
+    *out = region_describe(span.region);
+    return YARD_OK;
+}

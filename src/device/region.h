@@ -1,0 +1,93 @@
+// Regions: the records that spans point to.
+//
+// A record outlives its region and is used again, so a span is valid only while the generations match.
+#pragma once
+
+#include "device/queue.h"
+
+typedef enum region_role {
+    REGION_POOLED,
+    REGION_IMPORTED,
+    REGION_EXPORTABLE,
+    REGION_GLOBAL,
+} region_role;
+
+/// What allocation and lookup need comes first, to share a cache line.
+struct yard_region {
+    _Atomic uint32_t generation; ///< Odd while the region is live.
+    uint8_t role;
+    uint8_t kind;
+    bool host_accessible;
+    bool is_protected;
+    _Atomic(char *) pointer;
+    atomic_size_t size;
+    _Atomic uint64_t users; ///< The bits of the queues that have used it.
+
+    yard_device *device;
+    void *handle;
+    size_t handle_offset;
+    char *label;
+};
+
+/// Points a record that is not live at `offset` within `memory`.
+void region_place(yard_region *region, yard_device *device, region_role role,
+                  const yard_backend_memory *memory, size_t offset);
+
+static inline yard_span region_span(yard_region *region) {
+    return (yard_span){region, RELAXED(region->pointer), 0, RELAXED(region->size),
+                       RELAXED(region->generation)};
+}
+
+/// Makes the region live.
+static inline yard_span region_open(yard_region *region, size_t size, uint64_t users) {
+    SET_RELAXED(region->size, size);
+    SET_RELAXED(region->users, users);
+    atomic_store_explicit(&region->generation, RELAXED(region->generation) + 1, memory_order_release);
+    return region_span(region);
+}
+
+/// Ends the region's life. Of two threads that race to do so, only one gets true.
+static inline bool region_close(yard_region *region, uint32_t generation) {
+    return atomic_compare_exchange_strong(&region->generation, &generation, generation + 1);
+}
+
+static inline void mark_user(_Atomic uint64_t *users, const yard_queue *queue) {
+    if ((RELAXED(*users) & queue->bit) == 0) {
+        *users |= queue->bit;
+    }
+}
+
+/// Says why span_check() failed.
+yard_status span_refuse(yard_span span, const yard_runtime *runtime);
+
+/// Checks that a span with a region is live, in range, and of `runtime` unless that is NULL.
+static inline yard_status span_check(const yard_span *span, const yard_runtime *runtime) {
+    const yard_region *region = span->region;
+    if (region != NULL && region->generation == span->generation && span->offset <= RELAXED(region->size) &&
+        span->size <= RELAXED(region->size) - span->offset &&
+        (runtime == NULL || region->device->runtime == runtime)) {
+        return YARD_OK;
+    }
+    yard_status status = span_refuse(*span, runtime);
+    return status == YARD_OK ? YARD_INVALID_ARGUMENT : status;
+}
+
+/// Checks a span that has no region, as far as can be done without looking it up.
+static inline yard_status raw_span_check(const yard_span *span) {
+    bool valid = span->offset != SIZE_MAX && (span->pointer != NULL || span->size == 0) &&
+                 span->size <= UINTPTR_MAX - (uintptr_t)span->pointer;
+    return valid ? YARD_OK : span_refuse(*span, NULL);
+}
+
+/// Where a checked span starts, as its backend knows it.
+static inline yard_backend_address span_address(const yard_span *span) {
+    const yard_region *region = span->region;
+    if (region == NULL) {
+        return (yard_backend_address){NULL, 0, span->pointer, YARD_MEMORY_ORDINARY};
+    }
+    char *base = RELAXED(region->pointer);
+    return (yard_backend_address){region->handle, region->handle_offset + span->offset,
+                                  base == NULL ? NULL : base + span->offset, (yard_memory_kind)region->kind};
+}
+
+yard_allocation region_describe(yard_region *region);

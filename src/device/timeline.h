@@ -1,0 +1,87 @@
+// Knowing when the work that used some memory is complete, without an event for each free.
+//
+// The runtime has one logical clock, and each queue has one bit. A stamp names some queues and a time, and
+// stands for the work that they had been given by then, by us or by anyone else. Taking a stamp only reads
+// the clock. The clock ticks just before a queue is waited for or an event is recorded, so when that
+// completes, it settles every earlier stamp of the queue.
+#pragma once
+
+#include "base/atomic.h"
+#include "base/list.h"
+#include "base/lock.h"
+#include "memyard/queue.h"
+
+enum {
+    QUEUE_BITS = 64,
+    /// Queues beyond the 63rd share the last bit, and so cannot tell their own work from each other's.
+    SHARED_QUEUE_INDEX = QUEUE_BITS - 1
+};
+
+#define ALL_QUEUES UINT64_MAX
+
+typedef struct stamp {
+    uint64_t queues; ///< If 0, the stamp stands for no work.
+    uint64_t time;
+} stamp;
+
+typedef struct timeline {
+    _Atomic uint64_t now;
+    _Atomic uint64_t busy;     ///< The queues that may have pending work.
+    _Atomic uint64_t progress; ///< Changes whenever a stamp may have become settled.
+    _Atomic uint64_t settled[QUEUE_BITS];
+    lock guard;
+    condition visit_ended;
+    list queues;
+    uint64_t taken;
+    size_t sharing; ///< How many queues have the shared bit.
+} timeline;
+
+void timeline_init(timeline *line);
+void timeline_destroy(timeline *line);
+
+/// Gives the queue its bit.
+void timeline_join(timeline *line, yard_queue *queue);
+
+/// Takes the bit back from an idle queue, once no other thread is looking at the queue.
+void timeline_leave(timeline *line, yard_queue *queue);
+
+/// The work that `queues` have been given so far.
+static inline stamp stamp_now(const timeline *line, uint64_t queues) {
+    return (stamp){queues & line->busy, line->now};
+}
+
+/// The part of `work` that is not yet known to be complete. This asks no driver.
+static inline stamp stamp_remainder(const timeline *line, stamp work) {
+    work.queues &= work.queues == 0 ? 0 : line->busy;
+    for (uint64_t rest = work.queues; rest != 0; rest &= rest - 1) {
+        int index = __builtin_ctzll(rest);
+        if (line->settled[index] >= work.time) {
+            work.queues &= ~((uint64_t)1 << index);
+        }
+    }
+    return work;
+}
+
+static inline bool stamp_is_settled(const timeline *line, stamp work) {
+    return stamp_remainder(line, work).queues == 0;
+}
+
+/// A stamp that stands for at least the work of both.
+static inline stamp stamp_join(const timeline *line, stamp first, stamp second) {
+    first = stamp_remainder(line, first);
+    second = stamp_remainder(line, second);
+    if (first.queues == 0 || second.queues == 0) {
+        return first.queues == 0 ? second : first;
+    }
+    return (stamp){first.queues | second.queues, first.time > second.time ? first.time : second.time};
+}
+
+/// Asks the drivers, without blocking, whether the work is complete. If not, it records the events that
+/// will let a later call tell.
+bool stamp_poll(timeline *line, stamp work);
+
+/// Blocks until the work is complete. Only a queue that is capturing a graph can make this return false.
+bool stamp_wait(timeline *line, stamp work);
+
+/// Makes the later work of `follower` come after `work`, without blocking.
+yard_status stamp_precede(timeline *line, stamp work, yard_queue *follower);
