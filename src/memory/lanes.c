@@ -1,0 +1,171 @@
+// Free space: which lane it is in, how it coalesces, and how it passes between queues.
+#include <string.h>
+
+#include "base/status.h"
+#include "memory/pool.h"
+
+#define LANES_EACH(index, pool)                                                                              \
+    for (uint64_t rest = (pool)->lanes_in_use, (index) = 0;                                                  \
+         rest != 0 && ((index) = (uint64_t)__builtin_ctzll(rest), true); rest &= rest - 1)
+
+/// Differs from any value of the timeline's progress.
+#define NEVER_SWEPT UINT64_MAX
+
+yard_status lane_create(yard_pool *pool, size_t index) {
+    if (pool->lanes[index] != NULL) {
+        return YARD_OK;
+    }
+    lane *created = calloc(1, sizeof *created);
+    if (created == NULL) {
+        return out_of_host_memory();
+    }
+    lock_init(&created->guard);
+    created->bit = index == SETTLED_LANE ? 0 : (uint64_t)1 << index;
+    pool->lanes[index] = created;
+    pool->lanes_in_use |= (uint64_t)1 << index;
+    return YARD_OK;
+}
+
+void lane_settle_tally(yard_pool *pool, lane *from) {
+    lock_acquire(&from->guard);
+    tally counts = from->tally;
+    from->tally = (tally){0};
+    lock_release(&from->guard);
+    tally_change(&pool->tally, counts.peak_live);
+    tally_change(&pool->tally, counts.live - counts.peak_live);
+    pool->tally.allocations += counts.allocations;
+    pool->tally.frees += counts.frees;
+}
+
+void pool_settle_tallies(yard_pool *pool) {
+    LANES_EACH(index, pool) {
+        lane_settle_tally(pool, pool->lanes[index]);
+    }
+}
+
+static block *merge_with_next(yard_pool *pool, block *item) {
+    block *next = block_of_range(item->range.after);
+    item->work = stamp_join(pool->timeline, item->work, next->work);
+    range_absorb_next(&item->range);
+    if (pool->last == &next->range) {
+        pool->last = &item->range;
+    }
+    records_give(&pool->memory->blocks, next);
+    return item;
+}
+
+static bool take_if_free(range *neighbour, const lane *own, const lane *settled) {
+    if (neighbour == NULL || (neighbour->bins != &own->free && neighbour->bins != &settled->free)) {
+        return false;
+    }
+    bins_remove(neighbour);
+    return true;
+}
+
+block *lane_insert(yard_pool *pool, size_t index, block *item) {
+    lane *own = pool->lanes[index], *settled = pool->lanes[SETTLED_LANE];
+    while (take_if_free(item->range.before, own, settled)) {
+        item = merge_with_next(pool, block_of_range(item->range.before));
+    }
+    while (take_if_free(item->range.after, own, settled)) {
+        merge_with_next(pool, item);
+    }
+    item->work = stamp_remainder(pool->timeline, item->work);
+    bins_add(item->work.queues == 0 ? &settled->free : &own->free, &item->range);
+    return item;
+}
+
+void block_release(yard_pool *pool, block *item, stamp work) {
+    if (item->slab->indexed) {
+        index_remove(&pool->memory->allocations, item->range.start, item->range.size, &item->region);
+    }
+    if (pool->lends) {
+        pages_detach(&pool->pages, item->range.start, item->backed, work);
+    }
+    pool->taken -= item->backed;
+    pool->taken_blocks--;
+    pool->freed = stamp_join(pool->timeline, pool->freed, work);
+    item->work = work;
+    lane *home = pool->lanes[item->lane];
+    if ((work.queues & ~home->bit) == 0) {
+        lane_insert(pool, item->lane, item);
+    } else {
+        item->next = pool->quarantine;
+        pool->quarantine = item;
+        // Its work may have completed, and the last sweep have come, since the stamp was taken.
+        if (stamp_is_settled(pool->timeline, work)) {
+            pool->quarantine_swept_at = NEVER_SWEPT;
+        }
+    }
+}
+
+static void empty_cache(yard_pool *pool, lane *from) {
+    block *cached[SIZE_CLASSES];
+    lock_acquire(&from->guard);
+    size_t classes = from->cached_bytes == 0 ? 0 : SIZE_CLASSES;
+    memcpy(cached, from->cached, classes * sizeof(block *));
+    memset(from->cached, 0, classes * sizeof(block *));
+    from->cached_bytes = 0;
+    lock_release(&from->guard);
+
+    for (size_t i = 0; i < classes; i++) {
+        for (block *item = cached[i], *next; item != NULL; item = next) {
+            next = item->next;
+            block_release(pool, item, (stamp){item->freed_at == 0 ? 0 : from->bit, item->freed_at});
+        }
+    }
+}
+
+/// Moves a block that the claim covers. What is pending is now behind a wait in the claimant's queue.
+static void hand_over(yard_pool *pool, size_t index, const claim *user, block *item) {
+    bool settled = stamp_is_settled(pool->timeline, item->work);
+    item->work = settled ? (stamp){0} : stamp_now(pool->timeline, user->own_bit);
+    lane_insert(pool, index, item);
+}
+
+/// Whether a sweep could find anything that the last one did not.
+static bool sweep_is_due(const yard_pool *pool, uint64_t *swept_at, const claim *user) {
+    uint64_t progress = pool->timeline->progress;
+    bool due = *swept_at != progress || user->followed.queues != 0;
+    *swept_at = progress;
+    return due;
+}
+
+static void sweep_quarantine(yard_pool *pool, size_t index, const claim *user) {
+    for (block **link = &pool->quarantine; *link != NULL;) {
+        block *item = *link;
+        if (claim_covers(user, item->work)) {
+            *link = item->next;
+            hand_over(pool, index, user, item);
+        } else {
+            link = &item->next;
+        }
+    }
+}
+
+static void sweep_lane(yard_pool *pool, lane *from, size_t index, const claim *user) {
+    for (range *item = bins_first(&from->free, 0), *next; item != NULL; item = next) {
+        next = bins_next(item);
+        if (claim_covers(user, block_of_range(item)->work)) {
+            bins_remove(item);
+            hand_over(pool, index, user, block_of_range(item));
+        }
+    }
+}
+
+void pool_reclaim(yard_pool *pool, size_t index, const claim *user) {
+    LANES_EACH(other, pool) {
+        empty_cache(pool, pool->lanes[other]);
+    }
+    stamp_poll(pool->timeline, pool->freed);
+    pool->unmarked = 0;
+    if (sweep_is_due(pool, &pool->quarantine_swept_at, user)) {
+        sweep_quarantine(pool, index, user);
+    }
+    LANES_EACH(other, pool) {
+        lane *from = pool->lanes[other];
+        if (other != index && other != SETTLED_LANE && sweep_is_due(pool, &from->swept_at, user)) {
+            sweep_lane(pool, from, index, user);
+        }
+    }
+}

@@ -1,0 +1,33 @@
+// From raw pointers to allocations.
+#include "base/status.h"
+#include "memory/memory.h"
+
+yard_status yard_pointer_lookup(yard_runtime *runtime, const void *pointer, yard_allocation *out) {
+    REQUIRE(runtime);
+    REQUIRE(out);
+    yard_span whole;
+    if (!index_find(&runtime->memory->allocations, pointer, &whole)) {
+        return yard_fail(YARD_NOT_FOUND, "%p is not found in any live allocation", pointer);
+    }
+    *out = region_describe(whole.region);
+    return YARD_OK;
+}
+
+yard_status span_resolve(yard_runtime *runtime, yard_span *span) {
+    if (span->region != NULL) {
+        return span_check(span, runtime);
+    }
+    YARD_TRY(raw_span_check(span));
+    yard_span whole;
+    if (index_find(&runtime->memory->allocations, span->pointer, &whole)) {
+        size_t offset = (size_t)((char *)span->pointer - (char *)whole.pointer);
+        *span = (yard_span){whole.region, span->pointer, offset, span->size, whole.generation};
+        return span_check(span, runtime);
+    }
+    if (span->size > 0 && index_find(&runtime->memory->slabs, span->pointer, &whole)) {
+        return yard_fail(YARD_INVALID_ARGUMENT,
+                         "%s: the memory at %p has been freed, or lies past an allocation",
+                         whole.region->device->info.id, span->pointer);
+    }
+    return YARD_OK;
+}

@@ -1,0 +1,60 @@
+// Those who watch allocations come and go: labels, the trace and memory checkers.
+#include "base/poison.h"
+#include "memory/pool.h"
+#include "memory/trace.h"
+
+static bool is_checked(const yard_pool *pool, const block *item) {
+    return pool->checked && item->region.host_accessible;
+}
+
+/// Staging memory is ours, and would only distort the program's trace.
+static bool is_traced(const yard_pool *pool) {
+    return pool->memory->traced && pool != pool->device->pools[POOL_STAGING];
+}
+
+/// The pool's lock keeps a label from going away under yard_pool_list().
+static void set_label(yard_pool *pool, block *item, char *label) {
+    lock_acquire(&pool->guard);
+    free(item->region.label);
+    item->region.label = label;
+    lock_release(&pool->guard);
+}
+
+void observe_alloc(yard_pool *pool, block *item, size_t size, char *label) {
+    if (label != NULL) {
+        set_label(pool, item, label);
+    }
+    if (is_traced(pool)) {
+        item->trace_row = trace_alloc(size);
+    }
+    if (is_checked(pool, item)) {
+        // Earlier work of the queue may have yet to touch the bytes beyond the new size.
+        bool settled = stamp_now(pool->timeline, pool->lanes[item->lane]->bit).queues == 0;
+        char *bytes = item->region.pointer;
+        unpoison(bytes, settled ? size : item->backed);
+        poison(bytes + size, settled ? item->backed - size : 0);
+    }
+}
+
+void observe_resize(yard_pool *pool, block *item, size_t size) {
+    if (is_traced(pool)) {
+        trace_free(item->trace_row);
+        item->trace_row = trace_alloc(size);
+    }
+    if (is_checked(pool, item)) {
+        unpoison(item->region.pointer, size);
+    }
+}
+
+void observe_free(yard_pool *pool, block *item, stamp work) {
+    if (item->region.label != NULL) {
+        set_label(pool, item, NULL);
+    }
+    if (is_traced(pool)) {
+        trace_free(item->trace_row);
+    }
+    // Pending work may still use the bytes, and a checker cannot tell that from a mistake.
+    if (is_checked(pool, item) && work.queues == 0) {
+        poison(item->region.pointer, item->backed);
+    }
+}

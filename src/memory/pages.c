@@ -1,0 +1,318 @@
+// Page lending.
+#include "memory/pages.h"
+
+#include "base/checked.h"
+#include "base/status.h"
+
+/// Mapping costs the same for a page of any size, and pages of 8 MiB waste about 1% on training jobs.
+#define LARGE_PAGE (8 * MIB)
+#define LEAST_RESERVATION (64 * MIB)
+
+enum {
+    RESERVATION_FACTOR = 4, ///< Addresses over the device's memory.
+    SLACK_DIVISOR = 100,    ///< New pages are preferred to lending up to this share above the peak.
+    LARGE_PAGES_IN_DEVICE = 256,
+};
+
+static const yard_backend_pages *driver(const pages *set) {
+    return set->device->table->pages;
+}
+
+static timeline *timeline_of(const pages *set) {
+    return &set->device->runtime->timeline;
+}
+
+static char *slot_address(const pages *set, const slot *at) {
+    return set->base + ((size_t)(at - set->slots) << set->page_shift);
+}
+
+static slot *slot_at(const pages *set, uintptr_t address) {
+    return &set->slots[(address - (uintptr_t)set->base) >> set->page_shift];
+}
+
+static slot *slot_after(const pages *set, uintptr_t start, size_t size) {
+    return size == 0 ? slot_at(set, start) : slot_at(set, start + size - 1) + 1;
+}
+
+/// A process may be short of addresses: under `ulimit -v`, under Valgrind, or with 32 bits.
+static yard_status reserve(pages *set) {
+    uint64_t wanted = MIN(set->device->info.memory_size * RESERVATION_FACTOR, SIZE_MAX / 4);
+    for (size_t size = MAX((size_t)wanted, LEAST_RESERVATION);; size /= 2) {
+        void *base;
+        set->size = align_up(size, page_size(set));
+        yard_status status = driver(set)->reserve(set->device->native, set->size, &base);
+        if (status == YARD_OK) {
+            set->base = base;
+        }
+        if (status != YARD_OUT_OF_MEMORY || size <= LEAST_RESERVATION) {
+            return device_result(set->device, status);
+        }
+    }
+}
+
+yard_status pages_init(pages *set, yard_device *device, holdings *account, bool small) {
+    size_t granule = device->table->pages->granule(device->native);
+    small = small || device->info.memory_size / LARGE_PAGE < LARGE_PAGES_IN_DEVICE;
+    *set = (pages){.device = device, .holdings = account};
+    set->page_shift = floor_log2(small ? granule : MAX(granule, LARGE_PAGE));
+    list_init(&set->idle);
+    YARD_TRY(reserve(set));
+    set->slots = calloc(set->size >> set->page_shift, sizeof *set->slots);
+    if (set->slots == NULL) {
+        pages_destroy(set);
+        return out_of_host_memory();
+    }
+    return YARD_OK;
+}
+
+static bool is_idle(const page *candidate) {
+    return !list_is_empty(&candidate->in_idle);
+}
+
+/// The work that a user of `candidate` at `at` must come after. That of the slot's own blocks is the
+/// business of whoever picks the addresses.
+static stamp work_before(const pages *set, const page *candidate, const slot *at) {
+    return candidate->slot == at || candidate->slot == NULL
+               ? candidate->inherited
+               : stamp_join(timeline_of(set), candidate->inherited, candidate->slot->used);
+}
+
+/// Whether a slot that is not in use can have the page that is mapped there.
+static bool can_resume(const pages *set, const slot *at, const claim *user) {
+    return at->page != NULL && is_idle(at->page) && claim_covers(user, work_before(set, at->page, at));
+}
+
+size_t pages_quote(pages *set, uintptr_t start, size_t size, const claim *user) {
+    uint64_t quote = ++set->quotes;
+    size_t needed = 0, to_map = 0;
+    for (slot *at = slot_at(set, start), *end = slot_after(set, start, size); at < end; at++) {
+        if (at->blocks > 0) {
+            if (!claim_covers(user, at->page->inherited)) {
+                return QUOTE_REFUSED;
+            }
+            continue;
+        }
+        needed++;
+        if (can_resume(set, at, user) && at->page->quote != quote) {
+            at->page->quote = quote; // Two of the block's slots may have the same page, and only one gets it.
+        } else if (at->page == NULL || stamp_is_settled(timeline_of(set), at->used)) {
+            to_map++;
+        } else {
+            return QUOTE_REFUSED; // Unmapping is not ordered with any queue.
+        }
+    }
+    return set->active + needed > MAX(user->ceiling >> set->page_shift, set->count) ? QUOTE_REFUSED : to_map;
+}
+
+static void serve(pages *set, page *chosen, slot *at) {
+    chosen->inherited = work_before(set, chosen, at);
+    chosen->slot = at;
+    at->blocks = 1;
+}
+
+static void occupy(pages *set, page *chosen) {
+    list_remove(&chosen->in_idle);
+    set->active++;
+}
+
+static void vacate(pages *set, page *chosen) {
+    list_append(&set->idle, &chosen->in_idle);
+    set->active--;
+}
+
+static void unmap(pages *set, slot *at) {
+    driver(set)->unmap(set->device->native, slot_address(set, at), page_size(set));
+    set->holdings->driver_calls++;
+    set->mappings--;
+    slot **link = &at->page->aliases;
+    while (*link != at) {
+        link = &(*link)->next_alias;
+    }
+    *link = at->next_alias;
+    if (at->page->slot == at) {
+        at->page->slot = NULL;
+    }
+    at->page = NULL;
+}
+
+static yard_status page_create(pages *set, const claim *user, page **out) {
+    if (set->count >= user->ceiling >> set->page_shift) {
+        return yard_fail(YARD_OUT_OF_MEMORY, "the pool is at its limit");
+    }
+    page *created = calloc(1, sizeof *created);
+    if (created == NULL) {
+        return out_of_host_memory();
+    }
+    set->holdings->driver_calls++;
+    yard_status status = driver(set)->create(set->device->native, page_size(set), &created->handle);
+    if (status != YARD_OK) {
+        free(created);
+        set->holdings->driver_refused = true;
+        return device_result(set->device, status);
+    }
+    list_append(&set->idle, &created->in_idle);
+    set->count++;
+    set->holdings->held += page_size(set);
+    *out = created;
+    return YARD_OK;
+}
+
+static void page_destroy(pages *set, page *victim) {
+    while (victim->aliases != NULL) {
+        unmap(set, victim->aliases);
+    }
+    driver(set)->destroy(set->device->native, victim->handle, page_size(set));
+    set->holdings->driver_calls++;
+    set->holdings->held -= page_size(set);
+    set->count--;
+    list_remove(&victim->in_idle);
+    free(victim);
+}
+
+/// The page that has been idle longest is the least likely to be wanted back soon.
+static page *oldest_idle(const pages *set, const claim *user) {
+    LIST_EACH(link, &set->idle) {
+        page *candidate = CONTAINER_OF(link, page, in_idle);
+        if (claim_covers(user, work_before(set, candidate, NULL))) {
+            return candidate;
+        }
+    }
+    return NULL;
+}
+
+/// Takes `count` pages into `chosen`: lent ones, which keep what is held close to what is live, or new ones.
+static yard_status choose_pages(pages *set, size_t count, const claim *user) {
+    size_t peak = MAX(set->peak_active, set->active + count);
+    size_t allowance = peak + peak / SLACK_DIVISOR;
+    YARD_TRY(VECTOR_RESERVE(&set->chosen, count));
+    YARD_TRY(VECTOR_RESERVE(&set->handles, count));
+    while (set->chosen.count < count) {
+        page *next = oldest_idle(set, user);
+        if (next == NULL || set->count < allowance) {
+            yard_status status = page_create(set, user, &next);
+            if (status != YARD_OK && (next == NULL || status != YARD_OUT_OF_MEMORY)) {
+                return status;
+            }
+            allowance = status == YARD_OK ? allowance : 0;
+        }
+        occupy(set, next);
+        set->handles.items[set->chosen.count] = next->handle;
+        set->chosen.items[set->chosen.count++] = next;
+    }
+    return YARD_OK;
+}
+
+/// Maps the last `count` chosen pages at neighbouring slots.
+static yard_status map_run(pages *set, slot *first, size_t count) {
+    size_t from = set->chosen.count - count;
+    for (size_t i = 0; i < count; i++) {
+        if (first[i].page != NULL) {
+            unmap(set, &first[i]);
+        }
+    }
+    set->holdings->driver_calls += count;
+    YARD_TRY(device_result(set->device, driver(set)->map(set->device->native, slot_address(set, first),
+                                                         set->handles.items + from, count, page_size(set))));
+    for (size_t i = 0; i < count; i++) {
+        page *chosen = set->chosen.items[from + i];
+        first[i].page = chosen;
+        first[i].next_alias = chosen->aliases;
+        chosen->aliases = &first[i];
+        serve(set, chosen, &first[i]);
+    }
+    set->mappings += count;
+    set->chosen.count = from;
+    return YARD_OK;
+}
+
+static yard_status map_missing(pages *set, slot *first, slot *end) {
+    while (set->chosen.count > 0) {
+        while (end[-1].blocks > 0) {
+            end--;
+        }
+        slot *run = end;
+        while (run > first && run[-1].blocks == 0) {
+            run--;
+        }
+        YARD_TRY(map_run(set, run, (size_t)(end - run)));
+    }
+    return YARD_OK;
+}
+
+static void leave_slot(pages *set, slot *at) {
+    if (--at->blocks == 0) {
+        vacate(set, at->page);
+    }
+}
+
+static void abandon_attach(pages *set, slot *first, slot *end) {
+    for (; first < end; first++) {
+        if (first->blocks > 0) {
+            leave_slot(set, first);
+        }
+    }
+    while (set->chosen.count > 0) {
+        page *chosen = set->chosen.items[--set->chosen.count];
+        vacate(set, chosen);
+        if (chosen->aliases == NULL && stamp_is_settled(timeline_of(set), chosen->inherited)) {
+            page_destroy(set, chosen);
+        }
+    }
+}
+
+yard_status pages_attach(pages *set, uintptr_t start, size_t size, const claim *user) {
+    slot *first = slot_at(set, start), *end = slot_after(set, start, size);
+    size_t missing = 0;
+    for (slot *at = first; at < end; at++) {
+        if (at->blocks > 0) {
+            at->blocks++;
+        } else if (can_resume(set, at, user)) {
+            occupy(set, at->page);
+            serve(set, at->page, at);
+        } else {
+            missing++;
+        }
+    }
+    if (missing > 0) {
+        yard_status status = choose_pages(set, missing, user);
+        status = status == YARD_OK ? map_missing(set, first, end) : status;
+        if (status != YARD_OK) {
+            abandon_attach(set, first, end);
+            return status;
+        }
+    }
+    set->peak_active = MAX(set->peak_active, set->active);
+    return YARD_OK;
+}
+
+void pages_detach(pages *set, uintptr_t start, size_t size, stamp work) {
+    for (slot *at = slot_at(set, start), *end = slot_after(set, start, size); at < end; at++) {
+        if (work.queues != 0) {
+            at->used = stamp_join(timeline_of(set), at->used, work);
+        }
+        leave_slot(set, at);
+    }
+}
+
+void pages_trim(pages *set, size_t keep) {
+    LIST_EACH(link, &set->idle) {
+        page *candidate = CONTAINER_OF(link, page, in_idle);
+        // What it inherited includes the work at all its other slots.
+        if (set->holdings->held > keep &&
+            stamp_is_settled(timeline_of(set), work_before(set, candidate, NULL))) {
+            page_destroy(set, candidate);
+        }
+    }
+    set->peak_active = MIN(set->peak_active, set->count);
+}
+
+void pages_destroy(pages *set) {
+    LIST_EACH(link, &set->idle) {
+        page_destroy(set, CONTAINER_OF(link, page, in_idle));
+    }
+    driver(set)->unreserve(set->device->native, set->base, set->size);
+    free(set->slots);
+    VECTOR_FREE(&set->chosen);
+    VECTOR_FREE(&set->handles);
+    *set = (pages){0};
+}

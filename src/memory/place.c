@@ -1,0 +1,193 @@
+// Choosing the addresses of a block: the best fit that needs the least of the driver.
+#include "base/status.h"
+#include "memory/pool.h"
+
+enum {
+    FITS_COMPARED = 8, ///< In each lane.
+    MISFITS_IN_BIN = 8,
+    /// A slot can be mapped anew only when its work is known to be complete, and that takes an event from
+    /// around that time. One event costs as much as twenty placements.
+    PLACEMENTS_BETWEEN_MARKERS = 64,
+};
+
+typedef struct spot {
+    range *hole; ///< NULL if there is none.
+    uintptr_t start;
+    size_t quote;
+} spot;
+
+static size_t quote_for(yard_pool *pool, uintptr_t start, const request *wanted) {
+    return pool->lends ? pages_quote(&pool->pages, start, wanted->backed, &wanted->claim) : 0;
+}
+
+static bool is_better(const spot *one, const spot *other) {
+    if (other->hole == NULL || one->quote != other->quote) {
+        return one->quote < other->quote;
+    }
+    // Ties go by address, so that the same free space gives the same choice, whatever its history.
+    return one->hole->size != other->hole->size ? one->hole->size < other->hole->size
+                                                : one->start < other->start;
+}
+
+static void search_lane(yard_pool *pool, const lane *within, const request *wanted, spot *best) {
+    int fits = 0, misfits = 0;
+    range *hole = bins_first(&within->free, wanted->capacity);
+    while (hole != NULL && fits < FITS_COMPARED) {
+        uintptr_t start = align_up(hole->start, wanted->alignment);
+        if (start - hole->start + wanted->capacity > hole->size) {
+            hole = ++misfits < MISFITS_IN_BIN ? bins_next(hole) : bins_next_larger(hole);
+            continue;
+        }
+        spot candidate = {hole, start, quote_for(pool, start, wanted)};
+        if (is_better(&candidate, best)) {
+            *best = candidate;
+        }
+        fits++;
+        hole = best->quote == 0 ? hole->next_free : bins_next(hole);
+    }
+}
+
+static spot search(yard_pool *pool, const request *wanted) {
+    spot best = {.quote = QUOTE_REFUSED};
+    search_lane(pool, pool->lanes[wanted->lane], wanted, &best);
+    if (wanted->lane != SETTLED_LANE) {
+        search_lane(pool, pool->lanes[SETTLED_LANE], wanted, &best);
+    }
+    return best;
+}
+
+/// The end of the addresses that have ever been given out. No slot beyond it is mapped.
+static uintptr_t frontier(const yard_pool *pool) {
+    return pool->last == NULL ? (uintptr_t)pool->pages.base : pool->last->start + pool->last->size;
+}
+
+static bool can_start_at(yard_pool *pool, uintptr_t start, const request *wanted) {
+    return range_fits(start - (uintptr_t)pool->pages.base, wanted->capacity, pool->pages.size) &&
+           quote_for(pool, start, wanted) != QUOTE_REFUSED;
+}
+
+static yard_status push_frontier(yard_pool *pool, const request *wanted, spot *out) {
+    const range *last = pool->last;
+    const lane *own = pool->lanes[wanted->lane], *settled = pool->lanes[SETTLED_LANE];
+    bool joins = last != NULL && (last->bins == &own->free || last->bins == &settled->free);
+    uintptr_t start = joins ? align_up(last->start, wanted->alignment) : 0;
+    if (!joins || !can_start_at(pool, start, wanted)) {
+        start = align_up(frontier(pool), wanted->alignment);
+    }
+    if (!can_start_at(pool, start, wanted)) {
+        return yard_fail(YARD_OUT_OF_MEMORY, "the pool is at its limit");
+    }
+    if (start + wanted->capacity > frontier(pool)) {
+        block *added = records_take(&pool->memory->blocks);
+        if (added == NULL) {
+            return out_of_host_memory();
+        }
+        size_t size = align_up(start + wanted->capacity - frontier(pool), page_size(&pool->pages));
+        added->range = (range){.start = frontier(pool), .size = size, .before = pool->last};
+        added->work = (stamp){0};
+        added->slab = CONTAINER_OF(pool->slabs.next, slab, in_pool);
+        *(pool->last == NULL ? &added->slab->first : &pool->last->after) = &added->range;
+        pool->last = &added->range;
+        lane_insert(pool, wanted->lane, added);
+    }
+    *out = (spot){pool->last, start, 0};
+    return YARD_OK;
+}
+
+static yard_status add_slab(yard_pool *pool, const request *wanted, spot *out) {
+    // Idle slabs are all too small, and keeping them would only add to the peak. Releasing host memory
+    // makes CUDA wait for the device, so that is left until there is a need.
+    if (!pool->stable && pool->kind == YARD_MEMORY_DEVICE) {
+        pool_release_idle(pool, 0);
+    }
+    block *whole;
+    YARD_TRY(slab_add(pool, wanted, &whole));
+    lane_insert(pool, wanted->lane, whole);
+    *out = (spot){&whole->range, align_up(whole->range.start, wanted->alignment), 0};
+    return YARD_OK;
+}
+
+static yard_status find_spot(yard_pool *pool, const request *wanted, spot *out) {
+    *out = search(pool, wanted);
+    if (out->quote == 0) {
+        return YARD_OK;
+    }
+    pool_reclaim(pool, wanted->lane, &wanted->claim);
+    *out = search(pool, wanted);
+    if (out->hole != NULL) {
+        return YARD_OK;
+    }
+    return pool->lends ? push_frontier(pool, wanted, out) : add_slab(pool, wanted, out);
+}
+
+/// Splits a free block, and leaves both parts in its lane.
+static yard_status split_hole(yard_pool *pool, range *hole, size_t size) {
+    block *rest = records_take(&pool->memory->blocks);
+    if (rest == NULL) {
+        return out_of_host_memory();
+    }
+    bins *set = hole->bins;
+    bins_remove(hole);
+    range_split(hole, size, &rest->range);
+    rest->work = block_of_range(hole)->work;
+    rest->slab = block_of_range(hole)->slab;
+    if (pool->last == hole) {
+        pool->last = &rest->range;
+    }
+    bins_add(set, hole);
+    bins_add(set, &rest->range);
+    return YARD_OK;
+}
+
+/// Leaves `at->hole` as just the block's addresses.
+static yard_status trim_hole(yard_pool *pool, spot *at, size_t capacity) {
+    if (at->start > at->hole->start) {
+        YARD_TRY(split_hole(pool, at->hole, at->start - at->hole->start));
+        at->hole = at->hole->after;
+    }
+    return at->hole->size > capacity ? split_hole(pool, at->hole, capacity) : YARD_OK;
+}
+
+static yard_status back_block(yard_pool *pool, block *item, const request *wanted) {
+    address_index *index = &pool->memory->allocations;
+    const range *place = &item->range;
+    if (item->slab->indexed) {
+        YARD_TRY(index_add(index, place->start, place->size, &item->region));
+    }
+    yard_status status =
+        pool->lends ? pages_attach(&pool->pages, place->start, wanted->backed, &wanted->claim) : YARD_OK;
+    if (status != YARD_OK && item->slab->indexed) {
+        index_remove(index, place->start, place->size, &item->region);
+    }
+    return status;
+}
+
+yard_status pool_place(yard_pool *pool, request *wanted) {
+    YARD_TRY(lane_create(pool, wanted->lane));
+    if (pool->lends && pool->pages.base == NULL) {
+        YARD_TRY(reservation_add(pool));
+    }
+    if (pool->pages.mappings > pool->pages.count && ++pool->unmarked == PLACEMENTS_BETWEEN_MARKERS) {
+        stamp_poll(pool->timeline, pool->freed);
+        pool->unmarked = 0;
+    }
+    spot at;
+    YARD_TRY(find_spot(pool, wanted, &at));
+    yard_status status = trim_hole(pool, &at, wanted->capacity);
+    block *item = block_of_range(at.hole);
+    status = status == YARD_OK ? back_block(pool, item, wanted) : status;
+    bins_remove(at.hole);
+    if (status != YARD_OK) {
+        lane_insert(pool, wanted->lane, item);
+        return status;
+    }
+    region_place(&item->region, pool->device, REGION_POOLED, &item->slab->memory,
+                 item->range.start - item->slab->origin);
+    item->pool = pool;
+    item->lane = wanted->lane;
+    item->backed = wanted->backed;
+    pool->taken += item->backed;
+    pool->taken_blocks++;
+    wanted->block = item;
+    return YARD_OK;
+}

@@ -1,0 +1,194 @@
+// The inside of a pool.
+//
+// A pool cuts blocks out of slabs. One that lends pages has a single slab, a large reservation of addresses.
+// Free space is kept in lanes. A queue's lane has what only that queue may still be using, and so may have
+// again at once. The settled lane has what nobody is using. What others may be using waits in quarantine.
+// In front of each lane is a cache of small blocks, with a lock of its own.
+#pragma once
+
+#include "base/checked.h"
+#include "memory/memory.h"
+#include "memory/pages.h"
+#include "memory/ranges.h"
+
+#define LARGEST_CACHED MIB
+
+enum {
+    /// Queues without a bit of their own have no lane either, and use the settled one.
+    SETTLED_LANE = SHARED_QUEUE_INDEX,
+    CLASS_BITS = 4, ///< 16 size classes for each doubling waste 2% of a small block on average.
+    SIZE_CLASSES = 144,
+    NO_CLASS = 255,
+};
+
+typedef struct slab {
+    yard_region extent; ///< Its entry in the index of slabs.
+    yard_backend_memory memory;
+    size_t offset;    ///< Of its bytes within `memory`.
+    size_t size;      ///< What counts as held.
+    uintptr_t origin; ///< What `range.start` would be at offset 0 of `memory`.
+    void *handle;     ///< From the custom allocator.
+    bool indexed;
+    range *first;
+    list in_pool;
+} slab;
+
+/// A piece of a slab: allocated, cached or free. The first cache line has all that the fast paths touch.
+typedef struct block {
+    yard_pool *pool;
+    struct block *next; ///< In a cache or in quarantine.
+    uint64_t freed_at;  ///< While cached: the time of its lane's pending work, or 0.
+    uint8_t lane;       ///< Where it goes back to.
+    uint8_t size_class;
+    bool has_queue; ///< It was allocated for one, which is then among its users.
+    bool observed;  ///< It has a label, a row in the trace or a checker watching it.
+    bool resizable;
+    yard_region region;
+
+    range range;
+    stamp work;      ///< While free: what may still be using it.
+    size_t backed;   ///< Its size, unless it is resizable.
+    size_t max_size; ///< If it is resizable.
+    slab *slab;
+    size_t trace_row;
+} block;
+
+/// Counts that are kept where the work happens, and added to the pool's now and then.
+typedef struct tally {
+    int64_t live, peak_live; ///< Relative to the start of the tally.
+    uint64_t allocations, frees;
+} tally;
+
+typedef struct lane {
+    lock guard; ///< Over the cache and the tally. The rest is under the pool's lock.
+    size_t cached_bytes;
+    tally tally;
+    block *cached[SIZE_CLASSES];
+
+    uint64_t bit;      ///< 0 for the settled lane.
+    uint64_t swept_at; ///< The timeline's progress when it was last searched for settled blocks.
+    bins free;
+} lane;
+
+struct yard_pool {
+    yard_device *device;
+    timeline *timeline;
+    memory *memory;
+    yard_memory_kind kind;
+    size_t alignment;
+    size_t cache_bound, idle_bound;
+    bool stable, lends, is_default, has_allocator;
+    bool checked; ///< A memory checker is running, and the host can reach this pool's memory.
+    yard_allocator allocator;
+    _Atomic(lane *) lanes[QUEUE_BITS];
+    atomic_size_t limit; ///< 0 if it has none.
+
+    lock guard;
+    uint64_t lanes_in_use;
+    list slabs;
+    pages pages;
+    range *last; ///< In a pool that lends, the highest block.
+    block *quarantine;
+    uint64_t quarantine_swept_at;
+    stamp freed;  ///< All work that free blocks and idle pages may be waiting for.
+    size_t taken; ///< The backed bytes of allocated and cached blocks.
+    size_t taken_blocks;
+    unsigned unmarked; ///< Placements since the queues were last polled.
+    holdings holdings;
+    tally tally;
+    yard_pressure_function on_pressure;
+    void *pressure_context;
+    list in_memory;
+};
+
+/// One allocation on its way through the slow path.
+typedef struct request {
+    yard_queue *queue; ///< NULL if the memory has to be settled.
+    uint8_t lane;
+    size_t size;     ///< As asked for.
+    size_t capacity; ///< In addresses.
+    size_t backed;
+    size_t alignment;
+    claim claim;
+    block *block; ///< The result.
+} request;
+
+static inline block *block_of_range(range *item) {
+    return CONTAINER_OF(item, block, range);
+}
+
+static inline block *block_of_region(yard_region *region) {
+    return CONTAINER_OF(region, block, region);
+}
+
+static inline void tally_change(tally *counts, int64_t bytes) {
+    counts->live += bytes;
+    counts->peak_live = MAX(counts->peak_live, counts->live);
+}
+
+/// The most that the pool may hold.
+static inline size_t pool_limit(const yard_pool *pool) {
+    uint64_t all =
+        pool->kind == YARD_MEMORY_DEVICE && !pool->has_allocator ? pool->device->info.memory_size : 0;
+    size_t limit = RELAXED(pool->limit);
+    return limit != 0 ? MIN(limit, SIZE_MAX / 4) : all != 0 ? (size_t)MIN(all, SIZE_MAX / 4) : SIZE_MAX / 4;
+}
+
+// Unless a comment says otherwise, the caller of each function below holds the pool's lock.
+
+// lanes.c
+
+yard_status lane_create(yard_pool *pool, size_t index);
+
+/// Adds a lane's tally to the pool's.
+void lane_settle_tally(yard_pool *pool, lane *from);
+void pool_settle_tallies(yard_pool *pool);
+
+/// Makes a block free space, joined to the neighbours that the user of lane `index` could also have.
+block *lane_insert(yard_pool *pool, size_t index, block *item);
+
+/// Takes back an allocated or cached block.
+void block_release(yard_pool *pool, block *item, stamp work);
+
+/// Empties the caches, polls the queues, and moves all that `user` may have to where its lane finds it.
+void pool_reclaim(yard_pool *pool, size_t index, const claim *user);
+
+// slabs.c
+
+/// Adds a slab that has room for the request, and gives it as one block that is in no lane.
+yard_status slab_add(yard_pool *pool, const request *wanted, block **out);
+
+/// Adds the reservation of a pool that lends. It starts without blocks.
+yard_status reservation_add(yard_pool *pool);
+
+/// Gives back a slab with all its blocks, none of which is cached, in quarantine or in use by work.
+void slab_destroy(yard_pool *pool, slab *victim);
+
+/// Gives back idle memory whose work is known to be complete, until at most `keep` bytes are held.
+void pool_release_idle(yard_pool *pool, size_t keep);
+
+// place.c
+
+/// Finds, backs and indexes a block, without waiting for anything.
+yard_status pool_place(yard_pool *pool, request *wanted);
+
+// pressure.c
+
+/// Calls `attempt` under the lock, which the caller does not hold. While that runs out of memory, it does
+/// ever more about it and tries again.
+yard_status pool_insist(yard_pool *pool, request *wanted, yard_status (*attempt)(yard_pool *, request *));
+
+/// Reclaims for nobody in particular, and then does pool_release_idle().
+void pool_shrink(yard_pool *pool, size_t keep);
+
+// observe.c; the caller does not hold the lock.
+
+/// Takes over `label`.
+void observe_alloc(yard_pool *pool, block *item, size_t size, char *label);
+void observe_resize(yard_pool *pool, block *item, size_t size);
+void observe_free(yard_pool *pool, block *item, stamp work);
+
+// pool.c; the caller does not hold the lock.
+
+/// Reports the live allocations as leaks and destroys the pool. No work may be pending.
+void pool_discard(yard_pool *pool);

@@ -1,0 +1,141 @@
+// What a pool does, step by step, before it says that it is out of memory.
+#include "base/status.h"
+#include "memory/pool.h"
+
+/// Waiting for another queue makes the two run in turn, so a pool would rather grow: up to this much beyond
+/// twice the most that was ever live.
+#define PATIENCE (64 * MIB)
+
+enum {
+    WAITS_BEFORE_GIVING_UP = 8 ///< Other threads may free, and take, while we wait.
+};
+
+typedef yard_status (*attempt_function)(yard_pool *pool, request *wanted);
+
+void pool_shrink(yard_pool *pool, size_t keep) {
+    claim nobody = {.timeline = pool->timeline};
+    pool_reclaim(pool, SETTLED_LANE, &nobody);
+    pool_release_idle(pool, keep);
+}
+
+static size_t ceiling_for(const yard_pool *pool, const request *wanted, bool patient) {
+    size_t limit = pool_limit(pool);
+    if (patient) {
+        uint64_t peak = (uint64_t)MAX(pool->tally.peak_live, pool->tally.live + (int64_t)wanted->backed);
+        return (size_t)MIN(limit, 2 * peak + PATIENCE);
+    }
+    // Rounding must not keep an empty pool from giving its whole limit.
+    if (pool->taken_blocks == 0) {
+        size_t rounded = pool->lends ? align_up(wanted->backed, page_size(&pool->pages))
+                                     : wanted->backed + wanted->alignment;
+        return MAX(limit, rounded);
+    }
+    return limit;
+}
+
+/// The state of the pool after a failed attempt.
+typedef struct shortage {
+    stamp freed;
+    bool driver_refused;
+    uint64_t live, held;
+    yard_pressure_function on_pressure;
+    void *context;
+} shortage;
+
+static yard_status try_once(yard_pool *pool, request *wanted, attempt_function attempt, bool patient,
+                            shortage *after) {
+    lock_acquire(&pool->guard);
+    pool->holdings.driver_refused = false;
+    wanted->claim.ceiling = ceiling_for(pool, wanted, patient);
+    yard_status status = attempt(pool, wanted);
+    if (status == YARD_OK) {
+        pool->holdings.peak_held = MAX(pool->holdings.peak_held, pool->holdings.held);
+    } else {
+        pool_settle_tallies(pool);
+        *after = (shortage){stamp_remainder(pool->timeline, pool->freed),
+                            pool->holdings.driver_refused,
+                            (uint64_t)pool->tally.live,
+                            pool->holdings.held,
+                            pool->on_pressure,
+                            pool->pressure_context};
+    }
+    lock_release(&pool->guard);
+    return status;
+}
+
+/// Has the queue wait for the work of other queues, which frees their memory without stalling the host.
+static void follow_others(yard_pool *pool, request *wanted, stamp freed) {
+    if (wanted->claim.own_bit == 0 || (freed.queues & ~wanted->claim.own_bit) == 0 ||
+        queue_is_capturing(wanted->queue)) {
+        return;
+    }
+    atomic_raise(&pool->timeline->now, freed.time + 1); // So that no later free passes for this one.
+    if (stamp_precede(pool->timeline, freed, wanted->queue) == YARD_OK) {
+        wanted->claim.followed = freed;
+    }
+}
+
+static void shrink_for_retry(yard_pool *pool) {
+    lock_acquire(&pool->guard);
+    pool_shrink(pool, pool->stable || pool->lends ? SIZE_MAX : 0);
+    lock_release(&pool->guard);
+}
+
+static void shrink_other_pools(yard_pool *pool) {
+    lock_acquire(&pool->memory->guard);
+    LIST_EACH(link, &pool->memory->pools) {
+        yard_pool *other = CONTAINER_OF(link, yard_pool, in_memory);
+        // A pool that is locked may be the one whose custom allocator has called us.
+        if (other != pool && other->device == pool->device && !other->stable && lock_try(&other->guard)) {
+            pool_shrink(other, 0);
+            lock_release(&other->guard);
+        }
+    }
+    lock_release(&pool->memory->guard);
+}
+
+static yard_status try_everything(yard_pool *pool, request *wanted, attempt_function attempt,
+                                  shortage *state) {
+    yard_status status = try_once(pool, wanted, attempt, wanted->claim.own_bit != 0, state);
+    if (status != YARD_OUT_OF_MEMORY) {
+        return status;
+    }
+    follow_others(pool, wanted, state->freed);
+    status = try_once(pool, wanted, attempt, false, state);
+    for (int waits = 0; status == YARD_OUT_OF_MEMORY && waits < WAITS_BEFORE_GIVING_UP; waits++) {
+        if (waits > 0 && state->freed.queues == 0) {
+            break;
+        }
+        stamp_wait(pool->timeline, state->freed);
+        shrink_for_retry(pool);
+        status = try_once(pool, wanted, attempt, false, state);
+    }
+    if (status == YARD_OUT_OF_MEMORY && state->driver_refused) {
+        stamp_wait(pool->timeline, stamp_now(pool->timeline, ALL_QUEUES));
+        shrink_other_pools(pool);
+        status = try_once(pool, wanted, attempt, false, state);
+    }
+    return status;
+}
+
+static yard_status explain(const yard_pool *pool, const request *wanted, const shortage *state) {
+    const char *id = pool->device->info.id;
+    if (state->driver_refused) {
+        return yard_fail(
+            YARD_OUT_OF_MEMORY, "%s: cannot allocate %s: %s is in use, and no more can be had (%s)", id,
+            yard_size_text_of(wanted->size).text, yard_size_text_of(state->live).text, yard_error_message());
+    }
+    return yard_fail(YARD_OUT_OF_MEMORY, "%s: cannot allocate %s: %s is in use and the limit is %s", id,
+                     yard_size_text_of(wanted->size).text, yard_size_text_of(state->live).text,
+                     yard_size_text_of(pool_limit(pool)).text);
+}
+
+yard_status pool_insist(yard_pool *pool, request *wanted, attempt_function attempt) {
+    shortage state;
+    yard_status status;
+    do {
+        status = try_everything(pool, wanted, attempt, &state);
+    } while (status == YARD_OUT_OF_MEMORY && state.on_pressure != NULL &&
+             state.on_pressure(state.context, wanted->size));
+    return status == YARD_OUT_OF_MEMORY ? explain(pool, wanted, &state) : status;
+}

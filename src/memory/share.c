@@ -1,0 +1,192 @@
+// Imports, exportable allocations and exports.
+#include <string.h>
+
+#include "base/checked.h"
+#include "base/status.h"
+#include "memory/memory.h"
+#include "memory/ranges.h"
+
+static const char *source_name(yard_source source) {
+    switch (source) {
+    case YARD_SOURCE_HOST:
+        return "a host pointer";
+    case YARD_SOURCE_DESCRIPTOR:
+        return "a descriptor";
+    case YARD_SOURCE_PROTECTED:
+        return "a protected descriptor";
+    case YARD_SOURCE_NATIVE:
+        return "a native handle";
+    }
+    return NULL;
+}
+
+static yard_status check_source(yard_source source) {
+    return source_name(source) != NULL
+               ? YARD_OK
+               : yard_fail(YARD_INVALID_ARGUMENT, "the source (%d) must be exactly one yard_source", source);
+}
+
+static yard_status check_external(const yard_device *device, const yard_external *external) {
+    YARD_TRY(check_source(external->source));
+    if ((device->info.import_sources & external->source) == 0 || device->sharing.import == NULL) {
+        return yard_fail(YARD_UNSUPPORTED, "this device cannot import %s", source_name(external->source));
+    }
+    if (external->size == 0) {
+        return yard_fail(YARD_INVALID_ARGUMENT, "the size of an import must not be 0");
+    }
+    bool by_pointer = external->source == YARD_SOURCE_HOST || external->source == YARD_SOURCE_NATIVE;
+    if (by_pointer && external->pointer == NULL) {
+        return yard_fail(YARD_INVALID_ARGUMENT, "the pointer to import is NULL");
+    }
+    uintptr_t base = by_pointer ? (uintptr_t)external->pointer : 0;
+    if (!range_fits(external->offset, external->size, UINTPTR_MAX - base)) {
+        return yard_fail(YARD_OUT_OF_RANGE, "%zu bytes at offset %zu reach past the end of memory",
+                         external->size, external->offset);
+    }
+    uint32_t alignment = device->info.import_alignment;
+    if (external->source == YARD_SOURCE_HOST && alignment != 0 &&
+        (base + external->offset) % alignment != 0) {
+        return yard_fail(YARD_INVALID_ARGUMENT, "a host pointer must be aligned to %u bytes to be imported",
+                         alignment);
+    }
+    return YARD_OK;
+}
+
+yard_status external_import(yard_device *device, const yard_external *external, yard_backend_memory *out,
+                            size_t *offset) {
+    YARD_TRY(device_result(device, check_external(device, external)));
+    YARD_TRY(device_open(device));
+    *out = (yard_backend_memory){0};
+    *offset = 0;
+    YARD_TRY(device_result(device, device->sharing.import(device->native, external, out, offset)));
+    out->host_accessible = out->host_accessible && external->source != YARD_SOURCE_PROTECTED;
+    return YARD_OK;
+}
+
+yard_status yard_import(yard_device *device, const yard_external *external, yard_span *out) {
+    REQUIRE(device);
+    REQUIRE(external);
+    REQUIRE(out);
+    YARD_TRY(runtime_check(device->runtime));
+    records *store = &device->runtime->memory->shared;
+    shared_region *shared = records_take(store);
+    size_t offset;
+    yard_status status =
+        shared == NULL ? out_of_host_memory() : external_import(device, external, &shared->memory, &offset);
+    if (status != YARD_OK) {
+        records_give(store, shared);
+        return status;
+    }
+    region_place(&shared->region, device, REGION_IMPORTED, &shared->memory, offset);
+    shared->region.is_protected = external->source == YARD_SOURCE_PROTECTED;
+    shared->release = external->release;
+    shared->context = external->context;
+    *out = region_open(&shared->region, external->size, 0);
+    return YARD_OK;
+}
+
+yard_status yard_import_probe(yard_device *device, const yard_external *external) {
+    REQUIRE(device);
+    REQUIRE(external);
+    yard_backend_memory imported;
+    size_t offset;
+    YARD_TRY(external_import(device, external, &imported, &offset));
+    device->table->release(device->native, &imported);
+    return YARD_OK;
+}
+
+static size_t indexed_size(size_t size) {
+    return MAX(size, RANGE_UNIT);
+}
+
+static yard_status fill_exportable(yard_device *device, size_t size, const yard_alloc_options *options,
+                                   shared_region *shared) {
+    shared->memory = (yard_backend_memory){0};
+    YARD_TRY(device_result(device, device->sharing.allocate_exportable(device->native, indexed_size(size),
+                                                                       MAX(options->alignment, RANGE_UNIT),
+                                                                       &shared->memory)));
+    yard_region *region = &shared->region;
+    region_place(region, device, REGION_EXPORTABLE, &shared->memory, 0);
+    char *label = options->label == NULL ? NULL : strdup(options->label);
+    yard_status status = options->label != NULL && label == NULL ? out_of_host_memory() : YARD_OK;
+    if (status == YARD_OK && region->pointer != NULL) {
+        status = index_add(&device->runtime->memory->allocations, (uintptr_t)region->pointer,
+                           indexed_size(size), region);
+    }
+    if (status != YARD_OK) {
+        free(label);
+        device->table->release(device->native, &shared->memory);
+        return status;
+    }
+    region->label = label;
+    shared->release = NULL;
+    return YARD_OK;
+}
+
+yard_status exportable_alloc(yard_device *device, size_t size, const yard_alloc_options *options,
+                             yard_span *out) {
+    YARD_TRY(
+        device_require(device, YARD_HAS_DESCRIPTOR_EXPORT, "memory that can be exported as a descriptor"));
+    if (size > device->info.memory_size) {
+        return yard_fail(YARD_OUT_OF_MEMORY, "%s: cannot allocate %s: the device has %s", device->info.id,
+                         yard_size_text_of(size).text, yard_size_text_of(device->info.memory_size).text);
+    }
+    records *store = &device->runtime->memory->shared;
+    shared_region *shared = records_take(store);
+    yard_status status =
+        shared == NULL ? out_of_host_memory() : fill_exportable(device, size, options, shared);
+    if (status != YARD_OK) {
+        records_give(store, shared);
+        return status;
+    }
+    *out = region_open(&shared->region, size, 0);
+    return YARD_OK;
+}
+
+void shared_region_release(shared_region *shared, uint64_t queues) {
+    yard_region *region = &shared->region;
+    yard_device *device = region->device;
+    yard_runtime *runtime = device->runtime;
+    stamp_wait(&runtime->timeline, stamp_now(&runtime->timeline, queues));
+    if (region->role == REGION_EXPORTABLE && region->pointer != NULL) {
+        index_remove(&runtime->memory->allocations, (uintptr_t)region->pointer, indexed_size(region->size),
+                     region);
+    }
+    device->table->release(device->native, &shared->memory);
+    if (shared->release != NULL) {
+        shared->release(shared->context);
+    }
+    free(region->label);
+    region->label = NULL;
+    records_give(&runtime->memory->shared, shared);
+}
+
+static yard_status name_memory(const yard_span *span, yard_external *out) {
+    const yard_region *region = span->region;
+    const yard_device *device = region->device;
+    yard_backend_address address = span_address(span);
+    if (out->source == YARD_SOURCE_HOST && region->host_accessible) {
+        out->pointer = address.pointer;
+        return YARD_OK;
+    }
+    if (out->source == YARD_SOURCE_NATIVE && device->sharing.export_native != NULL && !region->is_protected) {
+        return device->sharing.export_native(device->native, address, out);
+    }
+    if (out->source == YARD_SOURCE_DESCRIPTOR && region->role == REGION_EXPORTABLE) {
+        out->offset = address.offset;
+        return device->sharing.export_descriptor(device->native, address.handle, &out->descriptor);
+    }
+    return yard_fail(YARD_UNSUPPORTED, "this memory cannot be exported as %s%s", source_name(out->source),
+                     out->source == YARD_SOURCE_DESCRIPTOR ? ": allocate it with YARD_ALLOC_EXPORTABLE" : "");
+}
+
+yard_status yard_export(yard_span span, yard_source source, yard_external *out) {
+    REQUIRE(out);
+    YARD_TRY(span_check(&span, NULL));
+    YARD_TRY(runtime_check(span.region->device->runtime));
+    YARD_TRY(check_source(source));
+    yard_external external = {.source = source, .descriptor = -1, .size = span.size};
+    YARD_TRY(device_result(span.region->device, name_memory(&span, &external)));
+    *out = external;
+    return YARD_OK;
+}

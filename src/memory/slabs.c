@@ -1,0 +1,210 @@
+// Slabs: taking them from the driver or a custom allocator, and giving them back.
+#include "base/poison.h"
+#include "base/status.h"
+#include "memory/pool.h"
+
+#define SLAB_STEP (64 * KIB)
+#define SMALLEST_SLAB (2 * MIB)
+#define LARGEST_SHARED_SLAB (64 * MIB)
+
+enum {
+    GROWTH_DIVISOR = 8 ///< A slab for small blocks is this share of what is held, which bounds the waste.
+};
+
+static yard_status take_custom(yard_pool *pool, size_t alignment, slab *made) {
+    const yard_allocator *allocator = &pool->allocator;
+    YARD_TRY(allocator->allocate(allocator->context, made->size, alignment, &made->handle));
+    yard_external external = {.source = allocator->source, .size = made->size};
+    yard_status status = YARD_OK;
+    if (allocator->region_at == NULL) {
+        external.pointer = made->handle;
+    } else {
+        status = allocator->region_at(allocator->context, made->handle, 0, &external);
+    }
+    if (status == YARD_OK) {
+        status = external_import(pool->device, &external, &made->memory, &made->offset);
+    }
+    if (status != YARD_OK) {
+        allocator->free(allocator->context, made->handle);
+    }
+    return status;
+}
+
+static yard_status take_memory(yard_pool *pool, size_t size, size_t alignment, slab *made) {
+    yard_device *device = pool->device;
+    made->size = size;
+    made->offset = 0;
+    made->memory = (yard_backend_memory){0};
+    pool->holdings.driver_calls++;
+    yard_status status =
+        pool->has_allocator
+            ? take_custom(pool, MAX(alignment, device->info.import_alignment), made)
+            : device_result(device, device->table->allocate(device->native, pool->kind, size, &made->memory));
+    pool->holdings.driver_refused = status != YARD_OK;
+    YARD_TRY(status);
+    made->origin = (uintptr_t)made->memory.pointer;
+    pool->holdings.held += size;
+    return YARD_OK;
+}
+
+static void give_memory(yard_pool *pool, slab *victim) {
+    pool->device->table->release(pool->device->native, &victim->memory);
+    if (pool->has_allocator) {
+        pool->allocator.free(pool->allocator.context, victim->handle);
+    }
+    pool->holdings.driver_calls++;
+    pool->holdings.held -= victim->size;
+}
+
+static size_t room_below(const yard_pool *pool, size_t ceiling) {
+    return ceiling - MIN(ceiling, pool->holdings.held);
+}
+
+/// Takes a slab of the preferred size if there is room for that, else one of just `needed` bytes.
+static yard_status take_at_least(yard_pool *pool, const request *wanted, size_t needed, slab *made) {
+    uint64_t largest = pool->device->info.max_allocation_size;
+    size_t room = room_below(pool, wanted->claim.ceiling);
+    if (needed > room) {
+        return yard_fail(YARD_OUT_OF_MEMORY, "the pool is at its limit");
+    }
+    size_t shared = MIN(MAX(pool->holdings.held / GROWTH_DIVISOR, SMALLEST_SLAB), LARGEST_SHARED_SLAB);
+    size_t preferred = align_up(needed <= shared / 2 ? shared : needed, SLAB_STEP);
+    if (preferred > needed && preferred <= room && (largest == 0 || preferred <= largest)) {
+        yard_status status = take_memory(pool, preferred, wanted->alignment, made);
+        if (status != YARD_OUT_OF_MEMORY) {
+            return status;
+        }
+    }
+    return take_memory(pool, needed, wanted->alignment, made);
+}
+
+static bool has_room_for(const slab *made, const request *wanted) {
+    uintptr_t start = made->origin + made->offset;
+    return align_up(start, wanted->alignment) - start + wanted->capacity <= made->size;
+}
+
+/// Drivers mostly align well enough, and padding can cost a whole page of theirs. So we pad only on need.
+static yard_status take_aligned(yard_pool *pool, const request *wanted, slab *made) {
+    YARD_TRY(take_at_least(pool, wanted, wanted->capacity, made));
+    if (has_room_for(made, wanted)) {
+        return YARD_OK;
+    }
+    give_memory(pool, made);
+    return take_at_least(pool, wanted, wanted->capacity + wanted->alignment, made);
+}
+
+static yard_status enter_slab(yard_pool *pool, slab *made) {
+    memory *shared = pool->memory;
+    region_place(&made->extent, pool->device, REGION_POOLED, &made->memory, made->offset);
+    // A custom allocator may draw on another of our pools. Lookups then answer for the outer allocation.
+    yard_span outer;
+    made->indexed = made->memory.pointer != NULL && !index_find(&shared->slabs, made->extent.pointer, &outer);
+    if (made->indexed) {
+        YARD_TRY(index_add(&shared->slabs, made->origin + made->offset, made->size, &made->extent));
+    }
+    region_open(&made->extent, made->size, 0);
+    list_append(&pool->slabs, &made->in_pool);
+    return YARD_OK;
+}
+
+static yard_status fill_slab(yard_pool *pool, const request *wanted, slab *made, block *whole) {
+    YARD_TRY(take_aligned(pool, wanted, made));
+    yard_status status = enter_slab(pool, made);
+    if (status != YARD_OK) {
+        give_memory(pool, made);
+        return status;
+    }
+    uintptr_t start = align_up(made->origin + made->offset, pool->alignment);
+    size_t size = made->origin + made->offset + made->size - start;
+    whole->range = (range){.start = start, .size = size - size % pool->alignment};
+    whole->work = (stamp){0};
+    whole->slab = made;
+    made->first = &whole->range;
+    return YARD_OK;
+}
+
+yard_status slab_add(yard_pool *pool, const request *wanted, block **out) {
+    slab *made = records_take(&pool->memory->slab_records);
+    block *whole = records_take(&pool->memory->blocks);
+    yard_status status = made && whole ? fill_slab(pool, wanted, made, whole) : out_of_host_memory();
+    if (status != YARD_OK) {
+        records_give(&pool->memory->slab_records, made);
+        records_give(&pool->memory->blocks, whole);
+        return status;
+    }
+    *out = whole;
+    return YARD_OK;
+}
+
+static yard_status fill_reservation(yard_pool *pool, slab *made) {
+    pages *set = &pool->pages;
+    YARD_TRY(pages_init(set, pool->device, &pool->holdings, pool->limit != 0));
+    made->memory = (yard_backend_memory){NULL, set->base, set->size, YARD_MEMORY_DEVICE,
+                                         device_has(pool->device, YARD_HAS_HOST_ACCESS)};
+    made->offset = 0;
+    made->size = set->size;
+    made->origin = (uintptr_t)set->base;
+    made->first = NULL;
+    yard_status status = enter_slab(pool, made);
+    if (status != YARD_OK) {
+        pages_destroy(set);
+    }
+    return status;
+}
+
+yard_status reservation_add(yard_pool *pool) {
+    slab *made = records_take(&pool->memory->slab_records);
+    yard_status status = made != NULL ? fill_reservation(pool, made) : out_of_host_memory();
+    if (status != YARD_OK) {
+        records_give(&pool->memory->slab_records, made);
+    }
+    return status;
+}
+
+void slab_destroy(yard_pool *pool, slab *victim) {
+    for (range *item = victim->first, *next; item != NULL; item = next) {
+        next = item->after;
+        if (pool->checked && victim->memory.host_accessible) {
+            unpoison((char *)victim->memory.pointer + (item->start - victim->origin), item->size);
+        }
+        if (item->bins != NULL) {
+            bins_remove(item);
+        }
+        records_give(&pool->memory->blocks, block_of_range(item));
+    }
+    region_close(&victim->extent, victim->extent.generation);
+    if (victim->indexed) {
+        index_remove(&pool->memory->slabs, victim->origin + victim->offset, victim->size, &victim->extent);
+    }
+    if (pool->lends) {
+        pages_destroy(&pool->pages);
+        pool->last = NULL;
+    } else {
+        give_memory(pool, victim);
+    }
+    list_remove(&victim->in_pool);
+    records_give(&pool->memory->slab_records, victim);
+}
+
+static bool slab_is_idle(const yard_pool *pool, const slab *candidate) {
+    for (range *item = candidate->first; item != NULL; item = item->after) {
+        if (item->bins == NULL || !stamp_is_settled(pool->timeline, block_of_range(item)->work)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+void pool_release_idle(yard_pool *pool, size_t keep) {
+    if (pool->pages.base != NULL) {
+        pages_trim(&pool->pages, keep);
+    }
+    LIST_EACH(link, &pool->slabs) {
+        slab *candidate = CONTAINER_OF(link, slab, in_pool);
+        // A reservation with nothing in it goes too, so that the next can have pages that suit the limit.
+        bool unwanted = pool->lends ? pool->holdings.held == 0 : pool->holdings.held > keep;
+        if (unwanted && slab_is_idle(pool, candidate)) {
+            slab_destroy(pool, candidate);
+        }
+    }
+}
