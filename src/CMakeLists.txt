@@ -2,3 +2,8 @@
 
 add_subdirectory(base)
 add_subdirectory(plan)
+if(MEMYARD_RUNTIME)
+  add_subdirectory(device)
+  add_subdirectory(memory)
+  add_subdirectory(transfer)
+endif()

@@ -48,7 +48,7 @@ typedef struct yard_copy_shape {
 
 /// Copies an array between two layouts. Dimensions may come in any order, and strides may be negative.
 YARD_API yard_status yard_copy_strided(yard_queue *queue, yard_span to, yard_span from,
-                                       const yard_copy_shape *shape, yard_event **done);
+                                       const yard_copy_shape *layout, yard_event **done);
 
 /// Repeats a pattern of any length over `to`, whose size must be a multiple of it. The pattern is copied
 /// before the call returns.
@@ -65,6 +65,8 @@ typedef struct yard_mapping {
     void *pointer;
     yard_span span;
     unsigned access;
+    yard_device *driver;
+    bool is_copy;
 } yard_mapping;
 
 /// Gives the host access to a span, after the pending work of the queues that use it.

@@ -1,0 +1,117 @@
+// Copies that the host's threads do.
+#include <string.h>
+
+#include "base/status.h"
+#include "transfer/transfer.h"
+
+/// Up to this, handing a copy to another thread takes longer than doing it.
+#define LARGEST_INLINE (256 * KIB)
+#define SMALLEST_PIECE (64 * KIB)
+#define LARGEST_PIECE (4 * MIB)
+
+enum {
+    PIECES_IN_PART = 16
+};
+
+bool host_takes_turn(yard_queue *queue, bool ordinary, size_t size) {
+    if (queue_is_idle(queue)) {
+        return ordinary || size <= LARGEST_INLINE;
+    }
+    if (!ordinary || !queue_can_drain(queue)) {
+        return false;
+    }
+    return queue->exposed || queue_finish(queue, true); // An exposed queue can drain only by being idle.
+}
+
+static inline void copy_rows(char *to, const char *from, const rectangle *area, size_t width) {
+    ptrdiff_t to_pitch = area->pitches[TO], from_pitch = area->pitches[FROM];
+    for (ptrdiff_t row = 0, rows = (ptrdiff_t)area->rows; row < rows; row++) {
+        memcpy(to + row * to_pitch, from + row * from_pitch, width);
+    }
+}
+
+/// With a constant width, the compiler turns each memcpy into one move.
+static void copy_rectangle(char *to, const char *from, const rectangle *area) {
+    switch (area->width) {
+    case 1:
+        copy_rows(to, from, area, 1);
+        break;
+    case 2:
+        copy_rows(to, from, area, 2);
+        break;
+    case 4:
+        copy_rows(to, from, area, 4);
+        break;
+    case 8:
+        copy_rows(to, from, area, 8);
+        break;
+    default:
+        copy_rows(to, from, area, area->width);
+    }
+}
+
+static void copy_piece(void *context, size_t index) {
+    const part *piece = context;
+    char *to = piece->whole->ends[TO].address.pointer;
+    const char *from = piece->whole->ends[FROM].address.pointer;
+    size_t skipped = index * piece->piece;
+    shape_walk walk;
+    rectangle area;
+    shape_walk_start(&walk, &piece->whole->shape, piece->begin + skipped,
+                     MIN(piece->piece, piece->size - skipped));
+    while (shape_walk_next(&walk, &area)) {
+        copy_rectangle(to + (piece->shifts[TO] + area.offsets[TO]),
+                       from + (piece->shifts[FROM] + area.offsets[FROM]), &area);
+    }
+}
+
+void part_start(workers *threads, part *piece) {
+    piece->piece = MIN(align_up(divide_up(piece->size, PIECES_IN_PART), SMALLEST_PIECE), LARGEST_PIECE);
+    workers_start(threads, &piece->job, divide_up(piece->size, piece->piece), copy_piece, piece);
+}
+
+void host_copy_now(yard_runtime *runtime, const transfer *work) {
+    size_t size = work->shape.size;
+    if (size == 0) {
+        return;
+    }
+    if (size <= LARGEST_INLINE && work->shape.rank == 0) {
+        memcpy(work->ends[TO].address.pointer, work->ends[FROM].address.pointer, size);
+        return;
+    }
+    part all = {.whole = work, .size = size, .piece = size};
+    if (size <= LARGEST_INLINE) {
+        copy_piece(&all, 0);
+    } else {
+        part_start(&runtime->workers, &all);
+        workers_finish(&runtime->workers, &all.job);
+    }
+}
+
+typedef struct deferred_copy {
+    yard_runtime *runtime;
+    transfer work;
+} deferred_copy;
+
+_Static_assert(sizeof(deferred_copy) <= CALL_STATE_SIZE, "it is kept in the runtime's call states");
+
+static yard_status run_deferred(void *context) {
+    deferred_copy *deferred = context;
+    host_copy_now(deferred->runtime, &deferred->work);
+    records_give(&deferred->runtime->call_states, deferred);
+    return YARD_OK;
+}
+
+yard_status host_copy_later(yard_queue *queue, const transfer *work) {
+    yard_runtime *runtime = queue->device->runtime;
+    deferred_copy *deferred = records_take(&runtime->call_states);
+    if (deferred == NULL) {
+        return out_of_host_memory();
+    }
+    *deferred = (deferred_copy){runtime, *work};
+    yard_status status = queue_call(queue, run_deferred, deferred, false);
+    if (status != YARD_OK) {
+        records_give(&runtime->call_states, deferred);
+    }
+    return status;
+}

@@ -1,0 +1,171 @@
+// Checking, simplifying and walking the shape of a copy.
+#include "transfer/shape.h"
+
+#include <stdlib.h>
+
+#include "base/checked.h"
+
+static yard_status check_bounds(const yard_copy_shape *given, const ptrdiff_t *strides, size_t offset,
+                                size_t size, const char *name) {
+    ptrdiff_t lowest, end;
+    bool fits = CHECKED_ADD(offset, 0, &lowest) && CHECKED_ADD(offset, given->element_size, &end);
+    for (size_t i = 0; fits && i < given->rank; i++) {
+        ptrdiff_t reach;
+        ptrdiff_t *edge = strides[i] < 0 ? &lowest : &end;
+        fits = CHECKED_MULTIPLY(strides[i], given->extents[i] - 1, &reach) && CHECKED_ADD(*edge, reach, edge);
+    }
+    if (!fits) {
+        return yard_fail(YARD_OVERFLOW, "the %s's strides overflow", name);
+    }
+    if (lowest < 0 || (size_t)end > size) {
+        return yard_fail(YARD_OUT_OF_RANGE, "the array covers bytes %td to %td of the %s, which has %zu",
+                         lowest, end, name, size);
+    }
+    return YARD_OK;
+}
+
+yard_status shape_from_user(const yard_copy_shape *given, const size_t sizes[SIDES], shape *out,
+                            ptrdiff_t offsets[SIDES]) {
+    if (given->rank > YARD_MAX_RANK || given->element_size == 0) {
+        return yard_fail(YARD_INVALID_ARGUMENT,
+                         "the rank (%zu) must be at most %d, and the element size (%zu) must not be 0",
+                         given->rank, YARD_MAX_RANK, given->element_size);
+    }
+    offsets[TO] = offsets[FROM] = 0;
+    for (size_t i = 0; i < given->rank; i++) {
+        if (given->extents[i] == 0) {
+            shape_set_contiguous(out, 0);
+            return YARD_OK;
+        }
+    }
+    YARD_TRY(check_bounds(given, given->to_strides, given->to_offset, sizes[TO], "target"));
+    YARD_TRY(check_bounds(given, given->from_strides, given->from_offset, sizes[FROM], "source"));
+    offsets[TO] = (ptrdiff_t)given->to_offset;
+    offsets[FROM] = (ptrdiff_t)given->from_offset;
+    shape_set_contiguous(out, given->element_size);
+    for (size_t i = 0; i < given->rank; i++) {
+        if (given->extents[i] == 1) {
+            continue;
+        }
+        if (!CHECKED_MULTIPLY(out->size, given->extents[i], &out->size) || out->size > sizes[TO] ||
+            (size_t)labs(given->to_strides[i]) < given->element_size) {
+            return yard_fail(YARD_INVALID_ARGUMENT, "the target's strides make its elements overlap");
+        }
+        out->extents[out->rank] = given->extents[i];
+        out->strides[TO][out->rank] = given->to_strides[i];
+        out->strides[FROM][out->rank++] = given->from_strides[i];
+    }
+    return YARD_OK;
+}
+
+static void move_dimension(shape *form, size_t to, const shape *source, size_t from) {
+    form->extents[to] = source->extents[from];
+    form->strides[TO][to] = source->strides[TO][from];
+    form->strides[FROM][to] = source->strides[FROM][from];
+}
+
+/// Whether dimension `outer` goes on where `inner` ends, on both sides.
+static bool continues(const shape *form, size_t inner, size_t outer) {
+    for (side end = TO; end < SIDES; end++) {
+        ptrdiff_t length;
+        if (!CHECKED_MULTIPLY(form->strides[end][inner], form->extents[inner], &length) ||
+            length != form->strides[end][outer]) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static void merge(shape *form) {
+    size_t kept = 0;
+    for (size_t i = 0; i < form->rank; i++) {
+        ptrdiff_t row = (ptrdiff_t)form->row;
+        if (kept == 0 && form->strides[TO][i] == row && form->strides[FROM][i] == row) {
+            form->row *= form->extents[i];
+        } else if (kept > 0 && continues(form, kept - 1, i)) {
+            form->extents[kept - 1] *= form->extents[i];
+        } else {
+            move_dimension(form, kept++, form, i);
+        }
+    }
+    form->rank = kept;
+}
+
+/// A dimension that repeats the source goes outermost, where it cannot break up the others.
+static size_t sort_key(ptrdiff_t stride) {
+    return (size_t)stride - 1;
+}
+
+void shape_arrange(shape *form, side lead, ptrdiff_t offsets[SIDES]) {
+    shape given = *form;
+    for (size_t i = 0; i < given.rank; i++) {
+        bool backwards = given.strides[lead][i] < 0;
+        for (side end = TO; backwards && end < SIDES; end++) {
+            offsets[end] += given.strides[end][i] * (ptrdiff_t)(given.extents[i] - 1);
+            given.strides[end][i] = -given.strides[end][i];
+        }
+        size_t place = i;
+        for (; place > 0 && sort_key(form->strides[lead][place - 1]) > sort_key(given.strides[lead][i]);
+             place--) {
+            move_dimension(form, place, form, place - 1);
+        }
+        move_dimension(form, place, &given, i);
+    }
+    merge(form);
+}
+
+void shape_pack(shape *form, side packed) {
+    size_t stride = form->row;
+    for (size_t i = 0; i < form->rank; i++) {
+        form->strides[packed][i] = (ptrdiff_t)stride;
+        stride *= form->extents[i];
+    }
+    merge(form);
+}
+
+static void step(shape_walk *walk, size_t dimension, ptrdiff_t count) {
+    walk->indices[dimension] += (size_t)count;
+    walk->offsets[TO] += count * walk->form->strides[TO][dimension];
+    walk->offsets[FROM] += count * walk->form->strides[FROM][dimension];
+}
+
+void shape_walk_start(shape_walk *walk, const shape *form, size_t begin, size_t size) {
+    *walk = (shape_walk){.form = form, .remaining = size, .column = begin % form->row};
+    size_t rows = begin / form->row;
+    for (size_t i = 0; i < form->rank; i++) {
+        step(walk, i, (ptrdiff_t)(rows % form->extents[i]));
+        rows /= form->extents[i];
+    }
+}
+
+static void skip_rows(shape_walk *walk, size_t rows) {
+    const shape *form = walk->form;
+    size_t i = 0;
+    for (; i < form->rank && walk->indices[i] + rows == form->extents[i]; i++, rows = 1) {
+        step(walk, i, -(ptrdiff_t)walk->indices[i]);
+    }
+    if (i < form->rank) {
+        step(walk, i, (ptrdiff_t)rows);
+    }
+}
+
+bool shape_walk_next(shape_walk *walk, rectangle *out) {
+    const shape *form = walk->form;
+    if (walk->remaining == 0) {
+        return false;
+    }
+    out->width = MIN(form->row - walk->column, walk->remaining);
+    out->rows = 1;
+    if (out->width == form->row && form->rank > 0) {
+        size_t left = form->extents[0] - walk->indices[0];
+        out->rows = left * form->row <= walk->remaining ? left : walk->remaining / form->row;
+    }
+    for (side end = TO; end < SIDES; end++) {
+        out->offsets[end] = walk->offsets[end] + (ptrdiff_t)walk->column;
+        out->pitches[end] = form->rank > 0 ? form->strides[end][0] : 0;
+    }
+    walk->remaining -= out->width * out->rows;
+    walk->column = 0;
+    skip_rows(walk, out->rows);
+    return true;
+}
