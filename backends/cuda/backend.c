@@ -166,7 +166,7 @@ static CUresult attach(yard_backend_device *device, size_t index) {
 static yard_status equip(yard_backend_device *device) {
     CUDA_ENTER(device);
     if (attribute(device->id, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED)) {
-        YARD_TRY(cuda_check(device, cuda_find_granule(device), "find the size of a page"));
+        YARD_TRY(cuda_check(device, cuda_prepare_pages(device), "prepare virtual memory"));
     }
     YARD_TRY(
         cuda_check(device, cuStreamCreate(&device->own_stream, CU_STREAM_NON_BLOCKING), "create a stream"));

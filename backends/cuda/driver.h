@@ -11,7 +11,8 @@
 #include "memyard/backend.h"
 
 enum {
-    CUDA_MAX_GATES = 4096 ///< Each has a thread, so the system's limits are not far beyond.
+    CUDA_MAX_PEERS = 32,
+    CUDA_MAX_GATES = 4096, ///< Each has a thread, so the system's limits are not far beyond.
 };
 
 typedef struct cuda_call cuda_call;
@@ -27,6 +28,8 @@ struct yard_backend_device {
     bool has_direct_access;     ///< Whether network cards can use its pages.
     bool reads_pageable_memory; ///< Whether it shares the host's page tables.
     unsigned compute_units, max_shared_bytes, max_pitch;
+    CUmemAccessDesc peers[CUDA_MAX_PEERS]; ///< The other GPUs that can reach its memory.
+    size_t peer_count;
     CUmodule own_module;
     CUfunction scatter, fill;
 
@@ -125,8 +128,8 @@ static inline void cuda_leave(cuda_scope *scope) {
 
 // memory.c
 
-/// Finds the granule, if the device has virtual memory.
-CUresult cuda_find_granule(yard_backend_device *device);
+/// Finds the granule and the peers of a device that has virtual memory.
+CUresult cuda_prepare_pages(yard_backend_device *device);
 CUmemAllocationProp cuda_page_properties(const yard_backend_device *device);
 CUresult cuda_grant_access(const yard_backend_device *device, CUdeviceptr address, size_t size);
 

@@ -51,14 +51,33 @@ CUmemAllocationProp cuda_page_properties(const yard_backend_device *device) {
     };
 }
 
-CUresult cuda_find_granule(yard_backend_device *device) {
+static CUmemAccessDesc access_for(CUdevice id) {
+    return (CUmemAccessDesc){{.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = id},
+                             CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+}
+
+CUresult cuda_prepare_pages(yard_backend_device *device) {
+    int count = 0;
+    CUDA_TRY(cuDeviceGetCount(&count));
+    for (int other = 0; other < count && device->peer_count < CUDA_MAX_PEERS; other++) {
+        int can = 0;
+        if (other != device->id && cuDeviceCanAccessPeer(&can, other, device->id) == CUDA_SUCCESS && can) {
+            device->peers[device->peer_count++] = access_for(other);
+        }
+    }
     CUmemAllocationProp properties = cuda_page_properties(device);
     return cuMemGetAllocationGranularity(&device->granule, &properties, CU_MEM_ALLOC_GRANULARITY_MINIMUM);
 }
 
+/// Enabling peer access does not cover virtual memory, so another GPU's kernels would fault on it without
+/// this. A peer that the driver turns down is no reason to fail.
 CUresult cuda_grant_access(const yard_backend_device *device, CUdeviceptr address, size_t size) {
-    CUmemAccessDesc access = {cuda_page_properties(device).location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
-    return cuMemSetAccess(address, size, &access, 1);
+    CUmemAccessDesc own = access_for(device->id);
+    CUDA_TRY(cuMemSetAccess(address, size, &own, 1));
+    for (size_t i = 0; i < device->peer_count; i++) {
+        cuMemSetAccess(address, size, &device->peers[i], 1);
+    }
+    return CUDA_SUCCESS;
 }
 
 static size_t granule(yard_backend_device *device) {
