@@ -114,7 +114,7 @@ static yard_status fill_by_kernel(yard_backend_queue *queue, CUdeviceptr to, siz
     while (common_multiple <= TILE_SIZE && common_multiple % VECTOR_SIZE != 0) {
         common_multiple *= 2;
     }
-    if (common_multiple > TILE_SIZE) {
+    if (common_multiple < VECTOR_SIZE || common_multiple > TILE_SIZE) {
         return YARD_UNSUPPORTED;
     }
     uint32_t period = (uint32_t)common_multiple, head = (uint32_t)MIN(size, -to % VECTOR_SIZE);

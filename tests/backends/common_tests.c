@@ -69,7 +69,7 @@ static void scatter_moves_any_size_at_any_alignment_and_nothing_else(void **stat
 
 static void check_fill(size_t pattern_size, size_t offset, size_t repeats) {
     size_t size = pattern_size * repeats, extent = offset + size + 64;
-    unsigned char *pattern = rig_noise(pattern_size, offset), *expected = rig_noise(extent, size);
+    unsigned char *pattern = rig_noise(pattern_size, offset), *expected = rig_noise(extent, repeats);
     char *device = rig.on_device.pointer;
     rig_write(device, expected, extent);
     for (size_t i = 0; i < repeats; i++) {

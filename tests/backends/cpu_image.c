@@ -13,7 +13,7 @@ YARD_CPU_KERNEL(count) {
 }
 
 /// Its size would suggest a wider alignment for `both` than it has.
-YARD_CPU_KERNEL(mixed, char tag, pair both, int64_t *out, short last) {
+YARD_CPU_KERNEL(mixed, uint8_t tag, pair both, int64_t *out, short last) {
     arguments->out[0] = arguments->tag;
     arguments->out[1] = arguments->both.first;
     arguments->out[2] = arguments->both.second;

@@ -107,7 +107,7 @@ static void listed_and_packed_arguments_agree(void **state) {
     int64_t out[4] = {0};
     const int64_t expected[4] = {7, -2, 3, 1000};
     struct {
-        char tag;
+        uint8_t tag;
         pair both;
         int64_t *out;
         short last;

@@ -90,7 +90,7 @@ static void constructors_are_found_with_their_priorities(void **state) {
     (void)state;
     const char names[] = "\0__init_array_start\0__init_array_object_\0__init_array_object__Z1a$v_9f_101\0"
                          "__fini_array_object_b_9f_7\0__init_array_object_c_9f_65535";
-    image_object object;
+    image_object object = {0};
     size_t at = 0;
     assert_true(cuda_image_next_object(names, sizeof names - 1, "__init_array_object_", &at, &object));
     assert_string_equal(object.name, "__init_array_object__Z1a$v_9f_101");
