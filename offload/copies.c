@@ -1,0 +1,85 @@
+// Copies and fills.
+#include "library.h"
+#include "memyard/copy.h"
+#include "objects.h"
+
+/// The span of the `size` bytes at `pointer`, for work on `device`.
+///
+/// The library recognises its own allocations and other libraries' pointers. Only we know the globals, and
+/// what is registered. A registered range may end early, and then so does the span: the rest is ordinary
+/// memory.
+static yard_span span_for(ol_device_handle_t device, const void *pointer, size_t size) {
+    yard_span rest;
+    if (!range_set_is_empty(&library.globals) && range_set_find(&library.globals, pointer, &rest)) {
+        return yard_span_slice(rest, 0, size);
+    }
+    if (!range_set_is_empty(&device->registered) && range_set_find(&device->registered, pointer, &rest)) {
+        return yard_span_slice(rest, 0, size < rest.size ? size : rest.size);
+    }
+    return yard_span_at(pointer, size);
+}
+
+/// Copies on `queue` or, if that is NULL, at once.
+static ol_result_t copy(ol_device_handle_t device, yard_queue *queue, char *to, const char *from,
+                        size_t size) {
+    for (size_t done = 0; done < size;) {
+        yard_span target = span_for(device, to + done, size - done);
+        yard_span source = span_for(device, from + done, target.size);
+        TRY(result_of(queue != NULL ? yard_copy(queue, target, source, NULL)
+                                    : yard_copy_now(device->native, target, source)));
+        done += source.size;
+    }
+    return OL_SUCCESS;
+}
+
+ol_result_t olMemcpy(ol_queue_handle_t queue, void *to, ol_device_handle_t to_device, const void *from,
+                     ol_device_handle_t from_device, size_t size) {
+    TRY(device_check(to_device));
+    TRY(device_check(from_device));
+    REQUIRE_POINTER(to, "the destination");
+    REQUIRE_POINTER(from, "the source");
+    if (queue == NULL) {
+        // Only a device's own driver recognises pointers that other libraries allocated on it.
+        return copy(to_device->native != library.host->native ? to_device : from_device, NULL, to, from,
+                    size);
+    }
+    HELD *held = NULL;
+    TRY(object_hold(OBJECT_QUEUE, queue, &held));
+    return copy(held->device, held->queue, to, from, size);
+}
+
+static ol_result_t fill(ol_device_handle_t device, yard_queue *queue, void *to, size_t size,
+                        const void *pattern, size_t pattern_size) {
+    yard_span span = span_for(device, to, size);
+    return result_of(
+        yard_fill(queue, span.size == size ? span : yard_span_at(to, size), pattern, pattern_size, NULL));
+}
+
+/// A fill names no device. Memory that we do not know is taken to be the host's or the first device's.
+static ol_device_handle_t device_holding(const void *pointer) {
+    yard_allocation allocation;
+    yard_span global;
+    yard_status status = range_set_find(&library.globals, pointer, &global)
+                             ? yard_span_describe(global, &allocation)
+                             : yard_pointer_lookup(library.runtime, pointer, &allocation);
+    return status == YARD_OK ? device_for(allocation.device) : library.devices;
+}
+
+ol_result_t olMemFill(ol_queue_handle_t queue, void *to, size_t pattern_size, const void *pattern,
+                      size_t size) {
+    TRY(library_check());
+    REQUIRE_POINTER(to, "the destination");
+    REQUIRE_POINTER(pattern, "the pattern");
+    REQUIRE(pattern_size > 0, INVALID_SIZE, "the pattern is empty");
+    REQUIRE(size % pattern_size == 0, INVALID_SIZE, "the size is not a multiple of the pattern's");
+    if (queue == NULL) {
+        ol_device_handle_t device = device_holding(to);
+        yard_queue *spare = NULL;
+        TRY(spare_queues_take(&device->spares, device->native, &spare));
+        return spare_queues_finish(&device->spares, spare,
+                                   fill(device, spare, to, size, pattern, pattern_size));
+    }
+    HELD *held = NULL;
+    TRY(object_hold(OBJECT_QUEUE, queue, &held));
+    return fill(held->device, held->queue, to, size, pattern, pattern_size);
+}

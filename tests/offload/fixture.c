@@ -1,0 +1,65 @@
+// Starts the Offload API for a test, and checks its results.
+#include "fixture.h"
+
+#include <stdlib.h>
+
+ol_device_handle_t device, host;
+ol_queue_handle_t queue;
+
+static bool note_device(ol_device_handle_t next, void *context) {
+    (void)context;
+    device = device == NULL ? next : device;
+    host = next;
+    return true;
+}
+
+int fixture_open(void **state) {
+    (void)state;
+    device = NULL;
+    assert_success(olInit());
+    assert_success(olIterateDevices(note_device, NULL));
+    assert_success(olCreateQueue(device, &queue));
+    return 0;
+}
+
+int fixture_close(void **state) {
+    (void)state;
+    assert_success(olShutDown());
+    return 0;
+}
+
+void check_result(ol_result_t result, ol_errc_t expected, const char *file, int line) {
+    ol_errc_t code = result == OL_SUCCESS ? OL_ERRC_SUCCESS : result->Code;
+    if (code != expected) {
+        print_error("expected code %d, got %d \"%s\"\n", expected, code, result ? result->Details : "");
+        _fail(file, line);
+    }
+}
+
+void *allocate(ol_device_handle_t on, ol_alloc_type_t type, size_t size) {
+    void *pointer = NULL;
+    assert_success(olMemAlloc(on, type, size, &pointer));
+    return pointer;
+}
+
+void fill_randomly(void *bytes, size_t size, uint64_t seed) {
+    for (size_t index = 0; index < size; index++) {
+        ((uint8_t *)bytes)[index] = (uint8_t)random_next(&seed);
+    }
+}
+
+void assert_device_holds(const void *pointer, const void *expected, size_t size) {
+    void *actual = calloc(size, 1);
+    assert_success(olMemcpy(NULL, actual, host, pointer, device, size));
+    assert_true(memcmp(actual, expected, size) == 0);
+    free(actual);
+}
+
+static void wait_at_gate(void *gate) {
+    sem_wait(gate);
+}
+
+void block_queue(ol_queue_handle_t blocked, sem_t *gate) {
+    sem_init(gate, 0, 0);
+    assert_success(olLaunchHostFunction(blocked, wait_at_gate, gate));
+}
