@@ -120,7 +120,7 @@ static double median(double *samples, size_t count) {
     return (samples[count / 2] + samples[(count - 1) / 2]) / 2;
 }
 
-void bench_compare(const bench_row *row, bench_side ours, bench_side peer) {
+static void time_in_turn(const bench_row *row, bench_side ours, bench_side peer, double seconds[2]) {
     timing sides[] = {{.side = ours}, {.side = peer}};
     size_t round = 0, count = 0, least = row->samples > 0 ? row->samples : LEAST_SAMPLES;
     warm_up(&sides[0], &round);
@@ -131,8 +131,20 @@ void bench_compare(const bench_row *row, bench_side ours, bench_side peer) {
         sides[1].samples[count] = time_steps(&sides[1], &round);
     }
     double operations = row->operations > 0 ? (double)row->operations : 1;
-    bench_report(row, "s", median(sides[0].samples, count) / operations,
-                 median(sides[1].samples, count) / operations);
+    seconds[0] = median(sides[0].samples, count) / operations;
+    seconds[1] = median(sides[1].samples, count) / operations;
+}
+
+void bench_compare(const bench_row *row, bench_side ours, bench_side peer) {
+    double seconds[2];
+    time_in_turn(row, ours, peer, seconds);
+    bench_report(row, "s", seconds[0], seconds[1]);
+}
+
+double bench_time(const bench_row *row, bench_side side) {
+    double seconds[2];
+    time_in_turn(row, side, (bench_side){0}, seconds);
+    return seconds[0];
 }
 
 size_t bench_rotate(size_t round, size_t size, size_t capacity) {

@@ -44,6 +44,9 @@ typedef struct bench_side {
 /// Times the sides in turn, and prints their medians. `peer.step` may be NULL.
 void bench_compare(const bench_row *row, bench_side ours, bench_side peer);
 
+/// The median time of one operation, for a side that cannot share a process with the other.
+double bench_time(const bench_row *row, bench_side side);
+
 /// Prints figures that the caller measured. `unit` is "s" or "B", which are scaled, or any other word.
 void bench_report(const bench_row *row, const char *unit, double ours, double peer);
 
