@@ -6,6 +6,8 @@ include(CMakeDependentOption)
 option(MEMYARD_RUNTIME "Build everything, not only the planner" ON)
 cmake_dependent_option(MEMYARD_COMMAND "Build the command, which needs libcsv and jansson" ${PROJECT_IS_TOP_LEVEL}
                        MEMYARD_RUNTIME OFF)
+cmake_dependent_option(MEMYARD_OFFLOAD "Build the drop-in for LLVM's Offload API" ${PROJECT_IS_TOP_LEVEL}
+                       "MEMYARD_RUNTIME;CMAKE_SIZEOF_VOID_P EQUAL 8" OFF)
 option(MEMYARD_STATIC "Build the static libraries beside the shared ones" ON)
 option(MEMYARD_INSTALL "Add the install rules" ${PROJECT_IS_TOP_LEVEL})
 option(MEMYARD_TESTS "Build the tests" OFF)
@@ -21,6 +23,10 @@ include(Libraries)
 add_subdirectory(src)
 if(MEMYARD_RUNTIME)
   add_subdirectory(backends)
+endif()
+
+if(MEMYARD_OFFLOAD)
+  add_subdirectory(offload)
 endif()
 
 if(MEMYARD_COMMAND OR MEMYARD_BENCHMARKS OR MEMYARD_FUZZERS)

@@ -1,6 +1,6 @@
 # Short ways into the CMake presets. Each installs the Debian packages that it lacks.
 
-.PHONY: run build test bench clean
+.PHONY: run build test bench llvm-suite clean
 
 # Plans a real workload, and runs the plan on the first GPU or else the CPU.
 run: build
@@ -25,6 +25,11 @@ bench:
 	cmake --preset bench --log-level=WARNING -DMEMYARD_PEERS="$(PEERS)"
 	cmake --build --preset bench
 	scripts/bench build/bench $(if $(ROWS),"$(ROWS)")
+
+# Runs LLVM's own tests of the Offload API against our drop-in. It downloads about 300 MB.
+llvm-suite: build
+	@scripts/install-packages llvm-suite
+	tests/offload/llvm/run build/release/lib/memyard/offload
 
 clean:
 	rm -rf build

@@ -19,6 +19,29 @@ static yard_span span_for(ol_device_handle_t device, const void *pointer, size_t
     return yard_span_at(pointer, size);
 }
 
+/// Finds the allocation or global variable that holds `pointer`.
+static bool look_up(const void *pointer, yard_allocation *out) {
+    yard_span global;
+    yard_status status = range_set_find(&library.globals, pointer, &global)
+                             ? yard_span_describe(global, out)
+                             : yard_pointer_lookup(library.runtime, pointer, out);
+    return status == YARD_OK;
+}
+
+static bool has_host_access(ol_device_handle_t device) {
+    return (device->info->capabilities & YARD_HAS_HOST_ACCESS) != 0;
+}
+
+/// Another library's device pointer is known only to its own driver. Any other would take it for the host's.
+static inline ol_result_t check_reach(ol_device_handle_t device, const void *pointer,
+                                      ol_device_handle_t owner) {
+    yard_allocation known;
+    REQUIRE(owner->platform == device->platform || has_host_access(owner) || look_up(pointer, &known),
+            INVALID_ARGUMENT,
+            "the memory is in no live allocation, so only a queue of its own platform can copy it");
+    return OL_SUCCESS;
+}
+
 /// Copies on `queue` or, if that is NULL, at once.
 static ol_result_t copy(ol_device_handle_t device, yard_queue *queue, char *to, const char *from,
                         size_t size) {
@@ -38,14 +61,16 @@ ol_result_t olMemcpy(ol_queue_handle_t queue, void *to, ol_device_handle_t to_de
     TRY(device_check(from_device));
     REQUIRE_POINTER(to, "the destination");
     REQUIRE_POINTER(from, "the source");
-    if (queue == NULL) {
-        // Only a device's own driver recognises pointers that other libraries allocated on it.
-        return copy(to_device->native != library.host->native ? to_device : from_device, NULL, to, from,
-                    size);
-    }
     HELD *held = NULL;
-    TRY(object_hold(OBJECT_QUEUE, queue, &held));
-    return copy(held->device, held->queue, to, from, size);
+    if (queue != NULL) {
+        TRY(object_hold(OBJECT_QUEUE, queue, &held));
+    }
+    ol_device_handle_t device = held != NULL                 ? held->device
+                                : has_host_access(to_device) ? from_device
+                                                             : to_device;
+    TRY(check_reach(device, to, to_device));
+    TRY(check_reach(device, from, from_device));
+    return copy(device, held != NULL ? held->queue : NULL, to, from, size);
 }
 
 static ol_result_t fill(ol_device_handle_t device, yard_queue *queue, void *to, size_t size,
@@ -53,16 +78,6 @@ static ol_result_t fill(ol_device_handle_t device, yard_queue *queue, void *to, 
     yard_span span = span_for(device, to, size);
     return result_of(
         yard_fill(queue, span.size == size ? span : yard_span_at(to, size), pattern, pattern_size, NULL));
-}
-
-/// A fill names no device. Memory that we do not know is taken to be the host's or the first device's.
-static ol_device_handle_t device_holding(const void *pointer) {
-    yard_allocation allocation;
-    yard_span global;
-    yard_status status = range_set_find(&library.globals, pointer, &global)
-                             ? yard_span_describe(global, &allocation)
-                             : yard_pointer_lookup(library.runtime, pointer, &allocation);
-    return status == YARD_OK ? device_for(allocation.device) : library.devices;
 }
 
 ol_result_t olMemFill(ol_queue_handle_t queue, void *to, size_t pattern_size, const void *pattern,
@@ -73,7 +88,9 @@ ol_result_t olMemFill(ol_queue_handle_t queue, void *to, size_t pattern_size, co
     REQUIRE(pattern_size > 0, INVALID_SIZE, "the pattern is empty");
     REQUIRE(size % pattern_size == 0, INVALID_SIZE, "the size is not a multiple of the pattern's");
     if (queue == NULL) {
-        ol_device_handle_t device = device_holding(to);
+        // A fill names no device. Memory that we do not know is taken to be the host's or the first device's.
+        yard_allocation known;
+        ol_device_handle_t device = look_up(to, &known) ? device_for(known.device) : library.devices;
         yard_queue *spare = NULL;
         TRY(spare_queues_take(&device->spares, device->native, &spare));
         return spare_queues_finish(&device->spares, spare,

@@ -149,6 +149,12 @@ static void other_libraries_pointers_can_be_copied(void **state) {
         assert_device_holds(foreign.pointer, bytes, sizeof bytes);
         assert_device_holds(ours, bytes, sizeof bytes);
     }
+
+    ol_queue_handle_t on_host = NULL;
+    assert_success(olCreateQueue(host, &on_host));
+    if ((yard_device_describe(same_device)->capabilities & YARD_HAS_HOST_ACCESS) == 0) {
+        assert_error(olMemcpy(on_host, bytes, host, foreign.pointer, device, 1), INVALID_ARGUMENT);
+    }
     yard_runtime_close(runtime);
 }
 

@@ -1,4 +1,4 @@
-// Starting the library, and the devices that it lists. It needs the mock drivers as modules.
+// Starting the library, and the devices that it lists.
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -94,6 +94,8 @@ static void every_property_fits_the_size_that_it_asks_for(void **state) {
 }
 
 int main(void) {
+    setenv("MEMYARD_BACKEND_PATH", module_path("mocks"), 1);
+    setenv("MEMYARD_BACKENDS", "discrete,handles", 1);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(devices_with_pointers_come_between_the_cpu_and_the_host),
         cmocka_unit_test(the_environment_narrows_the_list),

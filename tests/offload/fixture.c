@@ -1,6 +1,9 @@
 // Starts the Offload API for a test, and checks its results.
 #include "fixture.h"
 
+#include <libgen.h>
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 ol_device_handle_t device, host;
@@ -34,6 +37,14 @@ void check_result(ol_result_t result, ol_errc_t expected, const char *file, int 
         print_error("expected code %d, got %d \"%s\"\n", expected, code, result ? result->Details : "");
         _fail(file, line);
     }
+}
+
+const char *module_path(const char *name) {
+    static char path[2 * PATH_MAX];
+    char program[PATH_MAX];
+    assert_non_null(realpath("/proc/self/exe", program));
+    snprintf(path, sizeof path, "%s/../lib/tests/offload/%s", dirname(program), name);
+    return path;
 }
 
 void *allocate(ol_device_handle_t on, ol_alloc_type_t type, size_t size) {

@@ -20,6 +20,9 @@ void check_result(ol_result_t result, ol_errc_t expected, const char *file, int 
 #define assert_success(call) check_result((call), OL_ERRC_SUCCESS, __FILE__, __LINE__)
 #define assert_error(call, code) check_result((call), OL_ERRC_##code, __FILE__, __LINE__)
 
+/// The absolute path of `name` among the modules that these tests load. Valid until the next call.
+const char *module_path(const char *name);
+
 void *allocate(ol_device_handle_t on, ol_alloc_type_t type, size_t size);
 void fill_randomly(void *bytes, size_t size, uint64_t seed);
 

@@ -1,5 +1,6 @@
 // Programs, global variables and kernels, on the CPU device.
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "fixture.h"
 
@@ -16,7 +17,7 @@ static ol_program_handle_t program;
 
 static int read_image(void **state) {
     (void)state;
-    FILE *file = fopen(KERNELS_PATH, "rb");
+    FILE *file = fopen(module_path("kernels.so"), "rb");
     assert_non_null(file);
     image_size = fread(image, 1, sizeof image, file);
     return fclose(file);
@@ -188,6 +189,7 @@ static void only_a_whole_image_for_the_device_is_valid(void **state) {
 #define PROGRAM_TEST(test) cmocka_unit_test_setup_teardown(test, load_program, fixture_close)
 
 int main(void) {
+    setenv("MEMYARD_OFFLOAD_DEVICES", "cpu", 1);
     const struct CMUnitTest tests[] = {
         PROGRAM_TEST(data_makes_a_round_trip_through_a_global),
         PROGRAM_TEST(a_kernel_reads_what_was_copied_to_a_global),
