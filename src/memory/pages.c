@@ -82,6 +82,11 @@ static bool can_resume(const pages *set, const slot *at, const claim *user) {
     return at->page != NULL && is_idle(at->page) && claim_covers(user, work_before(set, at->page, at));
 }
 
+/// Unmapping is not ordered with any queue.
+static bool can_map(const pages *set, const slot *at) {
+    return at->page == NULL || stamp_is_settled(timeline_of(set), at->used);
+}
+
 size_t pages_quote(pages *set, uintptr_t start, size_t size, const claim *user) {
     uint64_t quote = ++set->quotes;
     size_t needed = 0, to_map = 0;
@@ -95,13 +100,37 @@ size_t pages_quote(pages *set, uintptr_t start, size_t size, const claim *user) 
         needed++;
         if (can_resume(set, at, user) && at->page->quote != quote) {
             at->page->quote = quote; // Two of the block's slots may have the same page, and only one gets it.
-        } else if (at->page == NULL || stamp_is_settled(timeline_of(set), at->used)) {
+        } else if (can_map(set, at)) {
             to_map++;
         } else {
-            return QUOTE_REFUSED; // Unmapping is not ordered with any queue.
+            return QUOTE_REFUSED;
         }
     }
     return set->active + needed > MAX(user->ceiling >> set->page_shift, set->count) ? QUOTE_REFUSED : to_map;
+}
+
+static size_t rough_quote(const pages *set, const slot *at, const claim *user) {
+    if (at->blocks > 0 || can_resume(set, at, user)) {
+        return 0;
+    }
+    return can_map(set, at) ? 1 : set->size >> set->page_shift;
+}
+
+uintptr_t pages_best_start(const pages *set, uintptr_t start, size_t room, size_t size, const claim *user) {
+    const slot *first = slot_at(set, start + page_size(set) - 1), *end = slot_at(set, start + room);
+    ptrdiff_t width = (ptrdiff_t)divide_up(size, page_size(set));
+    uint64_t sum = 0, lowest = UINT64_MAX;
+    for (const slot *at = first; at < end && lowest > 0 && width > 0; at++) {
+        sum += rough_quote(set, at, user);
+        if (at + 1 - first == width) {
+            if (sum < lowest) {
+                lowest = sum;
+                start = (uintptr_t)slot_address(set, first);
+            }
+            sum -= rough_quote(set, first++, user);
+        }
+    }
+    return start;
 }
 
 static void serve(pages *set, page *chosen, slot *at) {

@@ -74,6 +74,10 @@ void pages_destroy(pages *set);
 /// How many slots would have to be mapped for a block at these addresses.
 size_t pages_quote(pages *set, uintptr_t start, size_t size, const claim *user);
 
+/// The page's edge within a free range at which a block would probably have the lowest quote, or else
+/// `start`.
+uintptr_t pages_best_start(const pages *set, uintptr_t start, size_t room, size_t size, const claim *user);
+
 /// Backs a block whose quote was not refused.
 yard_status pages_attach(pages *set, uintptr_t start, size_t size, const claim *user);
 

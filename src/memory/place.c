@@ -3,7 +3,7 @@
 #include "memory/pool.h"
 
 enum {
-    FITS_COMPARED = 8, ///< In each lane.
+    FITS_COMPARED = 32, ///< In each lane. With 8, training jobs far ahead of the device kept remapping.
     MISFITS_IN_BIN = 8,
     /// A slot can be mapped anew only when its work is known to be complete, and that takes an event from
     /// around that time. One event costs as much as twenty placements.
@@ -29,6 +29,19 @@ static bool is_better(const spot *one, const spot *other) {
                                                 : one->start < other->start;
 }
 
+/// The start of the hole, unless there are pages further in that need less mapping.
+static spot best_in_hole(yard_pool *pool, range *hole, uintptr_t start, const request *wanted) {
+    spot first = {hole, start, quote_for(pool, start, wanted)};
+    if (first.quote == 0 || wanted->alignment > page_size(&pool->pages) ||
+        wanted->backed != wanted->capacity) {
+        return first;
+    }
+    size_t room = hole->start + hole->size - start;
+    uintptr_t inner = pages_best_start(&pool->pages, start, room, wanted->backed, &wanted->claim);
+    spot other = {hole, inner, inner == start ? first.quote : quote_for(pool, inner, wanted)};
+    return other.quote < first.quote ? other : first;
+}
+
 static void search_lane(yard_pool *pool, const lane *within, const request *wanted, spot *best) {
     int fits = 0, misfits = 0;
     range *hole = bins_first(&within->free, wanted->capacity);
@@ -38,7 +51,7 @@ static void search_lane(yard_pool *pool, const lane *within, const request *want
             hole = ++misfits < MISFITS_IN_BIN ? bins_next(hole) : bins_next_larger(hole);
             continue;
         }
-        spot candidate = {hole, start, quote_for(pool, start, wanted)};
+        spot candidate = best_in_hole(pool, hole, start, wanted);
         if (is_better(&candidate, best)) {
             *best = candidate;
         }
