@@ -9,13 +9,14 @@
 
 enum {
     LIVE = 10000,
-    STEP_OPERATIONS = 10000,
-    WARM_STEPS = 10,
+    /// Enough that refilling the caches after the other side's turn is a small part of a step.
+    STEP_OPERATIONS = 100000,
+    WARM_STEPS = 1,
     THREADS = 8,
     THREAD_LIVE = 2000,
-    THREAD_STEPS = 30,
+    THREAD_STEPS = 3,
     SOAK_PARTS = 10,
-    SOAK_PART_STEPS = 100,
+    SOAK_PART_STEPS = 10,
 };
 
 typedef struct mix {
@@ -112,7 +113,7 @@ static void measure_churn(yard_device *device, const char *peer_name, double mus
                                 {"any size", LIVE, any_size, true},
                                 {"64 KiB again", 1, one_size, false}};
     for (size_t i = 0; i < BENCH_COUNT(mixes); i++) {
-        bench_row row = {.must = mixes[i].has_bar ? must : 0, .operations = STEP_OPERATIONS};
+        bench_row row = {.must = mixes[i].has_bar ? must : 0, .operations = STEP_OPERATIONS, .samples = 5};
         if (bench_name(&row, "%s free + allocate, %s", yard_device_describe(device)->id, mixes[i].name)) {
             const allocator *peer = load_peer(peer_name);
             row.peer = peer == NULL ? NULL : peer->name;

@@ -139,7 +139,7 @@ static double measure_held(bench_row *row, yard_device *device, const trace *job
     const allocator *peer = info->type == YARD_DEVICE_CPU ? NULL : load_peer("torch_expandable");
     row->peer = peer == NULL ? NULL : peer->name;
     bench_report(row, "x live", result.peak_held / live, peer == NULL ? 0 : replay_peer(peer, job) / live);
-    if (job->step_length > 0) {
+    if (job->step_length > 0 && result.fits) {
         bench_row calls = {.peer = "1 in 50 allocations", .must = 1};
         bench_name(&calls, "%s trace, last step, %s", info->id, job->name);
         bench_report(&calls, "calls", result.last_step_calls, (double)job->step_length / 50);

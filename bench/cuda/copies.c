@@ -1,6 +1,4 @@
 // One copy or fill on an idle queue, with its wait.
-#include <string.h>
-
 #include "rig.h"
 
 typedef struct transfer {
@@ -38,7 +36,7 @@ static void verify_copy(const bench_row *row, transfer *copy) {
         bench_verify(row, rig_read_device(bench, copy->size), host, copy->size);
     } else {
         rig_write_device(bench, bench->expected, copy->size);
-        memset(host, 0, copy->size);
+        bench_scribble(host, copy->size, 0);
         copy_ours(copy, 0);
         bench_verify(row, host, bench->expected, copy->size);
     }
