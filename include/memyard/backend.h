@@ -204,4 +204,7 @@ YARD_API const yard_backend *yard_backend_cpu(void);
 /// For `yard_runtime_options.backends`, in a program that links memyard_cuda_static.
 YARD_API const yard_backend *yard_backend_cuda(void);
 
+/// Likewise, with memyard_opencl_static.
+YARD_API const yard_backend *yard_backend_opencl(void);
+
 #endif

@@ -1,0 +1,33 @@
+// What every file needs to talk to the driver: its headers, its errors, and a lock for those that need one.
+#pragma once
+
+#define CL_TARGET_OPENCL_VERSION 300
+// clCreateCommandQueue() is the one way to make a queue that drivers of every version have.
+#define CL_USE_DEPRECATED_OPENCL_1_2_APIS
+#include <CL/cl.h>
+#include <CL/cl_ext.h>
+#include <pthread.h>
+
+#include "memyard/backend.h"
+
+#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
+
+/// Such as "CL_INVALID_VALUE".
+const char *driver_error_name(cl_int error);
+
+/// Fails with "cannot `action`" and the driver's `error`.
+yard_status driver_fail(const yard_backend_host *host, cl_int error, const char *action)
+    __attribute__((cold));
+
+static inline yard_status driver_check(const yard_backend_host *host, cl_int error, const char *action) {
+    return error == CL_SUCCESS ? YARD_OK : driver_fail(host, error, action);
+}
+
+/// Keeps the process's other threads out of the driver if `is_serial`, which it returns. Sections may nest.
+bool driver_enter(bool is_serial);
+void driver_leave(const bool *is_serial);
+
+/// Holds the driver until the end of the enclosing block.
+#define DRIVER_SECTION(device)                                                                               \
+    __attribute__((cleanup(driver_leave), unused)) const bool driver_section =                               \
+        driver_enter((device)->traits.is_serial)

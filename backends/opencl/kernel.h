@@ -1,0 +1,46 @@
+// Kernels, and what is known of their parameters.
+#pragma once
+
+#include "program.h"
+#include "queue.h"
+
+typedef enum parameter_kind {
+    PARAMETER_VALUE,
+    PARAMETER_POINTER, ///< To global or constant memory.
+    PARAMETER_LOCAL,
+    PARAMETER_OBJECT, ///< An image, a pipe or a sampler.
+} parameter_kind;
+
+typedef struct parameter {
+    parameter_kind kind;
+    size_t size; ///< Also its alignment. 0 for a struct, a typedef, or if the driver does not tell.
+
+    cl_mem view;         ///< The launch in progress holds a reference to it.
+    size_t current_size; ///< Of `current`, or 0 if the driver must be told the argument again.
+    unsigned char current[16];
+} parameter;
+
+struct yard_backend_kernel {
+    yard_backend_device *device;
+    cl_kernel native;
+    size_t max_group_threads, group_multiple;
+    size_t required_group_threads; ///< 0 unless the kernel fixes its group size.
+    cl_ulong static_shared_bytes;
+    cl_uint parameter_count;
+    bool takes_shared; ///< Its last parameter is for a launch's `shared_bytes`.
+
+    /// Arguments are state of the driver's kernel, so a launch holds this from the first one to the enqueue.
+    pthread_mutex_t guard;
+    uint64_t release_count; ///< The device's, when the pointers in `parameters` were set.
+    parameter parameters[];
+};
+
+yard_status kernel_find(yard_backend_program *program, const char *name, yard_backend_kernel **out);
+void kernel_destroy(yard_backend_kernel *kernel);
+yard_status kernel_occupancy(yard_backend_kernel *kernel, size_t shared_bytes, yard_occupancy *out);
+
+/// Refuses more dynamic shared memory than fits beside the kernel's own.
+yard_status kernel_check_shared(const yard_backend_kernel *kernel, size_t shared_bytes);
+
+yard_status kernel_launch(yard_backend_queue *queue, yard_backend_kernel *kernel, const yard_launch *launch,
+                          const yard_backend_argument *arguments);

@@ -1,0 +1,201 @@
+// Checks a launch's arguments against the kernel's parameters, sets those that changed, and queues it.
+#include <string.h>
+
+#include "kernel.h"
+
+static yard_status refuse(const yard_backend_kernel *kernel, yard_status status, const char *reason) {
+    return kernel->device->host->fail(status, "%s", reason);
+}
+
+/// Whether the driver has these bytes as the argument already.
+static bool is_current(const parameter *slot, const void *value, size_t size) {
+    return size != 0 && slot->current_size == size && memcmp(slot->current, value, size) == 0;
+}
+
+/// Notes what the driver made of an argument. A `size` of 0 has it set again next time.
+static yard_status note(yard_backend_kernel *kernel, parameter *slot, cl_int error, const void *value,
+                        size_t size) {
+    slot->current_size = error == CL_SUCCESS && size <= sizeof slot->current ? size : 0;
+    memcpy(slot->current, value, slot->current_size);
+    if (error == CL_INVALID_ARG_SIZE || error == CL_INVALID_ARG_VALUE) {
+        return kernel->device->host->fail(YARD_INVALID_ARGUMENT, "it does not match its parameter: %s",
+                                          driver_error_name(error));
+    }
+    return driver_check(kernel->device->host, error, "set it");
+}
+
+/// `buffer` may be NULL. Handles are reused, so an equal one does not mean the same buffer.
+static yard_status set_buffer(yard_backend_kernel *kernel, cl_uint index, cl_mem buffer) {
+    cl_int error = clSetKernelArg(kernel->native, index, sizeof buffer, &buffer);
+    return note(kernel, &kernel->parameters[index], error, &buffer, 0);
+}
+
+static yard_status set_pointer(yard_backend_kernel *kernel, cl_uint index, const void *pointer) {
+    parameter *slot = &kernel->parameters[index];
+    if (pointer == NULL) {
+        return set_buffer(kernel, index, NULL);
+    }
+    if (!kernel->device->traits.has_svm) {
+        return refuse(kernel, YARD_INVALID_ARGUMENT,
+                      "the device has no pointers, so pass a span of its memory");
+    }
+    if (is_current(slot, &pointer, sizeof pointer)) {
+        return YARD_OK;
+    }
+    return note(kernel, slot, clSetKernelArgSVMPointer(kernel->native, index, pointer), &pointer,
+                sizeof pointer);
+}
+
+static yard_status set_value(yard_backend_kernel *kernel, cl_uint index, const void *value, size_t size) {
+    parameter *slot = &kernel->parameters[index];
+    if (slot->kind == PARAMETER_LOCAL) {
+        return refuse(kernel, YARD_INVALID_ARGUMENT, "only a kernel's last parameter may be __local");
+    }
+    if (slot->size != 0 && size != slot->size) {
+        return kernel->device->host->fail(YARD_INVALID_ARGUMENT,
+                                          "it has %zu bytes, and its parameter has %zu", size, slot->size);
+    }
+    if (slot->kind == PARAMETER_POINTER) {
+        // The driver would take these bytes for a cl_mem.
+        const void *pointer;
+        memcpy(&pointer, value, sizeof pointer);
+        return set_pointer(kernel, index, pointer);
+    }
+    if (is_current(slot, value, size)) {
+        return YARD_OK;
+    }
+    cl_int error = clSetKernelArg(kernel->native, index, size, value);
+    return note(kernel, slot, error, value, slot->kind == PARAMETER_VALUE ? size : 0);
+}
+
+static yard_status set_span(yard_backend_queue *queue, yard_backend_kernel *kernel, cl_uint index,
+                            const yard_backend_argument *argument) {
+    parameter *slot = &kernel->parameters[index];
+    memory *used = argument->address.handle;
+    if (slot->kind != PARAMETER_POINTER) {
+        return refuse(kernel, YARD_INVALID_ARGUMENT, "a span needs a __global or __constant parameter");
+    }
+    if (used == NULL || memory_is_svm(used)) {
+        return set_pointer(kernel, index, argument->address.pointer);
+    }
+    if (argument->size == 0) {
+        return set_buffer(kernel, index, NULL);
+    }
+    YARD_TRY(memory_view(kernel->device, used, argument->address.offset, argument->size, &slot->view));
+    YARD_TRY(submission_use(queue, used));
+    return set_buffer(kernel, index, slot->view);
+}
+
+/// Takes the next member of the struct, which starts at or after `*offset`.
+static yard_status set_packed(yard_backend_kernel *kernel, cl_uint index, const yard_launch *launch,
+                              size_t *offset) {
+    size_t size = kernel->parameters[index].size;
+    if (size == 0) {
+        return refuse(kernel, YARD_UNSUPPORTED,
+                      "the driver does not give the size of its type, so pass the arguments one by one");
+    }
+    size_t start = (*offset + size - 1) / size * size;
+    *offset = start + size;
+    if (*offset > launch->packed_size) {
+        return kernel->device->host->fail(YARD_INVALID_ARGUMENT,
+                                          "it ends at byte %zu, and only %zu are packed", *offset,
+                                          launch->packed_size);
+    }
+    return set_value(kernel, index, (const char *)launch->packed + start, size);
+}
+
+static yard_status set_shared(yard_backend_kernel *kernel, size_t shared_bytes) {
+    cl_uint index = kernel->parameter_count - 1;
+    parameter *slot = &kernel->parameters[index];
+    size_t size = shared_bytes == 0 ? 1 : shared_bytes; // OpenCL refuses 0.
+    if (is_current(slot, &size, sizeof size)) {
+        return YARD_OK;
+    }
+    return note(kernel, slot, clSetKernelArg(kernel->native, index, size, NULL), &size, sizeof size);
+}
+
+/// A driver may have tied a pointer to an allocation that has since gone.
+static void forget_stale_arguments(yard_backend_kernel *kernel) {
+    uint64_t release_count = kernel->device->release_count;
+    for (cl_uint i = 0; kernel->release_count != release_count && i < kernel->parameter_count; i++) {
+        kernel->parameters[i].current_size = 0;
+    }
+    kernel->release_count = release_count;
+}
+
+static yard_status set_arguments(yard_backend_queue *queue, yard_backend_kernel *kernel,
+                                 const yard_launch *launch, const yard_backend_argument *arguments) {
+    const yard_backend_host *host = kernel->device->host;
+    cl_uint count = kernel->parameter_count - kernel->takes_shared;
+    if (launch->packed == NULL && launch->argument_count != count) {
+        return host->fail(YARD_INVALID_ARGUMENT, "it takes %u arguments, not %zu", count,
+                          launch->argument_count);
+    }
+    forget_stale_arguments(kernel);
+    size_t packed_offset = 0;
+    for (cl_uint i = 0; i < count; i++) {
+        yard_status status;
+        if (launch->packed != NULL) {
+            status = set_packed(kernel, i, launch, &packed_offset);
+        } else if (arguments[i].value != NULL) {
+            status = set_value(kernel, i, arguments[i].value, arguments[i].size);
+        } else {
+            status = set_span(queue, kernel, i, &arguments[i]);
+        }
+        if (status != YARD_OK) {
+            return host->fail(status, "argument %u: %s", i, host->error_message());
+        }
+    }
+    return kernel->takes_shared ? set_shared(kernel, launch->shared_bytes) : YARD_OK;
+}
+
+static void release_views(yard_backend_kernel *kernel) {
+    for (cl_uint i = 0; i < kernel->parameter_count; i++) {
+        if (kernel->parameters[i].view != NULL) {
+            clReleaseMemObject(kernel->parameters[i].view);
+            kernel->parameters[i].view = NULL;
+        }
+    }
+}
+
+static yard_status enqueue(yard_backend_queue *queue, yard_backend_kernel *kernel,
+                           const yard_launch *launch) {
+    const yard_backend_host *host = kernel->device->host;
+    size_t threads[3], group[3];
+    cl_uint dimensions = 1;
+    for (cl_uint i = 0; i < COUNT_OF(threads); i++) {
+        group[i] = launch->group_size[i];
+        if (__builtin_mul_overflow(group[i], launch->group_count[i], &threads[i]) ||
+            threads[i] > kernel->device->traits.max_global_size) {
+            return host->fail(YARD_INVALID_ARGUMENT,
+                              "dimension %u has more than the device's limit of %zu threads", i,
+                              kernel->device->traits.max_global_size);
+        }
+        dimensions = threads[i] > 1 ? i + 1 : dimensions;
+    }
+    cl_int error = clEnqueueNDRangeKernel(queue->native, kernel->native, dimensions, NULL, threads, group, 0,
+                                          NULL, NULL);
+    // The driver decides, since some run larger groups than they report for the kernel.
+    if (error == CL_INVALID_WORK_GROUP_SIZE || error == CL_INVALID_WORK_ITEM_SIZE) {
+        bool is_fixed = kernel->required_group_threads != 0;
+        return host->fail(YARD_INVALID_ARGUMENT,
+                          "it cannot run in groups of %zu x %zu x %zu: it takes %s %zu threads", group[0],
+                          group[1], group[2], is_fixed ? "a fixed shape of" : "at most",
+                          is_fixed ? kernel->required_group_threads : kernel->max_group_threads);
+    }
+    return driver_check(host, error, "launch a kernel");
+}
+
+yard_status kernel_launch(yard_backend_queue *queue, yard_backend_kernel *kernel, const yard_launch *launch,
+                          const yard_backend_argument *arguments) {
+    YARD_TRY(kernel_check_shared(kernel, launch->shared_bytes));
+    submission_begin(queue, false);
+    pthread_mutex_lock(&kernel->guard);
+    yard_status status = set_arguments(queue, kernel, launch, arguments);
+    if (status == YARD_OK) {
+        status = enqueue(queue, kernel, launch);
+    }
+    release_views(kernel);
+    pthread_mutex_unlock(&kernel->guard);
+    return submission_end(queue, status);
+}

@@ -1,0 +1,135 @@
+// Tells an image's format, builds it, and hands on the compiler's log.
+#include "program.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    SPIRV_HEADER_WORDS = 5,
+    SPIRV_FUNCTION_END = 56
+};
+
+static const uint32_t spirv_magic = 0x07230203;
+
+static bool is_spirv(const void *image, size_t size) {
+    return size >= sizeof spirv_magic && memcmp(image, &spirv_magic, sizeof spirv_magic) == 0;
+}
+
+/// Each instruction starts with its length. Drivers are known to crash where the last one is cut short.
+static bool is_whole_spirv(const char *image, size_t size) {
+    uint32_t word = 0;
+    size_t at = SPIRV_HEADER_WORDS * sizeof word;
+    while (at + sizeof word <= size) {
+        memcpy(&word, image + at, sizeof word);
+        if (word >> 16 == 0) {
+            return false;
+        }
+        at += (word >> 16) * sizeof word;
+    }
+    return at == size && (word & UINT16_MAX) == SPIRV_FUNCTION_END;
+}
+
+static bool contains(const char *text, size_t length, const char *words) {
+    return memmem(text, length, words, strlen(words)) != NULL;
+}
+
+/// The length of the image as source, or 0 if it is not that.
+static size_t source_length(const char *image, size_t size) {
+    size_t length = strnlen(image, size);
+    // NVIDIA's binaries are PTX, which is text too.
+    bool is_ptx = contains(image, length, "\n.version ") && contains(image, length, "\n.target ");
+    return length + 1 < size || is_ptx ? 0 : length;
+}
+
+static yard_status check_created(yard_backend_device *device, cl_int error, const char *format) {
+    if (error == CL_INVALID_BINARY || error == CL_INVALID_VALUE) {
+        return device->host->fail(YARD_INVALID_IMAGE, "the image is not %s that this device takes", format);
+    }
+    return driver_check(device->host, error, "create a program");
+}
+
+static yard_status create_from_spirv(yard_backend_device *device, const void *image, size_t size,
+                                     cl_program *out) {
+    if (!is_whole_spirv(image, size)) {
+        return device->host->fail(YARD_INVALID_IMAGE, "the SPIR-V image is truncated or damaged");
+    }
+    if (!device->traits.takes_spirv) {
+        return device->host->fail(YARD_INVALID_IMAGE, "the image is SPIR-V, which this driver does not take");
+    }
+    cl_int error;
+    *out = clCreateProgramWithIL(device->context, image, size, &error);
+    return check_created(device, error, "SPIR-V");
+}
+
+static yard_status create(yard_backend_device *device, const void *image, size_t size, cl_program *out) {
+    if (is_spirv(image, size)) {
+        return create_from_spirv(device, image, size, out);
+    }
+    cl_int error;
+    const char *source = image;
+    const unsigned char *binary = image;
+    size_t length = source_length(source, size);
+    *out = length != 0 ? clCreateProgramWithSource(device->context, 1, &source, &length, &error)
+                       : clCreateProgramWithBinary(device->context, 1, &device->traits.id, &size, &binary,
+                                                   NULL, &error);
+    return check_created(device, error, "source or a binary");
+}
+
+static yard_status fail_with_log(const yard_backend_program *program, cl_int error) {
+    yard_backend_device *device = program->device;
+    size_t size = 0;
+    clGetProgramBuildInfo(program->native, device->traits.id, CL_PROGRAM_BUILD_LOG, 0, NULL, &size);
+    char *log = calloc(size + 1, 1);
+    if (log != NULL) {
+        clGetProgramBuildInfo(program->native, device->traits.id, CL_PROGRAM_BUILD_LOG, size, log, NULL);
+    }
+    yard_status status = device->host->fail(YARD_INVALID_IMAGE, "the program does not build (%s):\n%s",
+                                            driver_error_name(error), log == NULL ? "" : log);
+    free(log);
+    return status;
+}
+
+static yard_status build(const yard_backend_program *program, const char *user_options) {
+    yard_backend_device *device = program->device;
+    char *options;
+    // The parameters' types let a launch check its arguments, and unpack packed ones.
+    if (asprintf(&options, "-cl-kernel-arg-info %s", user_options == NULL ? "" : user_options) < 0) {
+        return driver_fail(device->host, CL_OUT_OF_HOST_MEMORY, "build the program");
+    }
+    cl_int error = clBuildProgram(program->native, 1, &device->traits.id, options, NULL, NULL);
+    free(options);
+    if (error == CL_BUILD_PROGRAM_FAILURE || error == CL_INVALID_BINARY ||
+        error == CL_INVALID_BUILD_OPTIONS || error == CL_COMPILER_NOT_AVAILABLE) {
+        return fail_with_log(program, error);
+    }
+    return driver_check(device->host, error, "build the program");
+}
+
+yard_status program_load(yard_backend_device *device, const void *image, size_t size,
+                         const yard_program_options *options, yard_backend_program **out) {
+    yard_backend_program *program = calloc(1, sizeof *program);
+    if (program == NULL) {
+        return driver_fail(device->host, CL_OUT_OF_HOST_MEMORY, "load a program");
+    }
+    program->device = device;
+    DRIVER_SECTION(device);
+    yard_status status = create(device, image, size, &program->native);
+    if (status == YARD_OK) {
+        status = build(program, options->build_options);
+    }
+    if (status != YARD_OK) {
+        program_unload(program);
+        return status;
+    }
+    *out = program;
+    return YARD_OK;
+}
+
+void program_unload(yard_backend_program *program) {
+    DRIVER_SECTION(program->device);
+    if (program->native != NULL) {
+        clReleaseProgram(program->native);
+    }
+    free(program);
+}

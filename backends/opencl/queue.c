@@ -1,0 +1,166 @@
+// Makes, adopts and destroys queues, and brackets their submissions.
+#include "queue.h"
+
+#include <stdlib.h>
+
+/// Takes over one reference to `native`, even on failure.
+static yard_status wrap(yard_backend_device *device, cl_command_queue native, yard_backend_queue **out) {
+    yard_backend_queue *queue = calloc(1, sizeof *queue);
+    yard_status status = queue == NULL ? driver_fail(device->host, CL_OUT_OF_HOST_MEMORY, "create a queue")
+                                       : attendant_start(&queue->attendant, device, native);
+    if (queue == NULL || status != YARD_OK) {
+        clReleaseCommandQueue(native);
+        free(queue);
+        return status;
+    }
+    queue->device = device;
+    queue->native = native;
+    queue->references = 1;
+    pthread_mutex_init(&queue->order, NULL);
+    *out = queue;
+    return YARD_OK;
+}
+
+yard_status queue_create(yard_backend_device *device, yard_backend_queue **out) {
+    DRIVER_SECTION(device);
+    cl_int error;
+    cl_command_queue native = clCreateCommandQueue(device->context, device->traits.id, 0, &error);
+    YARD_TRY(driver_check(device->host, error, "create a queue"));
+    return wrap(device, native, out);
+}
+
+yard_status queue_adopt(yard_backend_device *device, void *native, yard_backend_queue **out) {
+    const yard_backend_host *host = device->host;
+    cl_context context = NULL;
+    cl_command_queue_properties properties = 0;
+    if (native == NULL ||
+        clGetCommandQueueInfo(native, CL_QUEUE_CONTEXT, sizeof context, &context, NULL) != CL_SUCCESS ||
+        clGetCommandQueueInfo(native, CL_QUEUE_PROPERTIES, sizeof properties, &properties, NULL) !=
+            CL_SUCCESS) {
+        return host->fail(YARD_INVALID_ARGUMENT, "%p is not a cl_command_queue", native);
+    }
+    if (context != device->context) {
+        return host->fail(YARD_INVALID_ARGUMENT,
+                          "the queue is of a foreign context: create it in that of yard_device_native()");
+    }
+    if (properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE) {
+        return host->fail(YARD_INVALID_ARGUMENT, "only an in-order queue can be adopted");
+    }
+    YARD_TRY(driver_check(host, clRetainCommandQueue(native), "retain the queue"));
+    YARD_TRY(wrap(device, native, out));
+    (*out)->is_shared = true;
+    return YARD_OK;
+}
+
+void *queue_expose(yard_backend_queue *queue) {
+    queue->is_shared = true;
+    return queue->native;
+}
+
+void queue_destroy(yard_backend_queue *queue) {
+    attendant_stop(&queue->attendant);
+    DRIVER_SECTION(queue->device);
+    if (queue->tail != NULL) {
+        clReleaseEvent(queue->tail);
+    }
+    if (queue->clock != NULL) {
+        clReleaseCommandQueue(queue->clock);
+    }
+    clReleaseCommandQueue(queue->native);
+    queue_release(queue);
+}
+
+void queue_release(yard_backend_queue *queue) {
+    if (--queue->references == 0) {
+        attendant_destroy(&queue->attendant);
+        pthread_mutex_destroy(&queue->order);
+        free(queue);
+    }
+}
+
+yard_status queue_call(yard_backend_queue *queue, void (*function)(void *context), void *context,
+                       bool blocks) {
+    (void)blocks; // Each queue has a thread of its own, so every function may.
+    submission_begin(queue, false);
+    return submission_end(queue, attendant_call(&queue->attendant, function, context));
+}
+
+void submission_begin(yard_backend_queue *queue, bool blocks) {
+    pthread_mutex_lock(&queue->order);
+    if (blocks) {
+        attendant_wait(&queue->attendant, queue->attendant.calls_queued, true);
+    }
+    driver_enter(queue->device->traits.is_serial);
+}
+
+static bool is_acquired(const yard_backend_queue *queue, const memory *used) {
+    const memory *acquired = queue->acquired;
+    while (acquired != NULL && acquired != used) {
+        acquired = acquired->next_acquired;
+    }
+    return acquired != NULL;
+}
+
+// Others may touch external memory only while it is released, and it may be acquired only once at a time. So
+// each submission acquires and releases it, after the submission before it in whichever queue.
+yard_status submission_use(yard_backend_queue *queue, memory *used) {
+    if (used == NULL || !used->needs_acquiring || is_acquired(queue, used)) {
+        return YARD_OK;
+    }
+    yard_backend_device *device = queue->device;
+    if (queue->acquired == NULL) {
+        pthread_mutex_lock(&device->external_guard);
+    }
+    const cl_event *previous = used->last_release == NULL ? NULL : &used->last_release;
+    cl_int error =
+        device->acquire_external(queue->native, 1, &used->buffer, previous != NULL, previous, NULL);
+    if (error == CL_SUCCESS) {
+        used->next_acquired = queue->acquired;
+        queue->acquired = used;
+    } else if (queue->acquired == NULL) {
+        pthread_mutex_unlock(&device->external_guard);
+    }
+    return driver_check(device->host, error, "acquire external memory");
+}
+
+yard_status submission_buffer(yard_backend_queue *queue, memory *used, cl_mem *out) {
+    *out = NULL;
+    if (memory_is_on_host(used)) {
+        return YARD_OK;
+    }
+    YARD_TRY(memory_buffer(queue->device, used, out));
+    return submission_use(queue, used);
+}
+
+static cl_int release_acquired(yard_backend_queue *queue) {
+    cl_int failure = CL_SUCCESS;
+    for (memory *used = queue->acquired; used != NULL; used = used->next_acquired) {
+        if (used->last_release != NULL) {
+            clReleaseEvent(used->last_release);
+            used->last_release = NULL;
+        }
+        cl_int error =
+            queue->device->release_external(queue->native, 1, &used->buffer, 0, NULL, &used->last_release);
+        failure = failure == CL_SUCCESS ? error : failure;
+    }
+    // Another queue may wait only for events that have been flushed.
+    attendant_flush(&queue->attendant);
+    queue->acquired = NULL;
+    pthread_mutex_unlock(&queue->device->external_guard);
+    return failure;
+}
+
+yard_status submission_end(yard_backend_queue *queue, yard_status status) {
+    yard_backend_device *device = queue->device;
+    cl_int error = queue->acquired == NULL ? CL_SUCCESS : release_acquired(queue);
+    // The first work after a wait or an event starts at once. What follows it is flushed in batches.
+    if (!queue->has_work_after_tail || device->traits.is_serial) {
+        attendant_flush(&queue->attendant);
+    } else {
+        attendant_flush_soon(&queue->attendant);
+    }
+    queue->has_work_after_tail = true;
+    driver_leave(&device->traits.is_serial);
+    pthread_mutex_unlock(&queue->order);
+    return status == YARD_OK ? driver_check(device->host, error, "release external memory") : status;
+}

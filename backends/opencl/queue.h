@@ -1,0 +1,46 @@
+// Queues, and the bracket around everything that is submitted to one.
+//
+// Locks are taken in this order: a queue's `order`, the driver's, a kernel's, the device's `external_guard`,
+// and then any other.
+#pragma once
+
+#include "attendant.h"
+#include "memory.h"
+
+struct yard_backend_queue {
+    yard_backend_device *device;
+    cl_command_queue native;
+    attendant attendant;
+    atomic_size_t references; ///< The core's, and one for each event.
+    atomic_bool is_shared;    ///< Others may submit to `native`.
+
+    /// Keeps the commands of one submission together, and guards the fields below.
+    pthread_mutex_t order;
+    cl_event tail; ///< The latest marker, or NULL.
+    bool has_work_after_tail;
+    cl_command_queue clock; ///< Takes the timestamps of timed events. Created on first use.
+    memory *acquired;       ///< The external memory of the submission in progress.
+};
+
+yard_status queue_create(yard_backend_device *device, yard_backend_queue **out);
+yard_status queue_adopt(yard_backend_device *device, void *native, yard_backend_queue **out);
+void *queue_expose(yard_backend_queue *queue);
+void queue_destroy(yard_backend_queue *queue);
+
+/// Drops a reference. The last one frees what events need of a destroyed queue.
+void queue_release(yard_backend_queue *queue);
+
+yard_status queue_call(yard_backend_queue *queue, void (*function)(void *context), void *context,
+                       bool blocks);
+
+/// Starts a submission. Set `blocks` if one of its commands waits for the queue.
+void submission_begin(yard_backend_queue *queue, bool blocks);
+
+/// Says that the submission's next commands touch `used`, which may be NULL.
+yard_status submission_use(yard_backend_queue *queue, memory *used);
+
+/// As submission_use(), and gives the buffer for a copy, or NULL if the host's pointer serves.
+yard_status submission_buffer(yard_backend_queue *queue, memory *used, cl_mem *out);
+
+/// Ends a submission whose result is `status`, and sees to it that its commands start.
+yard_status submission_end(yard_backend_queue *queue, yard_status status);

@@ -1,0 +1,117 @@
+// Picks the driver's command for each pair of memories.
+#include "transfer.h"
+
+#include "copier.h"
+
+enum {
+    MAX_PATTERN_SIZE = 128
+};
+
+static bool is_buffer(const memory *self) {
+    return self != NULL && self->form == FORM_BUFFER;
+}
+
+static bool is_kernel_only(const memory *self) {
+    return is_buffer(self) && self->is_kernel_only;
+}
+
+/// The core does without whatever returns this.
+static yard_status decline(yard_backend_queue *queue) {
+    return queue->device->host->fail(YARD_UNSUPPORTED, "the driver has no single command for this");
+}
+
+static yard_status enqueue_copy(yard_backend_queue *queue, yard_backend_address to, yard_backend_address from,
+                                size_t size) {
+    yard_backend_device *device = queue->device;
+    cl_bool blocks = from.kind == YARD_MEMORY_ORDINARY;
+    if (is_kernel_only(to.handle) || is_kernel_only(from.handle)) {
+        return copier_copy(queue, to, from, size);
+    }
+    cl_int error;
+    if (device->traits.has_svm && !is_buffer(to.handle) && !is_buffer(from.handle)) {
+        error = clEnqueueSVMMemcpy(queue->native, blocks, to.pointer, from.pointer, size, 0, NULL, NULL);
+        return driver_check(device->host, error, "queue a copy");
+    }
+    cl_mem target, source;
+    YARD_TRY(submission_buffer(queue, to.handle, &target));
+    YARD_TRY(submission_buffer(queue, from.handle, &source));
+    if (source == NULL) {
+        error =
+            clEnqueueWriteBuffer(queue->native, target, blocks, to.offset, size, from.pointer, 0, NULL, NULL);
+    } else if (target == NULL) {
+        error = clEnqueueReadBuffer(queue->native, source, CL_FALSE, from.offset, size, to.pointer, 0, NULL,
+                                    NULL);
+    } else {
+        error =
+            clEnqueueCopyBuffer(queue->native, source, target, from.offset, to.offset, size, 0, NULL, NULL);
+    }
+    return driver_check(device->host, error, "queue a copy");
+}
+
+yard_status transfer_copy(yard_backend_queue *queue, yard_backend_address to, yard_backend_address from,
+                          size_t size) {
+    submission_begin(queue, from.kind == YARD_MEMORY_ORDINARY);
+    return submission_end(queue, enqueue_copy(queue, to, from, size));
+}
+
+static yard_status enqueue_rows(yard_backend_queue *queue, yard_backend_address to, yard_backend_address from,
+                                const yard_backend_rows *rows) {
+    cl_mem target, source;
+    YARD_TRY(submission_buffer(queue, to.handle, &target));
+    YARD_TRY(submission_buffer(queue, from.handle, &source));
+    if (target == source && (target == NULL || rows->to_pitch != rows->from_pitch)) {
+        return decline(queue);
+    }
+    const size_t region[] = {rows->width, rows->rows, 1};
+    const size_t to_origin[] = {target == NULL ? 0 : to.offset, 0, 0};
+    const size_t from_origin[] = {source == NULL ? 0 : from.offset, 0, 0};
+    cl_int error;
+    if (source == NULL) {
+        error = clEnqueueWriteBufferRect(queue->native, target, CL_FALSE, to_origin, from_origin, region,
+                                         rows->to_pitch, 0, rows->from_pitch, 0, from.pointer, 0, NULL, NULL);
+    } else if (target == NULL) {
+        error = clEnqueueReadBufferRect(queue->native, source, CL_FALSE, from_origin, to_origin, region,
+                                        rows->from_pitch, 0, rows->to_pitch, 0, to.pointer, 0, NULL, NULL);
+    } else {
+        error = clEnqueueCopyBufferRect(queue->native, source, target, from_origin, to_origin, region,
+                                        rows->from_pitch, 0, rows->to_pitch, 0, 0, NULL, NULL);
+    }
+    // Drivers differ on whether rows that interleave overlap, and on whether the last row needs a full pitch.
+    if (error == CL_MEM_COPY_OVERLAP || error == CL_INVALID_VALUE) {
+        return decline(queue);
+    }
+    return driver_check(queue->device->host, error, "queue a copy of rows");
+}
+
+yard_status transfer_rows(yard_backend_queue *queue, yard_backend_address to, yard_backend_address from,
+                          const yard_backend_rows *rows) {
+    if (is_kernel_only(to.handle) || is_kernel_only(from.handle)) {
+        return decline(queue);
+    }
+    submission_begin(queue, false);
+    return submission_end(queue, enqueue_rows(queue, to, from, rows));
+}
+
+static yard_status enqueue_fill(yard_backend_queue *queue, yard_backend_address to, size_t size,
+                                const void *pattern, size_t pattern_size) {
+    memory *target = to.handle;
+    YARD_TRY(submission_use(queue, target));
+    cl_int error = is_buffer(target) ? clEnqueueFillBuffer(queue->native, target->buffer, pattern,
+                                                           pattern_size, to.offset, size, 0, NULL, NULL)
+                                     : clEnqueueSVMMemFill(queue->native, to.pointer, pattern, pattern_size,
+                                                           size, 0, NULL, NULL);
+    return driver_check(queue->device->host, error, "queue a fill");
+}
+
+yard_status transfer_fill(yard_backend_queue *queue, yard_backend_address to, size_t size,
+                          const void *pattern, size_t pattern_size) {
+    const memory *target = to.handle;
+    bool is_fillable = is_buffer(target) ? !target->is_kernel_only : target != NULL && memory_is_svm(target);
+    bool is_vector = pattern_size <= MAX_PATTERN_SIZE && (pattern_size & (pattern_size - 1)) == 0;
+    uintptr_t start = is_buffer(target) ? to.offset : (uintptr_t)to.pointer;
+    if (!is_fillable || !is_vector || start % pattern_size != 0) {
+        return decline(queue);
+    }
+    submission_begin(queue, false);
+    return submission_end(queue, enqueue_fill(queue, to, size, pattern, pattern_size));
+}

@@ -1,0 +1,66 @@
+// A hash table of sub-buffers, which starts afresh when it fills up.
+#include "views.h"
+
+#include <stdlib.h>
+
+enum {
+    FIRST_CAPACITY = 64,
+    /// Bounds what changing shapes can pile up in the driver. Half of it is in use at most.
+    LAST_CAPACITY = 8192
+};
+
+static view *slot_for(const view_cache *cache, cl_buffer_region region) {
+    const uint64_t golden_ratio = 0x9e3779b97f4a7c15;
+    size_t index = (size_t)(((region.origin * golden_ratio + region.size) * golden_ratio) >> 32);
+    for (;; index++) {
+        view *slot = &cache->slots[index & (cache->capacity - 1)];
+        if (slot->buffer == NULL ||
+            (slot->region.origin == region.origin && slot->region.size == region.size)) {
+            return slot;
+        }
+    }
+}
+
+void view_cache_clear(view_cache *cache) {
+    for (size_t i = 0; i < cache->capacity; i++) {
+        if (cache->slots[i].buffer != NULL) {
+            clReleaseMemObject(cache->slots[i].buffer);
+        }
+    }
+    free(cache->slots);
+    *cache = (view_cache){0};
+}
+
+/// The views that are still wanted come back by themselves, and the stale ones are gone.
+static cl_int start_afresh(view_cache *cache) {
+    size_t capacity = cache->capacity == 0 ? FIRST_CAPACITY : cache->capacity;
+    if (cache->capacity != 0 && capacity < LAST_CAPACITY) {
+        capacity *= 2;
+    }
+    view *slots = calloc(capacity, sizeof *slots);
+    if (slots == NULL) {
+        return CL_OUT_OF_HOST_MEMORY;
+    }
+    view_cache_clear(cache);
+    *cache = (view_cache){slots, 0, capacity};
+    return CL_SUCCESS;
+}
+
+cl_int view_cache_get(view_cache *cache, cl_mem parent, cl_buffer_region region, cl_mem *out) {
+    cl_int error =
+        cache->capacity == 0 || 2 * cache->count > cache->capacity ? start_afresh(cache) : CL_SUCCESS;
+    if (error != CL_SUCCESS) {
+        return error;
+    }
+    view *slot = slot_for(cache, region);
+    if (slot->buffer == NULL) {
+        cl_mem buffer = clCreateSubBuffer(parent, 0, CL_BUFFER_CREATE_TYPE_REGION, &region, &error);
+        if (error != CL_SUCCESS) {
+            return error;
+        }
+        *slot = (view){region, buffer};
+        cache->count++;
+    }
+    *out = slot->buffer;
+    return clRetainMemObject(slot->buffer);
+}
