@@ -71,11 +71,17 @@ static yard_status check_size(const yard_pool *pool, size_t size, size_t max_siz
         return yard_fail(YARD_OUT_OF_MEMORY, "%s: cannot allocate %s: the limit is %s", id,
                          yard_size_text_of(size).text, yard_size_text_of(pool_limit(pool)).text);
     }
+    uint64_t largest = pool->device->info.max_allocation_size;
+    if (pool->lends && largest != 0 && size > largest) {
+        return yard_fail(YARD_OUT_OF_MEMORY,
+                         "%s: cannot allocate %s: the device's limit for one allocation is %s", id,
+                         yard_size_text_of(size).text, yard_size_text_of(largest).text);
+    }
     if (max_size != 0 && !pool->lends) {
         return yard_fail(YARD_UNSUPPORTED,
                          "%s: only device memory in a pool that lends pages can be resizable", id);
     }
-    if (max_size != 0 && (max_size < size || max_size > SIZE_MAX / 4)) {
+    if (max_size != 0 && (max_size < size || max_size > LARGEST_POOL)) {
         return yard_fail(max_size < size ? YARD_INVALID_ARGUMENT : YARD_OUT_OF_MEMORY,
                          "%s: cannot allocate %zu bytes with a max_size of %zu", id, size, max_size);
     }

@@ -9,7 +9,7 @@
 #define LEAST_RESERVATION (64 * MIB)
 
 enum {
-    RESERVATION_FACTOR = 4, ///< Addresses over the device's memory.
+    RESERVATION_FACTOR = 8, ///< Addresses over the device's memory.
     SLACK_DIVISOR = 100,    ///< New pages are preferred to lending up to this share above the peak.
     LARGE_PAGES_IN_DEVICE = 256,
 };

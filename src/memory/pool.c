@@ -43,6 +43,10 @@ static void configure(yard_pool *pool, yard_device *device, const yard_pool_opti
     pool->lends =
         !is_host && !pool->stable && !pool->has_allocator && device_has(device, YARD_HAS_VIRTUAL_MEMORY);
     pool->alignment = MAX(device->info.alignment, RANGE_UNIT);
+    // The host overcommits, and what is never touched there costs nothing.
+    bool bounded = !is_host && !pool->has_allocator && !device_has(device, YARD_HAS_HOST_ACCESS) &&
+                   device->info.memory_size != 0;
+    pool->natural_limit = bounded ? (size_t)MIN(device->info.memory_size, LARGEST_POOL) : LARGEST_POOL;
     pool->cache_bound = is_host ? HOST_CACHE_BOUND : SIZE_MAX;
     pool->idle_bound = is_host && !pool->stable ? HOST_IDLE_BOUND : SIZE_MAX;
     // What a graph does with a stable pool's memory after the free is no mistake.

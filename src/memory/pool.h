@@ -12,6 +12,7 @@
 #include "memory/ranges.h"
 
 #define LARGEST_CACHED MIB
+#define LARGEST_POOL (SIZE_MAX / 4) ///< So that adding sizes and alignments cannot overflow.
 
 enum {
     /// Queues without a bit of their own have no lane either, and use the settled one.
@@ -76,6 +77,7 @@ struct yard_pool {
     memory *memory;
     yard_memory_kind kind;
     size_t alignment;
+    size_t natural_limit;
     size_t cache_bound, idle_bound;
     bool stable, lends, is_default, has_allocator;
     bool checked; ///< A memory checker is running, and the host can reach this pool's memory.
@@ -128,10 +130,8 @@ static inline void tally_change(tally *counts, int64_t bytes) {
 
 /// The most that the pool may hold.
 static inline size_t pool_limit(const yard_pool *pool) {
-    uint64_t all =
-        pool->kind == YARD_MEMORY_DEVICE && !pool->has_allocator ? pool->device->info.memory_size : 0;
     size_t limit = RELAXED(pool->limit);
-    return limit != 0 ? MIN(limit, SIZE_MAX / 4) : all != 0 ? (size_t)MIN(all, SIZE_MAX / 4) : SIZE_MAX / 4;
+    return limit != 0 ? MIN(limit, LARGEST_POOL) : pool->natural_limit;
 }
 
 // Unless a comment says otherwise, the caller of each function below holds the pool's lock.
