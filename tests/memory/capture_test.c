@@ -1,0 +1,155 @@
+// Allocating while a native queue is captured into a graph.
+#include <dlfcn.h>
+
+#include "memory/pools.h"
+
+/// The few driver calls that capture and replay, declared here so that the test builds without CUDA.
+typedef struct graph_calls {
+    int (*push_context)(void *context);
+    int (*begin)(void *stream, int mode);
+    int (*end)(void *stream, void **graph);
+    int (*instantiate)(void **executable, void *graph, unsigned long long flags);
+    int (*launch)(void *executable, void *stream);
+    int (*destroy_executable)(void *executable);
+    int (*destroy_graph)(void *graph);
+    int (*pop_context)(void **context);
+} graph_calls;
+
+enum {
+    GLOBAL_CAPTURE_MODE = 0
+};
+
+typedef struct capture {
+    graph_calls cuda;
+    void *stream, *graph, *executable;
+} capture;
+
+static graph_calls find_graph_calls(void) {
+    const char *names[] = {
+        "cuCtxPushCurrent_v2", "cuStreamBeginCapture_v2", "cuStreamEndCapture", "cuGraphInstantiateWithFlags",
+        "cuGraphLaunch",       "cuGraphExecDestroy",      "cuGraphDestroy",     "cuCtxPopCurrent_v2"};
+    void *functions[COUNT_OF(names)];
+    void *driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
+    assert_non_null(driver);
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        assert_non_null(functions[i] = dlsym(driver, names[i]));
+    }
+    graph_calls calls;
+    _Static_assert(sizeof calls == sizeof functions, "one name for each call");
+    memcpy(&calls, functions, sizeof calls);
+    return calls;
+}
+
+static void end_capture(capture *recording) {
+    if (subject.is_mock) {
+        mock_set_capturing(recording->stream, false);
+    } else {
+        assert_int_equal(recording->cuda.end(recording->stream, &recording->graph), 0);
+        assert_int_equal(recording->cuda.instantiate(&recording->executable, recording->graph, 0), 0);
+    }
+}
+
+static void discard_capture(void *context) {
+    capture *recording = context;
+    if (subject.is_mock) {
+        end_capture(recording);
+    } else if (recording->executable == NULL) {
+        recording->cuda.end(recording->stream, &recording->graph);
+        recording->cuda.pop_context(&context);
+    } else {
+        recording->cuda.destroy_executable(recording->executable);
+        recording->cuda.destroy_graph(recording->graph);
+        recording->cuda.pop_context(&context);
+    }
+}
+
+static capture *begin_capture(void) {
+    require(is_backend("cuda") || is_backend("discrete"));
+    capture *recording = scratch(sizeof *recording);
+    ok(yard_queue_native(subject.queue, &recording->stream));
+    if (subject.is_mock) {
+        mock_set_capturing(recording->stream, true);
+    } else {
+        void *context = NULL;
+        ok(yard_device_native(subject.device, &context));
+        recording->cuda = find_graph_calls();
+        assert_int_equal(recording->cuda.push_context(context), 0);
+        assert_int_equal(recording->cuda.begin(recording->stream, GLOBAL_CAPTURE_MODE), 0);
+    }
+    at_end(discard_capture, recording);
+    return recording;
+}
+
+/// The mock drops captured work, so only a real replay has a result to check.
+static void replay(const capture *recording, yard_span result) {
+    if (!subject.is_mock) {
+        assert_int_equal(recording->cuda.launch(recording->executable, recording->stream), 0);
+        finish(subject.queue);
+        expect_filled(result, 1);
+    }
+}
+
+static bool overlap(yard_span a, yard_span b) {
+    return (char *)a.pointer < (char *)b.pointer + b.size && (char *)b.pointer < (char *)a.pointer + a.size;
+}
+
+static void check_graph_memory_stays_reserved(yard_pool *pool, size_t size) {
+    yard_span result = place(YARD_MEMORY_DEVICE, size);
+    yard_queue *other = new_queue(subject.device);
+    yard_pool *ordinary_pool = default_pool(YARD_MEMORY_DEVICE);
+    ok(yard_free(subject.queue, take_filled(ordinary_pool, subject.queue, size, 0)));
+    yard_span older = take_filled(ordinary_pool, subject.queue, size, 0);
+
+    capture *recording = begin_capture();
+    ok(yard_free(subject.queue, older));
+    yard_span temporary = take_filled(pool, subject.queue, size, 1);
+    ok(yard_copy(subject.queue, result, temporary, NULL));
+    ok(yard_free(subject.queue, temporary));
+    // Another queue's allocation must not query or wait for the captured one.
+    yard_span bystander = take(ordinary_pool, other, size);
+    end_capture(recording);
+
+    finish(subject.queue);
+    queue_fill(other, bystander, 2);
+    ok(yard_pool_trim(ordinary_pool, 0));
+    yard_span later = take_filled(ordinary_pool, subject.queue, size, 3);
+    finish(other);
+    assert_false(overlap(temporary, later) || overlap(temporary, bystander));
+    replay(recording, result);
+    expect_filled(bystander, 2);
+    expect_filled(later, 3);
+}
+
+CASE(small_block_of_a_captured_graph_stays_reserved) {
+    check_graph_memory_stays_reserved(default_pool(YARD_MEMORY_DEVICE), KIB);
+}
+
+CASE(large_block_of_a_captured_graph_stays_reserved) {
+    check_graph_memory_stays_reserved(default_pool(YARD_MEMORY_DEVICE), 20 * MIB);
+}
+
+CASE(stable_pool_grows_during_capture) {
+    check_graph_memory_stays_reserved(new_pool((yard_pool_options){.stable = true}), 20 * MIB);
+}
+
+CASE(capture_reuses_its_own_temporaries) {
+    yard_pool *pool = new_pool((yard_pool_options){.stable = true});
+    capture *recording = begin_capture();
+    for (size_t round = 0; round < 50; round++) {
+        ok(yard_free(subject.queue, take_filled(pool, subject.queue, 10 * MIB, 1)));
+    }
+    end_capture(recording);
+    assert_in_range(measure(pool).held, 10 * MIB, 40 * MIB);
+}
+
+CASE(memory_freed_during_capture_that_the_graph_uses_stays_reserved) {
+    yard_pool *pool = default_pool(YARD_MEMORY_DEVICE);
+    yard_span result = place(YARD_MEMORY_DEVICE, KIB);
+    yard_span input = take_filled(pool, subject.queue, KIB, 1);
+    capture *recording = begin_capture();
+    ok(yard_copy(subject.queue, result, input, NULL));
+    ok(yard_free(subject.queue, input));
+    end_capture(recording);
+    assert_false(overlap(take_filled(pool, subject.queue, KIB, 2), input));
+    replay(recording, result);
+}

@@ -1,0 +1,38 @@
+// Shorthands for the tests of pools.
+#pragma once
+
+#include "support/suite.h"
+
+static inline yard_pool *default_pool(yard_memory_kind kind) {
+    yard_pool *pool = NULL;
+    ok(yard_device_pool(subject.device, kind, &pool));
+    return pool;
+}
+
+static inline yard_pool *new_pool(yard_pool_options options) {
+    yard_pool *pool = NULL;
+    ok(yard_pool_create(subject.device, &options, &pool));
+    return pool;
+}
+
+static inline yard_pool *limited_pool(size_t limit) {
+    return new_pool((yard_pool_options){.limit = limit});
+}
+
+static inline yard_span take(yard_pool *pool, yard_queue *queue, size_t size) {
+    yard_span span = {0};
+    ok(yard_pool_alloc(pool, queue, size, NULL, &span));
+    return span;
+}
+
+static inline yard_span take_filled(yard_pool *pool, yard_queue *queue, size_t size, unsigned char byte) {
+    yard_span span = take(pool, queue, size);
+    queue_fill(queue, span, byte);
+    return span;
+}
+
+static inline yard_pool_statistics measure(yard_pool *pool) {
+    yard_pool_statistics statistics = {0};
+    ok(yard_pool_measure(pool, &statistics));
+    return statistics;
+}

@@ -1,0 +1,42 @@
+// A backend module that is the CPU's under another name, with whatever flaw the build asks for.
+#include "memyard/backend.h"
+
+typedef enum flaw {
+    NONE,
+    NO_TABLE,
+    NO_COPY,
+    NO_DRIVER,
+} flaw;
+
+#ifndef FLAW
+#define FLAW NONE
+#endif
+#ifndef MAJOR
+#define MAJOR YARD_BACKEND_MAJOR
+#endif
+#ifndef MINOR
+#define MINOR YARD_BACKEND_MINOR
+#endif
+#ifndef ENTRY
+#define ENTRY yard_backend_module
+#else
+YARD_API const yard_backend *ENTRY(void);
+#endif
+
+static yard_status fail_to_start(const yard_backend_host *host, yard_backend_state **out, size_t *count) {
+    *out = NULL;
+    *count = 0;
+    return host->fail(YARD_DEVICE_ERROR, "the driver is not installed");
+}
+
+const yard_backend *ENTRY(void) {
+    static yard_backend table;
+    const flaw chosen = FLAW;
+    table = *yard_backend_cpu();
+    table.name = NAME;
+    table.major = MAJOR;
+    table.minor = MINOR;
+    table.copy = chosen == NO_COPY ? NULL : table.copy;
+    table.start = chosen == NO_DRIVER ? fail_to_start : table.start;
+    return chosen == NO_TABLE ? NULL : &table;
+}

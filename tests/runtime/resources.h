@@ -1,0 +1,31 @@
+// Counting what the process has taken from the system.
+#pragma once
+
+#include <dirent.h>
+#include <stddef.h>
+#include <unistd.h>
+
+static inline size_t count_entries(const char *path) {
+    size_t count = 0;
+    DIR *folder = opendir(path);
+    while (folder != NULL && readdir(folder) != NULL) {
+        count++;
+    }
+    return folder != NULL && closedir(folder) == 0 ? count : 0;
+}
+
+static inline size_t count_descriptors(void) {
+    return count_entries("/proc/self/fd");
+}
+
+static inline size_t count_threads(void) {
+    return count_entries("/proc/self/task");
+}
+
+/// A thread stays listed for a moment after it has been joined.
+static inline size_t count_threads_down_to(size_t expected) {
+    for (int tries = 0; tries < 2000 && count_threads() > expected; tries++) {
+        usleep(1000);
+    }
+    return count_threads();
+}

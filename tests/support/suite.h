@@ -1,0 +1,145 @@
+// Tests that run on every device. A program of these cases links memyard_suite, and memyard_suite_main for:
+//
+//     PROGRAM [DEVICE [PATTERN]]      such as: test_conformance cuda '*strided*'
+//
+// DEVICE is an id, a backend's name or `all`. Each case gets a runtime of its own, which is closed after it,
+// so a case need not free what it allocates. On a mock device, a leak or a breach of contract fails the case.
+#pragma once
+
+#include "memyard/memyard.h"
+#include "support/mock.h"
+#include "support/test.h"
+
+#define KIB ((size_t)1 << 10)
+#define MIB ((size_t)1 << 20)
+#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
+
+/// What the running case tests.
+extern struct test_subject {
+    yard_runtime *runtime;
+    yard_device *device;
+    const yard_device_info *info;
+    yard_queue *queue;
+    bool is_mock;
+} subject;
+
+typedef enum case_role {
+    ROLE_CASE,
+    ROLE_SCENARIO,
+    ROLE_CHILD,
+} case_role;
+
+typedef struct test_case {
+    const char *name;
+    void (*run)(void);
+    case_role role;
+    struct test_case *next;
+} test_case;
+
+extern test_case *suite_cases;
+void suite_add(test_case *entry);
+
+#define SUITE_DEFINE(name, role)                                                                             \
+    static void name(void);                                                                                  \
+    __attribute__((constructor)) static void add_##name(void) {                                              \
+        static test_case entry = {#name, name, role, NULL};                                                  \
+        suite_add(&entry);                                                                                   \
+    }                                                                                                        \
+    static void name(void)
+
+#define CASE(name) SUITE_DEFINE(name, ROLE_CASE)
+
+/// A short case that test_failures also runs once for each call that can fail in it. It may be abandoned at
+/// any check, so its queued work must not refer to the stack.
+#define SCENARIO(name) SUITE_DEFINE(name, ROLE_SCENARIO)
+
+/// What child_run() runs in a process of its own, on the same device.
+#define CHILD(name) SUITE_DEFINE(name, ROLE_CHILD)
+
+/// As assert_ok() and assert_fails(), but a call that was made to fail is tried again: it changed nothing.
+#define ok(call) refused(call, YARD_OK, NULL)
+#define refused(call, status, words)                                                                         \
+    while (suite_should_retry((call), (status), (words), false, __FILE__, __LINE__)) {                       \
+    }
+
+/// For a call that reports the failure of earlier work, after which a scenario cannot go on.
+#define waited(call) (void)suite_should_retry((call), YARD_OK, NULL, true, __FILE__, __LINE__)
+#define finish(queue) waited(yard_queue_wait(queue))
+
+/// Skips the case unless `condition` holds.
+#define require(condition) ((condition) ? (void)0 : suite_skip())
+
+/// Set while failures are being injected.
+extern struct suite_injection {
+    bool (*explains)(yard_status status); ///< Whether the injected failure accounts for this one.
+    void (*abandon)(void);                ///< Does not return.
+} suite_injection;
+
+bool suite_should_retry(yard_status actual, yard_status expected, const char *words, bool is_final,
+                        const char *file, int line);
+void suite_skip(void);
+
+/// Ends the process with a message that names the case, unless it is called again in time.
+void suite_watch(const char *device, const char *name);
+
+/// Opens a runtime with the mock drivers, and with the installed ones unless `device` is a mock or the CPU.
+yard_status suite_open_runtime(const char *device, yard_runtime **out);
+void subject_open(const char *device);
+/// Returns what went wrong in the background, or NULL.
+const char *subject_close(void);
+
+bool has(yard_capability capability);
+bool is_backend(const char *name);
+bool has_kind(const yard_device *device, yard_memory_kind kind);
+
+/// Loops over the kinds of memory that the device has, ordinary memory included.
+#define EACH_KIND(kind, device)                                                                              \
+    for (yard_memory_kind kind = YARD_MEMORY_DEVICE; (kind) <= YARD_MEMORY_ORDINARY; (kind)++)               \
+        if (has_kind(device, kind))
+
+/// Has `run` called when the case ends, before its runtime closes.
+void at_end(void (*run)(void *context), void *context);
+
+/// Zeroed ordinary memory that outlives the case's runtime.
+void *scratch(size_t size);
+
+/// Scratch memory with bytes that depend on `seed` and do not repeat.
+unsigned char *pattern(size_t size, uint64_t seed);
+
+/// Memory that every queue may use at once.
+yard_span place_on(yard_device *device, yard_memory_kind kind, size_t size);
+yard_span place(yard_memory_kind kind, size_t size);
+yard_queue *new_queue(yard_device *device);
+yard_event *new_event(yard_queue *queue, unsigned flags);
+
+/// These wait for the span's pending work.
+void put_bytes(yard_span span, const void *bytes);
+void put_filled(yard_span span, unsigned char byte);
+void check_contents(yard_span span, const void *bytes, int filling, const char *file, int line);
+#define expect_bytes(span, bytes) check_contents((span), (bytes), 0, __FILE__, __LINE__)
+#define expect_filled(span, byte) check_contents((span), NULL, (byte), __FILE__, __LINE__)
+
+void queue_fill(yard_queue *queue, yard_span span, unsigned char byte);
+
+/// A host function that blocks until it is opened. If that takes seconds, it gives up and the case fails.
+///
+/// CUDA runs a device's host functions one at a time, so expect none to run while a gate is closed.
+typedef struct gate gate;
+gate *gate_close(yard_queue *queue);
+void gate_open(gate *closed);
+/// Has the gate open by itself shortly, for a call that is meant to block until then.
+void gate_open_soon(gate *closed);
+bool gate_was_passed(gate *closed);
+
+/// Gives work that wrongly does not wait the time to show it.
+void dawdle(void);
+
+/// The path of a file beside the test program, in scratch memory.
+const char *beside_program(const char *name);
+
+/// Runs a CHILD, which gets `descriptor` as CHILD_DESCRIPTOR unless it is negative. Returns the wait status.
+int child_run(const char *name, int descriptor);
+
+enum {
+    CHILD_DESCRIPTOR = 100
+};

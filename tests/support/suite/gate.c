@@ -1,0 +1,71 @@
+// Host functions that hold a queue up until the test lets it go.
+#include "support/suite/gate.h"
+
+#include <stdatomic.h>
+#include <time.h>
+#include <unistd.h>
+
+#define PATIENCE_SECONDS 8
+#define POLL_MICROSECONDS 50
+#define DAWDLE_MICROSECONDS 4000
+
+struct gate {
+    atomic_bool is_open, opens_soon, was_passed;
+    gate *next;
+};
+
+static gate *gates;
+static atomic_bool has_given_up;
+
+void dawdle(void) {
+    usleep(DAWDLE_MICROSECONDS);
+}
+
+static yard_status wait_at_gate(void *context) {
+    gate *closed = context;
+    time_t deadline = time(NULL) + PATIENCE_SECONDS;
+    while (!closed->is_open && !closed->opens_soon && !has_given_up) {
+        usleep(POLL_MICROSECONDS);
+        if (time(NULL) > deadline) {
+            has_given_up = true;
+        }
+    }
+    if (closed->opens_soon) {
+        dawdle();
+    }
+    closed->was_passed = true;
+    return YARD_OK;
+}
+
+gate *gate_close(yard_queue *queue) {
+    gate *closed = scratch(sizeof *closed);
+    closed->next = gates;
+    gates = closed;
+    ok(yard_queue_call(queue, wait_at_gate, closed));
+    return closed;
+}
+
+void gate_open(gate *closed) {
+    if (has_given_up) {
+        fail_msg("a call blocked behind a host function");
+    }
+    closed->is_open = true;
+}
+
+void gate_open_soon(gate *closed) {
+    closed->opens_soon = true;
+}
+
+bool gate_was_passed(gate *closed) {
+    return closed->was_passed;
+}
+
+void gates_open_all(void) {
+    for (; gates != NULL; gates = gates->next) {
+        gates->is_open = true;
+    }
+}
+
+const char *gates_finish(void) {
+    return atomic_exchange(&has_given_up, false) ? "a call blocked behind a host function" : NULL;
+}

@@ -1,0 +1,9 @@
+// How the end of a case deals with its gates.
+#pragma once
+
+#include "support/suite.h"
+
+void gates_open_all(void);
+
+/// Forgets the gates. Returns a complaint if one of them gave up, or NULL.
+const char *gates_finish(void);
