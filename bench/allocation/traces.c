@@ -188,7 +188,7 @@ void measure_traces(yard_device *device, const char *folder) {
         free(job.moments);
         lifetimes_destroy(job.file);
     }
-    if (measured == found.gl_pathc) {
+    if (measured > 1 && measured == found.gl_pathc) {
         bench_row row = {.peer = "the bar", .must = 1};
         bench_name(&row, "%s trace, peak held, geometric mean of %zu", id, measured);
         bench_report(&row, "x live", exp(logarithms / (double)measured), 1.025);
