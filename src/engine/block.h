@@ -1,0 +1,56 @@
+// Blocks: single allocations from a heap, which several devices may see.
+#pragma once
+
+#include "memyard/arena.h"
+
+enum {
+    MAX_PORTS = 16,
+    ANY_SOURCE = YARD_SOURCE_HOST | YARD_SOURCE_DESCRIPTOR | YARD_SOURCE_PROTECTED | YARD_SOURCE_NATIVE,
+};
+
+/// A device that uses a heap's memory, and how it imports it.
+typedef struct port {
+    yard_device *device;
+    yard_source source;
+} port;
+
+/// A heap with the devices that use it. Port 0 is the heap's own device.
+typedef struct supply {
+    yard_heap heap;
+    port ports[MAX_PORTS];
+    size_t port_count;
+} supply;
+
+/// All-zero is an empty block.
+typedef struct block {
+    void *handle; ///< A custom allocator's. It may be NULL.
+    bool has_handle;
+    size_t span_count;
+    yard_span spans[MAX_PORTS]; ///< One for each port.
+} block;
+
+static inline bool heap_is_custom(const yard_heap *heap) {
+    return heap->allocator.allocate != NULL;
+}
+
+bool heaps_are_same(const yard_heap *first, const yard_heap *second);
+
+/// The sources as which another device could import the heap's memory.
+unsigned heap_export_sources(const yard_heap *heap);
+
+/// Refuses a heap that cannot work.
+yard_status supply_init(supply *source, const yard_heap *heap);
+
+/// Finds the port of `device`, or opens one for the best of `sources`.
+yard_status supply_port(supply *source, yard_device *device, unsigned sources, size_t *out);
+
+yard_status block_create(const supply *source, size_t size, size_t alignment, block *out);
+void block_destroy(const yard_heap *heap, block *memory);
+
+/// Asks a custom allocator where some bytes of a block are. If they are not simply that part of the block,
+/// `*out` is an import of them, which the caller frees. Otherwise it has no region.
+yard_status block_import_part(const yard_heap *heap, const block *memory, size_t offset, size_t size,
+                              yard_span *out);
+
+/// Refuses memory that is of none of `sources`, shorter than `size`, or known to be misaligned.
+yard_status external_check(const yard_external *external, unsigned sources, size_t size, size_t alignment);
