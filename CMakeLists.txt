@@ -33,6 +33,10 @@ if(MEMYARD_COMMAND OR MEMYARD_BENCHMARKS OR MEMYARD_FUZZERS)
   add_subdirectory(cli/lifetimes)
 endif()
 
+if(MEMYARD_COMMAND)
+  add_subdirectory(cli)
+endif()
+
 if(MEMYARD_TESTS)
   enable_testing()
   add_subdirectory(tests)
