@@ -2,12 +2,17 @@
 #include "base/records.h"
 
 #include <string.h>
+#include <sys/mman.h>
 
 #include "base/checked.h"
 
-enum {
-    CHUNK_RECORDS = 256
-};
+/// Chunks double up to a huge page. With many records, that saves a TLB miss on each one.
+#define FIRST_CHUNK (16 * KIB)
+#define LARGEST_CHUNK (2 * MIB)
+
+static size_t chunk_size(size_t index) {
+    return index < floor_log2(LARGEST_CHUNK / FIRST_CHUNK) ? FIRST_CHUNK << index : LARGEST_CHUNK;
+}
 
 /// The link between spare records follows the record, so that it overwrites nothing.
 static char **spare_link(const records *store, char *record) {
@@ -28,13 +33,17 @@ void records_destroy(records *store) {
 }
 
 static void add_chunk(records *store) {
-    char *chunk = aligned_alloc(CACHE_LINE, CHUNK_RECORDS * store->stride);
+    size_t size = chunk_size(store->chunks.count);
+    char *chunk = aligned_alloc(size == LARGEST_CHUNK ? size : CACHE_LINE, size);
     if (chunk == NULL || VECTOR_PUSH(&store->chunks, chunk) != YARD_OK) {
         free(chunk);
         return;
     }
-    memset(chunk, 0, CHUNK_RECORDS * store->stride);
-    for (size_t i = CHUNK_RECORDS; i-- > 0;) {
+    if (size == LARGEST_CHUNK) {
+        madvise(chunk, size, MADV_HUGEPAGE);
+    }
+    memset(chunk, 0, size);
+    for (size_t i = size / store->stride; i-- > 0;) {
         char *record = chunk + i * store->stride;
         *spare_link(store, record) = store->spare;
         store->spare = record;
@@ -65,7 +74,9 @@ void records_give(records *store, void *record) {
 }
 
 void records_each(records *store, void (*visit)(void *record)) {
-    for (size_t i = 0; i < store->chunks.count * CHUNK_RECORDS; i++) {
-        visit(store->chunks.items[i / CHUNK_RECORDS] + i % CHUNK_RECORDS * store->stride);
+    for (size_t chunk = 0; chunk < store->chunks.count; chunk++) {
+        for (size_t i = 0; i < chunk_size(chunk) / store->stride; i++) {
+            visit(store->chunks.items[chunk] + i * store->stride);
+        }
     }
 }

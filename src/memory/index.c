@@ -5,75 +5,89 @@
 #include "base/status.h"
 
 enum {
-    LEVEL_BITS = 5,
-    NODE_CELLS = 1 << LEVEL_BITS,
     LEAF_SHIFT = 8,
-    ROOT_SHIFT = LEAF_SHIFT + 5 * LEVEL_BITS,
+    ROOT_SHIFT = LEAF_SHIFT + 5 * INDEX_LEVEL_BITS,
     ROOT_CELLS = 1 << (48 - ROOT_SHIFT), ///< Linux gives out no higher address unless asked to.
 };
 
 yard_status index_init(address_index *index) {
     lock_init(&index->guard);
+    records_init(&index->nodes, sizeof(index_node));
     index->root = calloc(ROOT_CELLS, sizeof *index->root);
     return index->root == NULL ? out_of_host_memory() : YARD_OK;
 }
 
 void index_destroy(address_index *index) {
-    for (size_t i = 0; i < index->nodes.count; i++) {
-        free(index->nodes.items[i]);
-    }
-    VECTOR_FREE(&index->nodes);
+    records_destroy(&index->nodes);
     free(index->root);
     lock_destroy(&index->guard);
 }
 
-static index_cell *make_children(address_index *index, index_cell *parent) {
+typedef struct edit {
+    records *nodes;
+    uint64_t start, last; ///< The range's first and last bytes.
+    unsigned shift;       ///< Of the cells that get its entries.
+    yard_region *region;
+    bool adding, failed;
+} edit;
+
+// Each of these two edits the cell of number `number`, and returns how many more pointers are set in it.
+
+static inline int edit_entry(const edit *change, index_cell *cell, uint64_t number) {
+    _Atomic(yard_region *) *entry =
+        number << change->shift < change->start ? &cell->starting : &cell->covering;
+    const yard_region *old = RELAXED(*entry);
+    if (!change->adding && old != change->region) {
+        return 0;
+    }
+    atomic_store_explicit(entry, change->adding ? change->region : NULL, memory_order_release);
+    return change->adding ? old == NULL : -1;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): it goes down the six levels.
+static int edit_cell(edit *change, index_cell *cell, uint64_t number, unsigned shift) {
+    if (shift == change->shift) {
+        return edit_entry(change, cell, number);
+    }
+    index_node *old = RELAXED(cell->children);
+    index_node *node = old == NULL && change->adding ? records_take(change->nodes) : old;
+    if (node == NULL) {
+        change->failed = change->adding;
+        return 0;
+    }
+    shift -= INDEX_LEVEL_BITS;
+    uint64_t first = MAX(number * INDEX_NODE_CELLS, change->start >> shift);
+    uint64_t last = MIN(number * INDEX_NODE_CELLS + INDEX_NODE_CELLS - 1, change->last >> shift);
+    int added = 0;
+    for (uint64_t child = first; child <= last; child++) {
+        index_cell *inner = &node->cells[child % INDEX_NODE_CELLS];
+        added += shift == change->shift ? edit_entry(change, inner, child)
+                                        : edit_cell(change, inner, child, shift);
+    }
+    node->entries += added;
+    index_node *kept = node->entries == 0 ? NULL : node;
+    if (kept != old) { // Writing the same again would take the line from every reader.
+        atomic_store_explicit(&cell->children, kept, memory_order_release);
+    }
+    if (kept == NULL) {
+        records_give(change->nodes, node);
+    }
+    return (kept != NULL) - (old != NULL);
+}
+
+static bool edit_range(address_index *index, uint64_t start, size_t size, yard_region *region, bool adding) {
+    unsigned shift = MIN(floor_log2(size) - (floor_log2(size) - LEAF_SHIFT) % INDEX_LEVEL_BITS, ROOT_SHIFT);
+    edit change = {&index->nodes, start, start + size - 1, shift, region, adding, false};
     lock_acquire(&index->guard);
-    if (parent->children == NULL) {
-        index_cell *node = calloc(NODE_CELLS, sizeof *node);
-        if (node != NULL && VECTOR_PUSH(&index->nodes, node) == YARD_OK) {
-            parent->children = node;
-        } else {
-            free(node);
-        }
+    for (uint64_t number = start >> ROOT_SHIFT; number <= change.last >> ROOT_SHIFT; number++) {
+        edit_cell(&change, &index->root[number % ROOT_CELLS], number, ROOT_SHIFT);
     }
     lock_release(&index->guard);
-    return parent->children;
-}
-
-/// The cell of size 2^`shift` that holds `address`, or NULL.
-static index_cell *cell_at(address_index *index, uint64_t address, unsigned shift, bool create) {
-    index_cell *cell = &index->root[(address >> ROOT_SHIFT) % ROOT_CELLS];
-    for (unsigned level = ROOT_SHIFT; level > shift;) {
-        index_cell *children = cell->children;
-        if (children == NULL && (!create || (children = make_children(index, cell)) == NULL)) {
-            return NULL;
-        }
-        level -= LEVEL_BITS;
-        cell = &children[(address >> level) % NODE_CELLS];
-    }
-    return cell;
-}
-
-static bool write_cells(address_index *index, uint64_t start, size_t size, yard_region *region, bool add) {
-    unsigned shift = MIN(floor_log2(size) - (floor_log2(size) - LEAF_SHIFT) % LEVEL_BITS, ROOT_SHIFT);
-    index_cell *cell = NULL;
-    for (uint64_t number = start >> shift; number << shift < start + size; number++) {
-        cell =
-            cell == NULL || number % NODE_CELLS == 0 ? cell_at(index, number << shift, shift, add) : cell + 1;
-        if (cell == NULL) {
-            return false;
-        }
-        _Atomic(yard_region *) *entry = number << shift < start ? &cell->starting : &cell->covering;
-        if (add || RELAXED(*entry) == region) {
-            atomic_store_explicit(entry, add ? region : NULL, memory_order_release);
-        }
-    }
-    return true;
+    return !change.failed;
 }
 
 yard_status index_add(address_index *index, uintptr_t start, size_t size, yard_region *region) {
-    if (!write_cells(index, start, size, region, true)) {
+    if (!edit_range(index, start, size, region, true)) {
         index_remove(index, start, size, region);
         return out_of_host_memory();
     }
@@ -81,7 +95,7 @@ yard_status index_add(address_index *index, uintptr_t start, size_t size, yard_r
 }
 
 void index_remove(address_index *index, uintptr_t start, size_t size, yard_region *region) {
-    write_cells(index, start, size, region, false);
+    edit_range(index, start, size, region, false);
 }
 
 /// The record may be changing hands as we read it, in which case its generation moves.
@@ -107,11 +121,11 @@ bool index_find(const address_index *index, const void *pointer, yard_span *out)
         if (holds(cell->covering, address, out) || holds(cell->starting, address, out)) {
             return true;
         }
-        const index_cell *children = cell->children;
-        if (children == NULL) {
+        const index_node *node = cell->children;
+        if (node == NULL || level == LEAF_SHIFT) {
             return false;
         }
-        level -= LEVEL_BITS;
-        cell = &children[(address >> level) % NODE_CELLS];
+        level -= INDEX_LEVEL_BITS;
+        cell = &node->cells[(address >> level) % INDEX_NODE_CELLS];
     }
 }

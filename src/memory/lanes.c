@@ -116,6 +116,14 @@ static void empty_cache(yard_pool *pool, lane *from) {
     }
 }
 
+size_t pool_empty_caches(yard_pool *pool) {
+    size_t before = pool->taken_blocks;
+    LANES_EACH(index, pool) {
+        empty_cache(pool, pool->lanes[index]);
+    }
+    return before - pool->taken_blocks;
+}
+
 /// Moves a block that the claim covers. What is pending is now behind a wait in the claimant's queue.
 static void hand_over(yard_pool *pool, size_t index, const claim *user, block *item) {
     bool settled = stamp_is_settled(pool->timeline, item->work);
@@ -154,9 +162,6 @@ static void sweep_lane(yard_pool *pool, lane *from, size_t index, const claim *u
 }
 
 void pool_reclaim(yard_pool *pool, size_t index, const claim *user) {
-    LANES_EACH(other, pool) {
-        empty_cache(pool, pool->lanes[other]);
-    }
     stamp_poll(pool->timeline, pool->freed);
     pool->unmarked = 0;
     if (sweep_is_due(pool, &pool->quarantine_swept_at, user)) {

@@ -8,6 +8,8 @@ enum {
     /// A slot can be mapped anew only when its work is known to be complete, and that takes an event from
     /// around that time. One event costs as much as twenty placements.
     PLACEMENTS_BETWEEN_MARKERS = 64,
+    /// No recorded job shakes this many blocks out of the caches between two large requests.
+    CHURN_TOLERATED = 8192,
 };
 
 typedef struct spot {
@@ -120,11 +122,26 @@ static yard_status add_slab(yard_pool *pool, const request *wanted, spot *out) {
     return YARD_OK;
 }
 
+/// Emptying the caches before asking the driver keeps the pool small. But a program that churns through small
+/// blocks would be refilling them all the time, so its caches may keep up to half as much again as is live.
+static void shake_caches(yard_pool *pool, const request *wanted) {
+    bool small = wanted->capacity <= LARGEST_CACHED;
+    if (small && pool->churn > CHURN_TOLERATED && pool->limit == 0 && !wanted->pressed) {
+        pool_settle_tallies(pool);
+        if ((int64_t)pool->taken < pool->tally.live + pool->tally.live / 2) {
+            return;
+        }
+    }
+    size_t shaken = pool_empty_caches(pool);
+    pool->churn = small ? pool->churn + shaken : 0;
+}
+
 static yard_status find_spot(yard_pool *pool, const request *wanted, spot *out) {
     *out = search(pool, wanted);
     if (out->quote == 0) {
         return YARD_OK;
     }
+    shake_caches(pool, wanted);
     pool_reclaim(pool, wanted->lane, &wanted->claim);
     *out = search(pool, wanted);
     if (out->hole != NULL) {

@@ -37,9 +37,15 @@ typedef struct slab {
 /// A piece of a slab: allocated, cached or free. The first cache line has all that the fast paths touch.
 typedef struct block {
     yard_pool *pool;
-    struct block *next; ///< In a cache or in quarantine.
-    uint64_t freed_at;  ///< While cached: the time of its lane's pending work, or 0.
-    uint8_t lane;       ///< Where it goes back to.
+    union {
+        struct block *next; ///< In a cache or in quarantine.
+        size_t trace_row;   ///< While allocated.
+    };
+    union {
+        uint64_t freed_at; ///< While cached: the time of its lane's pending work, or 0.
+        size_t max_size;   ///< If it is resizable, and so never cached.
+    };
+    uint8_t lane; ///< Where it goes back to.
     uint8_t size_class;
     bool has_queue; ///< It was allocated for one, which is then among its users.
     bool observed;  ///< It has a label, a row in the trace or a checker watching it.
@@ -47,12 +53,14 @@ typedef struct block {
     yard_region region;
 
     range range;
-    stamp work;      ///< While free: what may still be using it.
-    size_t backed;   ///< Its size, unless it is resizable.
-    size_t max_size; ///< If it is resizable.
+    stamp work;    ///< While free: what may still be using it.
+    size_t backed; ///< Its size, unless it is resizable.
     slab *slab;
-    size_t trace_row;
 } block;
+
+_Static_assert(
+    sizeof(block) + sizeof(void *) <= (size_t)3 * CACHE_LINE,
+    "with an even number of lines, the first lines of all blocks would crowd into part of the cache");
 
 /// Counts that are kept where the work happens, and added to the pool's now and then.
 typedef struct tally {
@@ -95,6 +103,7 @@ struct yard_pool {
     stamp freed;  ///< All work that free blocks and idle pages may be waiting for.
     size_t taken; ///< The backed bytes of allocated and cached blocks.
     size_t taken_blocks;
+    size_t churn;      ///< Blocks that small requests have shaken out of the caches since a large one did.
     unsigned unmarked; ///< Placements since the queues were last polled.
     holdings holdings;
     tally tally;
@@ -112,6 +121,7 @@ typedef struct request {
     size_t backed;
     size_t alignment;
     claim claim;
+    bool pressed; ///< An earlier attempt ran out of memory.
     block *block; ///< The result.
 } request;
 
@@ -150,7 +160,10 @@ block *lane_insert(yard_pool *pool, size_t index, block *item);
 /// Takes back an allocated or cached block.
 void block_release(yard_pool *pool, block *item, stamp work);
 
-/// Empties the caches, polls the queues, and moves all that `user` may have to where its lane finds it.
+/// Gives back the cached blocks of every lane, and says how many there were.
+size_t pool_empty_caches(yard_pool *pool);
+
+/// Polls the queues, and moves all free space that `user` may have to where its lane finds it.
 void pool_reclaim(yard_pool *pool, size_t index, const claim *user);
 
 // slabs.c

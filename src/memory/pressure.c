@@ -14,6 +14,7 @@ typedef yard_status (*attempt_function)(yard_pool *pool, request *wanted);
 
 void pool_shrink(yard_pool *pool, size_t keep) {
     claim nobody = {.timeline = pool->timeline};
+    pool_empty_caches(pool);
     pool_reclaim(pool, SETTLED_LANE, &nobody);
     pool_release_idle(pool, keep);
 }
@@ -51,6 +52,7 @@ static yard_status try_once(yard_pool *pool, request *wanted, attempt_function a
     if (status == YARD_OK) {
         pool->holdings.peak_held = MAX(pool->holdings.peak_held, pool->holdings.held);
     } else {
+        wanted->pressed = true;
         pool_settle_tallies(pool);
         *after = (shortage){stamp_remainder(pool->timeline, pool->freed),
                             pool->holdings.driver_refused,

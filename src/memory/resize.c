@@ -20,6 +20,7 @@ static yard_status grow(yard_pool *pool, request *wanted) {
     size_t added = backed_end(pool, wanted->size) - from;
     uintptr_t start = item->range.start + from;
     if (pages_quote(&pool->pages, start, added, &wanted->claim) != 0) {
+        pool_empty_caches(pool);
         pool_reclaim(pool, wanted->lane, &wanted->claim);
     }
     if (pages_quote(&pool->pages, start, added, &wanted->claim) == QUOTE_REFUSED) {
