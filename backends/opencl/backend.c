@@ -27,6 +27,7 @@ static const yard_backend_kernels kernels = {
     .unload = program_unload,
     .kernel_find = kernel_find,
     .kernel_destroy = kernel_destroy,
+    .global_find = global_find,
     .occupancy = kernel_occupancy,
     .launch = kernel_launch,
 };

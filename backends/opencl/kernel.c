@@ -76,13 +76,11 @@ static parameter describe_parameter(cl_kernel kernel, cl_uint index) {
                  "ask for a kernel's limits")
 
 static yard_status describe(yard_backend_kernel *kernel) {
-    size_t required[3];
     // Before any argument is set, which would count as well.
     YARD_TRY(QUERY(kernel, CL_KERNEL_LOCAL_MEM_SIZE, kernel->static_shared_bytes));
     YARD_TRY(QUERY(kernel, CL_KERNEL_WORK_GROUP_SIZE, kernel->max_group_threads));
     YARD_TRY(QUERY(kernel, CL_KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE, kernel->group_multiple));
-    YARD_TRY(QUERY(kernel, CL_KERNEL_COMPILE_WORK_GROUP_SIZE, required));
-    kernel->required_group_threads = required[0] * required[1] * required[2];
+    YARD_TRY(QUERY(kernel, CL_KERNEL_COMPILE_WORK_GROUP_SIZE, kernel->required_group));
     for (cl_uint i = 0; i < kernel->parameter_count; i++) {
         kernel->parameters[i] = describe_parameter(kernel->native, i);
         kernel->takes_shared = kernel->parameters[i].kind == PARAMETER_LOCAL;
@@ -148,8 +146,9 @@ yard_status kernel_occupancy(yard_backend_kernel *kernel, size_t shared_bytes, y
     YARD_TRY(kernel_check_shared(kernel, shared_bytes));
     size_t most = kernel->max_group_threads;
     size_t best = MIN(most, USUAL_GROUP_THREADS);
-    if (kernel->required_group_threads != 0) {
-        most = best = kernel->required_group_threads;
+    const size_t *required = kernel->required_group;
+    if (required[0] != 0) {
+        most = best = required[0] * required[1] * required[2];
     } else if (kernel->group_multiple != 0 && best > kernel->group_multiple) {
         best -= best % kernel->group_multiple;
     }

@@ -24,7 +24,7 @@ struct yard_backend_kernel {
     yard_backend_device *device;
     cl_kernel native;
     size_t max_group_threads, group_multiple;
-    size_t required_group_threads; ///< 0 unless the kernel fixes its group size.
+    size_t required_group[3]; ///< All 0 unless the kernel fixes its group size.
     cl_ulong static_shared_bytes;
     cl_uint parameter_count;
     bool takes_shared; ///< Its last parameter is for a launch's `shared_bytes`.

@@ -173,15 +173,17 @@ static yard_status enqueue(yard_backend_queue *queue, yard_backend_kernel *kerne
         }
         dimensions = threads[i] > 1 ? i + 1 : dimensions;
     }
+    const size_t *required = kernel->required_group;
+    if (required[0] != 0 && memcmp(group, required, sizeof group) != 0) {
+        return host->fail(YARD_INVALID_ARGUMENT, "it runs only in groups of %zu x %zu x %zu", required[0],
+                          required[1], required[2]);
+    }
     cl_int error = clEnqueueNDRangeKernel(queue->native, kernel->native, dimensions, NULL, threads, group, 0,
                                           NULL, NULL);
     // The driver decides, since some run larger groups than they report for the kernel.
     if (error == CL_INVALID_WORK_GROUP_SIZE || error == CL_INVALID_WORK_ITEM_SIZE) {
-        bool is_fixed = kernel->required_group_threads != 0;
-        return host->fail(YARD_INVALID_ARGUMENT,
-                          "it cannot run in groups of %zu x %zu x %zu: it takes %s %zu threads", group[0],
-                          group[1], group[2], is_fixed ? "a fixed shape of" : "at most",
-                          is_fixed ? kernel->required_group_threads : kernel->max_group_threads);
+        return host->fail(YARD_INVALID_ARGUMENT, "a group has %zu threads, and the kernel's limit is %zu",
+                          group[0] * group[1] * group[2], kernel->max_group_threads);
     }
     return driver_check(host, error, "launch a kernel");
 }

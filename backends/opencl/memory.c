@@ -219,7 +219,6 @@ yard_status memory_map(yard_backend_device *device, yard_backend_address at, siz
 
 yard_status memory_unmap(yard_backend_device *device, yard_backend_address at, void *mapped) {
     memory *self = at.handle;
-    YARD_TRY(check_mappable(device, self));
     DRIVER_SECTION(device);
     cl_int error = memory_is_svm(self)
                        ? clEnqueueSVMUnmap(device->service, mapped, 0, NULL, NULL)

@@ -1,46 +1,11 @@
-// Tells an image's format, builds it, and hands on the compiler's log.
+// Builds a program from an image, and hands on the compiler's log.
 #include "program.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-    SPIRV_HEADER_WORDS = 5,
-    SPIRV_FUNCTION_END = 56
-};
-
-static const uint32_t spirv_magic = 0x07230203;
-
-static bool is_spirv(const void *image, size_t size) {
-    return size >= sizeof spirv_magic && memcmp(image, &spirv_magic, sizeof spirv_magic) == 0;
-}
-
-/// Each instruction starts with its length. Drivers are known to crash where the last one is cut short.
-static bool is_whole_spirv(const char *image, size_t size) {
-    uint32_t word = 0;
-    size_t at = SPIRV_HEADER_WORDS * sizeof word;
-    while (at + sizeof word <= size) {
-        memcpy(&word, image + at, sizeof word);
-        if (word >> 16 == 0) {
-            return false;
-        }
-        at += (word >> 16) * sizeof word;
-    }
-    return at == size && (word & UINT16_MAX) == SPIRV_FUNCTION_END;
-}
-
-static bool contains(const char *text, size_t length, const char *words) {
-    return memmem(text, length, words, strlen(words)) != NULL;
-}
-
-/// The length of the image as source, or 0 if it is not that.
-static size_t source_length(const char *image, size_t size) {
-    size_t length = strnlen(image, size);
-    // NVIDIA's binaries are PTX, which is text too.
-    bool is_ptx = contains(image, length, "\n.version ") && contains(image, length, "\n.target ");
-    return length + 1 < size || is_ptx ? 0 : length;
-}
+#include "image.h"
 
 static yard_status check_created(yard_backend_device *device, cl_int error, const char *format) {
     if (error == CL_INVALID_BINARY || error == CL_INVALID_VALUE) {
@@ -51,9 +16,6 @@ static yard_status check_created(yard_backend_device *device, cl_int error, cons
 
 static yard_status create_from_spirv(yard_backend_device *device, const void *image, size_t size,
                                      cl_program *out) {
-    if (!is_whole_spirv(image, size)) {
-        return device->host->fail(YARD_INVALID_IMAGE, "the SPIR-V image is truncated or damaged");
-    }
     if (!device->traits.takes_spirv) {
         return device->host->fail(YARD_INVALID_IMAGE, "the image is SPIR-V, which this driver does not take");
     }
@@ -62,18 +24,35 @@ static yard_status create_from_spirv(yard_backend_device *device, const void *im
     return check_created(device, error, "SPIR-V");
 }
 
-static yard_status create(yard_backend_device *device, const void *image, size_t size, cl_program *out) {
-    if (is_spirv(image, size)) {
-        return create_from_spirv(device, image, size, out);
-    }
+static yard_status create_from_source(yard_backend_device *device, const char *image, size_t size,
+                                      cl_program *out) {
+    const char *parts[] = {global_prelude, image};
+    const size_t lengths[] = {strlen(global_prelude), strnlen(image, size)};
+    cl_uint skipped = device->traits.has_globals ? 0 : 1;
     cl_int error;
-    const char *source = image;
-    const unsigned char *binary = image;
-    size_t length = source_length(source, size);
-    *out = length != 0 ? clCreateProgramWithSource(device->context, 1, &source, &length, &error)
-                       : clCreateProgramWithBinary(device->context, 1, &device->traits.id, &size, &binary,
-                                                   NULL, &error);
-    return check_created(device, error, "source or a binary");
+    *out =
+        clCreateProgramWithSource(device->context, 2 - skipped, parts + skipped, lengths + skipped, &error);
+    return check_created(device, error, "source");
+}
+
+static yard_status create_from_binary(yard_backend_device *device, const unsigned char *image, size_t size,
+                                      cl_program *out) {
+    cl_int error;
+    *out = clCreateProgramWithBinary(device->context, 1, &device->traits.id, &size, &image, NULL, &error);
+    return check_created(device, error, "a binary");
+}
+
+static yard_status create(yard_backend_device *device, const void *image, size_t size, cl_program *out) {
+    switch (image_format_of(image, size)) {
+    case IMAGE_SOURCE:
+        return create_from_source(device, image, size, out);
+    case IMAGE_SPIRV:
+        return create_from_spirv(device, image, size, out);
+    case IMAGE_BINARY:
+        return create_from_binary(device, image, size, out);
+    default:
+        return device->host->fail(YARD_INVALID_IMAGE, "the image is truncated or damaged");
+    }
 }
 
 static yard_status fail_with_log(const yard_backend_program *program, cl_int error) {

@@ -81,6 +81,13 @@ static void read_memory_model(device_traits *traits, int version) {
     }
     traits->has_svm = (svm & CL_DEVICE_SVM_COARSE_GRAIN_BUFFER) != 0;
     traits->has_fine_svm = (svm & CL_DEVICE_SVM_FINE_GRAIN_BUFFER) != 0;
+
+    // On any other processor, no command can reach a variable by its address.
+    size_t largest_global = 0;
+    if (traits->has_svm && traits->is_host_processor) {
+        QUERY(traits->id, CL_DEVICE_MAX_GLOBAL_VARIABLE_SIZE, largest_global);
+    }
+    traits->has_globals = largest_global != 0;
 }
 
 static void read_imports(device_traits *traits, int version) {
@@ -138,6 +145,9 @@ static uint32_t capabilities_of(const device_traits *traits) {
     }
     if (traits->has_fine_svm) {
         capabilities |= YARD_HAS_MANAGED_MEMORY | YARD_HAS_HOST_ARGUMENTS;
+    }
+    if (traits->has_globals) {
+        capabilities |= YARD_HAS_GLOBALS;
     }
     // Whoever else submitted to a serial driver's queue would race with that queue's thread.
     if (!traits->is_serial) {

@@ -16,6 +16,7 @@ typedef struct device_traits {
     bool is_host_processor; ///< Kernels run on the CPU, in this process.
     bool has_unified_memory;
     bool has_svm, has_fine_svm;
+    bool has_globals;
     bool takes_spirv;
 
     bool arm_imports_host, arm_imports_dma_buf, arm_imports_protected;

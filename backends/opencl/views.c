@@ -1,4 +1,4 @@
-// A hash table of sub-buffers, which starts afresh when it fills up.
+// A hash table of sub-buffers, which starts afresh when it has grown to its limit.
 #include "views.h"
 
 #include <stdlib.h>
@@ -31,24 +31,27 @@ void view_cache_clear(view_cache *cache) {
     *cache = (view_cache){0};
 }
 
-/// The views that are still wanted come back by themselves, and the stale ones are gone.
-static cl_int start_afresh(view_cache *cache) {
-    size_t capacity = cache->capacity == 0 ? FIRST_CAPACITY : cache->capacity;
-    if (cache->capacity != 0 && capacity < LAST_CAPACITY) {
-        capacity *= 2;
+static cl_int make_room(view_cache *cache) {
+    if (cache->capacity == LAST_CAPACITY) {
+        view_cache_clear(cache); // Those that are still wanted come back by themselves.
     }
-    view *slots = calloc(capacity, sizeof *slots);
-    if (slots == NULL) {
+    view_cache grown = {NULL, cache->count, cache->capacity == 0 ? FIRST_CAPACITY : 2 * cache->capacity};
+    grown.slots = calloc(grown.capacity, sizeof *grown.slots);
+    if (grown.slots == NULL) {
         return CL_OUT_OF_HOST_MEMORY;
     }
-    view_cache_clear(cache);
-    *cache = (view_cache){slots, 0, capacity};
+    for (size_t i = 0; i < cache->capacity; i++) {
+        if (cache->slots[i].buffer != NULL) {
+            *slot_for(&grown, cache->slots[i].region) = cache->slots[i];
+        }
+    }
+    free(cache->slots);
+    *cache = grown;
     return CL_SUCCESS;
 }
 
 cl_int view_cache_get(view_cache *cache, cl_mem parent, cl_buffer_region region, cl_mem *out) {
-    cl_int error =
-        cache->capacity == 0 || 2 * cache->count > cache->capacity ? start_afresh(cache) : CL_SUCCESS;
+    cl_int error = 2 * cache->count >= cache->capacity ? make_room(cache) : CL_SUCCESS;
     if (error != CL_SUCCESS) {
         return error;
     }

@@ -27,6 +27,7 @@ kernel void widen(uchar tiny, global ulong *out, ushort small, ulong large, floa
 
 #ifdef WITH_GLOBALS
 global uint table[64];
+YARD_GLOBAL(table)
 
 kernel void double_table(void) {
     table[get_global_id(0)] *= 2;
