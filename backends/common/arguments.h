@@ -1,4 +1,4 @@
-// Checks a launch's arguments against a kernel's parameters, and lays them out as the kernel reads them.
+// Checks a launch's arguments against a kernel's parameters.
 #pragma once
 
 #include <string.h>
@@ -10,7 +10,6 @@ typedef struct parameter {
 } parameter;
 
 typedef struct signature {
-    const char *name;
     const parameter *parameters;
     size_t count;
     size_t size; ///< Up to the end of the last parameter.
@@ -19,14 +18,12 @@ typedef struct signature {
 static inline yard_status check_listed(const yard_backend_host *host, const signature *kernel,
                                        const yard_backend_argument *arguments, size_t count) {
     if (count != kernel->count) {
-        return host->fail(YARD_INVALID_ARGUMENT, "kernel \"%s\" takes %zu arguments, not %zu", kernel->name,
-                          kernel->count, count);
+        return host->fail(YARD_INVALID_ARGUMENT, "it takes %zu arguments, not %zu", kernel->count, count);
     }
     for (size_t i = 0; i < count; i++) {
         size_t size = arguments[i].value == NULL ? sizeof(void *) : arguments[i].size;
         if (size != kernel->parameters[i].size) {
-            return host->fail(YARD_INVALID_ARGUMENT,
-                              "argument %zu of kernel \"%s\" must have %u bytes, not %zu", i, kernel->name,
+            return host->fail(YARD_INVALID_ARGUMENT, "argument %zu must have %u bytes, not %zu", i,
                               kernel->parameters[i].size, size);
         }
     }
@@ -40,8 +37,8 @@ static inline yard_status arguments_check(const yard_backend_host *host, const s
         return check_listed(host, kernel, arguments, launch->argument_count);
     }
     if (launch->packed_size < kernel->size) {
-        return host->fail(YARD_INVALID_ARGUMENT, "kernel \"%s\" takes %zu bytes of arguments, not %zu",
-                          kernel->name, kernel->size, launch->packed_size);
+        return host->fail(YARD_INVALID_ARGUMENT, "it takes %zu bytes of arguments, not %zu", kernel->size,
+                          launch->packed_size);
     }
     return YARD_OK;
 }

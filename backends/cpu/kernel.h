@@ -14,5 +14,6 @@ struct yard_backend_kernel {
     void (*run)(const yard_cpu_group *group, const void *arguments);
     signature signature;
     parameter parameters[CPU_MAX_PARAMETERS];
+    const char *name; ///< The end of `symbol`.
     char symbol[];
 };

@@ -93,8 +93,7 @@ static yard_status run_launch(const yard_backend_host *host, const void *task, c
     whole.groups_per_share = divide_up(total, (size_t)MAX(host->threads, 1) * SHARES_PER_THREAD);
     host->parallel_for(host, divide_up(total, whole.groups_per_share), run_share, &whole);
     if (whole.failed) {
-        return yard_fail(whole.failure, "kernel \"%s\" faulted: %s", whole.task->kernel->signature.name,
-                         whole.cause);
+        return yard_fail(whole.failure, "kernel \"%s\" faulted: %s", whole.task->kernel->name, whole.cause);
     }
     return YARD_OK;
 }

@@ -170,7 +170,7 @@ static yard_status lay_out(const yard_cpu_parameter *declared, yard_backend_kern
             return yard_fail(
                 YARD_UNSUPPORTED,
                 "kernel \"%s\" may have at most %d parameters, of %d bytes in all, aligned to %d",
-                whole->name, CPU_MAX_PARAMETERS, CPU_MAX_ARGUMENT_BYTES, CPU_ALIGNMENT);
+                kernel->name, CPU_MAX_PARAMETERS, CPU_MAX_ARGUMENT_BYTES, CPU_ALIGNMENT);
         }
         kernel->parameters[whole->count++] = (parameter){(uint32_t)offset, declared->size};
         whole->size = offset + declared->size;
@@ -182,11 +182,11 @@ static yard_status describe_kernel(const yard_backend_program *program, yard_bac
     size_t size = 0;
     const yard_cpu_kernel *declared = find_variable(program, kernel->symbol, &size);
     if (declared == NULL) {
-        return yard_fail(YARD_NOT_FOUND, "the program has no kernel \"%s\"", kernel->signature.name);
+        return yard_fail(YARD_NOT_FOUND, "the program has no kernel \"%s\"", kernel->name);
     }
     if (size < sizeof *declared || declared->version != YARD_CPU_KERNEL_VERSION) {
         return yard_fail(YARD_INVALID_IMAGE, "kernel \"%s\" was built with another version of cpu_kernel.h",
-                         kernel->signature.name);
+                         kernel->name);
     }
     kernel->run = declared->run;
     return lay_out(declared->parameters, kernel);
@@ -199,8 +199,8 @@ static yard_status kernel_find(yard_backend_program *program, const char *name, 
         return out_of_host_memory();
     }
     snprintf(kernel->symbol, symbol_size, KERNEL_PREFIX "%s", name);
-    kernel->signature =
-        (signature){.name = kernel->symbol + strlen(KERNEL_PREFIX), .parameters = kernel->parameters};
+    kernel->name = kernel->symbol + strlen(KERNEL_PREFIX);
+    kernel->signature.parameters = kernel->parameters;
     yard_status status = describe_kernel(program, kernel);
     if (status != YARD_OK) {
         free(kernel);

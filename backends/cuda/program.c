@@ -21,7 +21,7 @@ struct yard_backend_kernel {
     CUfunction function;
     unsigned max_threads, max_shared_bytes;
     signature signature;
-    parameter parameters[]; ///< The name follows them.
+    parameter parameters[];
 };
 
 yard_status cuda_load_module(const yard_backend_device *device, const void *image, CUmodule *out) {
@@ -144,14 +144,13 @@ static yard_status kernel_find(yard_backend_program *program, const char *name, 
                         "read the kernel's parameters, of which it may have 1024"));
     YARD_TRY(cuda_check(device, read_limits(&found), "read the kernel's limits"));
 
-    size_t parameters_size = found.signature.count * sizeof *parameters, name_size = strlen(name) + 1;
-    yard_backend_kernel *kernel = malloc(sizeof *kernel + parameters_size + name_size);
+    size_t parameters_size = found.signature.count * sizeof *parameters;
+    yard_backend_kernel *kernel = malloc(sizeof *kernel + parameters_size);
     if (kernel == NULL) {
         return cuda_out_of_host_memory(device->host);
     }
     *kernel = found;
     kernel->signature.parameters = memcpy(kernel->parameters, parameters, parameters_size);
-    kernel->signature.name = memcpy(kernel->parameters + found.signature.count, name, name_size);
     *out = kernel;
     return YARD_OK;
 }
@@ -162,14 +161,14 @@ static void kernel_destroy(yard_backend_kernel *kernel) {
 
 static yard_status check_limits(const yard_backend_kernel *kernel, uint64_t threads, size_t shared_bytes) {
     if (threads > kernel->max_threads) {
-        return kernel->device->host->fail(
-            YARD_INVALID_ARGUMENT, "a group of %llu threads is past the limit of %u for kernel \"%s\"",
-            (unsigned long long)threads, kernel->max_threads, kernel->signature.name);
+        return kernel->device->host->fail(YARD_INVALID_ARGUMENT,
+                                          "a group of %llu threads is past the limit of %u for this kernel",
+                                          (unsigned long long)threads, kernel->max_threads);
     }
     if (shared_bytes > kernel->max_shared_bytes) {
         return kernel->device->host->fail(
-            YARD_INVALID_ARGUMENT, "%zu bytes of shared memory are past the limit of %u for kernel \"%s\"",
-            shared_bytes, kernel->max_shared_bytes, kernel->signature.name);
+            YARD_INVALID_ARGUMENT, "%zu bytes of shared memory are past the limit of %u for this kernel",
+            shared_bytes, kernel->max_shared_bytes);
     }
     return YARD_OK;
 }
