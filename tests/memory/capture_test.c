@@ -93,7 +93,8 @@ static bool overlap(yard_span a, yard_span b) {
     return (char *)a.pointer < (char *)b.pointer + b.size && (char *)b.pointer < (char *)a.pointer + a.size;
 }
 
-static void check_graph_memory_stays_reserved(yard_pool *pool, size_t size) {
+static void check_graph_memory_stays_reserved(size_t size) {
+    yard_pool *pool = new_pool((yard_pool_options){.stable = true});
     yard_span result = place(YARD_MEMORY_DEVICE, size);
     yard_queue *other = new_queue(subject.device);
     yard_pool *ordinary_pool = default_pool(YARD_MEMORY_DEVICE);
@@ -121,15 +122,11 @@ static void check_graph_memory_stays_reserved(yard_pool *pool, size_t size) {
 }
 
 CASE(small_block_of_a_captured_graph_stays_reserved) {
-    check_graph_memory_stays_reserved(default_pool(YARD_MEMORY_DEVICE), KIB);
+    check_graph_memory_stays_reserved(KIB);
 }
 
 CASE(large_block_of_a_captured_graph_stays_reserved) {
-    check_graph_memory_stays_reserved(default_pool(YARD_MEMORY_DEVICE), 20 * MIB);
-}
-
-CASE(stable_pool_grows_during_capture) {
-    check_graph_memory_stays_reserved(new_pool((yard_pool_options){.stable = true}), 20 * MIB);
+    check_graph_memory_stays_reserved(20 * MIB);
 }
 
 CASE(capture_reuses_its_own_temporaries) {
@@ -142,14 +139,11 @@ CASE(capture_reuses_its_own_temporaries) {
     assert_in_range(measure(pool).held, 10 * MIB, 40 * MIB);
 }
 
-CASE(memory_freed_during_capture_that_the_graph_uses_stays_reserved) {
-    yard_pool *pool = default_pool(YARD_MEMORY_DEVICE);
-    yard_span result = place(YARD_MEMORY_DEVICE, KIB);
-    yard_span input = take_filled(pool, subject.queue, KIB, 1);
+CASE(only_a_stable_pool_serves_a_capture) {
     capture *recording = begin_capture();
-    ok(yard_copy(subject.queue, result, input, NULL));
-    ok(yard_free(subject.queue, input));
+    yard_span span;
+    refused(yard_alloc(subject.queue, YARD_MEMORY_DEVICE, KIB, &span), YARD_INVALID_ARGUMENT, "stable");
+    refused(yard_queue_wait(subject.queue), YARD_INVALID_ARGUMENT, "capturing");
     end_capture(recording);
-    assert_false(overlap(take_filled(pool, subject.queue, KIB, 2), input));
-    replay(recording, result);
+    ok(yard_alloc(subject.queue, YARD_MEMORY_DEVICE, KIB, &span));
 }

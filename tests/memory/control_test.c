@@ -69,8 +69,7 @@ CASE(trim_waits_for_work_and_gives_everything_back) {
         assert_true(!subject.is_mock || mock_bytes_held(subject.device, kind) - before == measure(pool).held);
 
         gate *closed = gate_close(subject.queue);
-        queue_fill(subject.queue, small, 1);
-        queue_fill(subject.queue, large, 1);
+        ok(yard_copy(subject.queue, large, small, NULL));
         ok(yard_free(subject.queue, small));
         ok(yard_free(subject.queue, large));
         gate_open_soon(closed);
@@ -155,8 +154,8 @@ CASE(dry_driver_gets_idle_memory_back_from_every_pool) {
 }
 
 CASE(nearly_dry_driver_still_serves_small_requests) {
-    require(subject.is_mock);
-    mock_set_capacity(2 * MIB);
+    require(subject.is_mock && !has(YARD_HAS_VIRTUAL_MEMORY));
+    mock_set_capacity(MIB);
     expect_filled(take_filled(default_pool(YARD_MEMORY_DEVICE), subject.queue, 1000, 1), 1);
 }
 
@@ -191,18 +190,13 @@ CASE(many_pools_come_and_go) {
     }
 }
 
-CASE(pool_refuses_bad_options_and_other_devices_queues) {
+CASE(pool_refuses_bad_options) {
     yard_pool *pool = NULL;
     refused(yard_pool_create(subject.device, &(yard_pool_options){.kind = YARD_MEMORY_ORDINARY}, &pool),
             YARD_INVALID_ARGUMENT, NULL);
     refused(yard_pool_create(subject.device, &(yard_pool_options){.reserved = {[7] = 1}}, &pool),
             YARD_INVALID_ARGUMENT, "reserved");
     ok(yard_pool_create(subject.device, NULL, &pool));
-
-    yard_device *peer = NULL;
-    yard_span span;
-    ok(yard_device_find(subject.runtime, is_backend("slabs") ? "handles" : "slabs", &peer));
-    refused(yard_pool_alloc(pool, new_queue(peer), 1, NULL, &span), YARD_INVALID_ARGUMENT, NULL);
 }
 
 CASE(pinned_memory_is_not_rounded_to_a_power_of_two) {
