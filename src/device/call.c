@@ -2,6 +2,12 @@
 #include "base/status.h"
 #include "device/queue.h"
 
+static void count_call(yard_queue *queue, call_kind kind, int change) {
+    queue->device->calls_pending += (size_t)change;
+    queue->device->user_calls_pending += kind == CALL_USER ? (size_t)change : 0;
+    queue->stalls_pending += kind == CALL_COPY ? 0 : (size_t)change;
+}
+
 static void run_call(void *context) {
     host_call call = *(host_call *)context;
     records_give(&call.queue->device->runtime->calls, context);
@@ -13,30 +19,31 @@ static void run_call(void *context) {
         // A wait that returned YARD_NOT_READY would look as if it had not ended.
         queue_stick_failure(call.queue, status == YARD_NOT_READY ? YARD_DEVICE_ERROR : status, call.after);
     }
-    call.queue->device->calls_pending--;
-    call.queue->calls_pending--;
+    count_call(call.queue, call.kind, -1);
 }
 
-yard_status queue_call(yard_queue *queue, yard_host_function function, void *context, bool blocks) {
+yard_status queue_call(yard_queue *queue, yard_host_function function, void *context, call_kind kind) {
     yard_device *device = queue->device;
     host_call *call = records_take(&device->runtime->calls);
     if (call == NULL) {
         return out_of_host_memory();
     }
-    *call = (host_call){queue, function, context, queue->submitted};
-    queue->calls_pending++;
-    device->calls_pending++;
-    yard_status status = device->table->call(queue->native, run_call, call, blocks);
+    *call = (host_call){queue, kind, function, context, queue->submitted};
+    count_call(queue, kind, 1);
+    yard_status status = device->table->call(queue->native, run_call, call, kind == CALL_AWAIT);
     if (status != YARD_OK) {
-        queue->calls_pending--;
-        device->calls_pending--;
+        count_call(queue, kind, -1);
         records_give(&device->runtime->calls, call);
     }
-    return queue_submitted(queue, status);
+    YARD_TRY(queue_submitted(queue, status));
+    if (kind == CALL_COPY) {
+        atomic_raise(&queue->host_copies_until, queue->submitted);
+    }
+    return YARD_OK;
 }
 
 yard_status yard_queue_call(yard_queue *queue, yard_host_function function, void *context) {
     REQUIRE_QUEUE(queue);
     REQUIRE(function);
-    return queue_call(queue, function, context, false);
+    return queue_call(queue, function, context, CALL_USER);
 }

@@ -14,6 +14,7 @@ yard_status yard_event_record(yard_queue *queue, unsigned flags, yard_event **ou
     event->timed = (flags & YARD_EVENT_TIMED) != 0;
     event->point = queue_point_now(queue);
     event->may_stall = queue_may_stall(queue);
+    event->follows_host_copy = queue_copies_on_host(queue);
     event->succeeded = false;
     yard_status status = device->table->event_record(queue->native, event->timed, &event->native);
     if (status != YARD_OK) {
@@ -100,7 +101,7 @@ static yard_status await_other_device(yard_queue *queue, yard_event *event) {
         return YARD_OK;
     }
     event->references++;
-    yard_status status = queue_call(queue, wait_and_let_go, event, true);
+    yard_status status = queue_call(queue, wait_and_let_go, event, CALL_AWAIT);
     if (status != YARD_OK) {
         yard_event_destroy(event);
     }
@@ -119,6 +120,9 @@ yard_status yard_queue_await(yard_queue *queue, yard_event *event) {
     YARD_TRY(queue_submitted(queue, queue->device->table->queue_await(queue->native, event->native)));
     if (event->may_stall) {
         atomic_raise(&queue->stalled_until, queue->submitted);
+    }
+    if (event->follows_host_copy) {
+        atomic_raise(&queue->host_copies_until, queue->submitted);
     }
     return YARD_OK;
 }

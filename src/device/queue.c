@@ -177,14 +177,15 @@ yard_status yard_queue_query(yard_queue *queue) {
     return queue_report_failure(queue, UINT64_MAX, true);
 }
 
-yard_status queue_borrow(yard_device *device, yard_queue **out) {
+yard_status queue_borrow(yard_device *device, const yard_queue *borrower, yard_queue **out) {
     YARD_TRY(device_open(device));
     yard_queue *found = NULL;
     lock_acquire(&device->runtime->guard);
     LIST_EACH(link, &device->spare_queues) {
         yard_queue *spare = CONTAINER_OF(link, yard_queue, in_spares);
+        bool is_ours = borrower != NULL && spare->borrower == borrower;
         // A failure stays where it is, because an event of the last borrower may have yet to report it.
-        if ((queue_is_idle(spare) || queue_finish(spare, false)) && spare->failure == YARD_OK) {
+        if ((is_ours || queue_is_idle(spare) || queue_finish(spare, false)) && spare->failure == YARD_OK) {
             list_remove(link);
             found = spare;
             break;
@@ -192,8 +193,9 @@ yard_status queue_borrow(yard_device *device, yard_queue **out) {
     }
     lock_release(&device->runtime->guard);
     if (found == NULL) {
-        return yard_queue_create(device, out);
+        YARD_TRY(yard_queue_create(device, &found));
     }
+    found->borrower = borrower;
     *out = found;
     return YARD_OK;
 }

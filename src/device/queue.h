@@ -24,8 +24,10 @@ struct yard_queue {
     atomic_bool exposed; ///< Others may submit to it without our count moving.
 
     _Atomic uint64_t submitted, completed, settled;
-    atomic_size_t calls_pending;
+    atomic_size_t stalls_pending;   ///< Host functions that might never end.
     _Atomic uint64_t stalled_until; ///< The count after the last wait for work that might never end.
+    _Atomic uint64_t
+        host_copies_until; ///< The count after the last copy by a host function, or wait for one.
 
     lock guard;
     _Atomic yard_status failure;
@@ -37,6 +39,7 @@ struct yard_queue {
     atomic_size_t references; ///< The user's, and one for each event.
     size_t visitors;          ///< Under the timeline's lock.
     list in_timeline, in_spares;
+    const yard_queue *borrower; ///< If it is a spare: the queue for which it last worked, or NULL.
 };
 
 struct yard_event {
@@ -45,12 +48,20 @@ struct yard_event {
     queue_point point;
     bool timed;
     bool may_stall; ///< It comes after work that might never end.
+    bool follows_host_copy;
     atomic_bool succeeded;
     atomic_size_t references;
 };
 
+typedef enum call_kind {
+    CALL_USER,  ///< It might never end, and CUDA holds back the device's other host functions meanwhile.
+    CALL_AWAIT, ///< It waits for another device, and holds back only its own queue.
+    CALL_COPY,  ///< It ends by itself.
+} call_kind;
+
 typedef struct host_call {
     yard_queue *queue;
+    call_kind kind;
     yard_host_function function;
     void *context;
     uint64_t after; ///< The queue's count before it.
@@ -77,9 +88,15 @@ static inline bool queue_is_idle(const yard_queue *queue) {
     return !queue->exposed && queue->completed == queue->submitted;
 }
 
+/// Whether a host function may have yet to write ordinary memory.
+static inline bool queue_copies_on_host(const yard_queue *queue) {
+    return queue->host_copies_until > queue->completed;
+}
+
 /// Whether pending work might not end by itself, as far as is known without asking the driver.
 static inline bool queue_may_stall(const yard_queue *queue) {
-    return queue->exposed || queue->calls_pending > 0 || queue->stalled_until > queue->completed;
+    return queue->exposed || queue->stalls_pending > 0 || queue->stalled_until > queue->completed ||
+           (queue_copies_on_host(queue) && queue->device->user_calls_pending > 0);
 }
 
 static inline bool queue_is_capturing(const yard_queue *queue) {
@@ -92,7 +109,7 @@ bool queue_finish(yard_queue *queue, bool block);
 
 /// Whether the host can wait for the queue with no risk of waiting for itself.
 static inline bool queue_can_drain(yard_queue *queue) {
-    return !queue_may_stall(queue) || (queue->calls_pending == 0 && queue_finish(queue, false));
+    return !queue_may_stall(queue) || (queue->stalls_pending == 0 && queue_finish(queue, false));
 }
 
 /// Sticks this thread's message to the queue, unless an earlier failure is still unreported.
@@ -103,12 +120,13 @@ yard_status queue_report_failure(yard_queue *queue, uint64_t count, bool forget)
 
 void queue_release(yard_queue *queue);
 
-/// Lends an idle queue for work that has none of the caller's. It may be handed back while still busy.
-yard_status queue_borrow(yard_device *device, yard_queue **out);
+/// Lends a queue for work that has none of the caller's. It may be handed back while still busy.
+///
+/// It is idle, or busy only with work for `borrower`, which may be NULL.
+yard_status queue_borrow(yard_device *device, const yard_queue *borrower, yard_queue **out);
 void queue_hand_back(yard_queue *queue);
 
-/// As yard_queue_call(). If `blocks` is set, the function may wait for other devices.
-yard_status queue_call(yard_queue *queue, yard_host_function function, void *context, bool blocks);
+yard_status queue_call(yard_queue *queue, yard_host_function function, void *context, call_kind kind);
 
 /// The backend's result of waiting for the event, or of asking about it.
 yard_status event_finish(yard_event *event, bool block);

@@ -37,7 +37,9 @@ struct yard_device {
     yard_backend_sharing sharing;
     _Atomic(struct yard_pool *) pools[DEVICE_POOLS];
     atomic_size_t calls_pending; ///< Host functions, in all its queues.
-    list spare_queues;           ///< See queue_borrow().
+    atomic_size_t user_calls_pending;
+    atomic_bool has_imported_host_memory;
+    list spare_queues; ///< See queue_borrow().
     yard_device_info info;
 };
 

@@ -59,6 +59,9 @@ yard_status external_import(yard_device *device, const yard_external *external, 
     *out = (yard_backend_memory){0};
     *offset = 0;
     YARD_TRY(device_result(device, device->sharing.import(device->native, external, out, offset)));
+    if (external->source == YARD_SOURCE_HOST || external->source == YARD_SOURCE_DESCRIPTOR) {
+        device->has_imported_host_memory = true;
+    }
     out->host_accessible = out->host_accessible && external->source != YARD_SOURCE_PROTECTED;
     return YARD_OK;
 }

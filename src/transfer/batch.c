@@ -115,7 +115,7 @@ static yard_status submit_host_moves(yard_queue *queue, host_moves *moves) {
     }
     return host_takes_turn(queue, moves->ordinary, moves->bytes)
                ? run_host_moves(moves)
-               : queue_call(queue, run_host_moves, moves, false);
+               : queue_call(queue, run_host_moves, moves, CALL_COPY);
 }
 
 static yard_status submit_packing(yard_queue *queue, packing *packed) {

@@ -118,13 +118,19 @@ yard_status bridge_submit(yard_queue *queue, transfer *work) {
     owners[FROM] = owners[FROM] == NULL ? owners[TO] : owners[FROM];
 
     bridge state = {{queue, queue}, queue_can_drain(queue)};
-    yard_status status = owners[TO] == queue->device ? YARD_OK : queue_borrow(owners[TO], &state.queues[TO]);
+    yard_status status =
+        owners[TO] == queue->device ? YARD_OK : queue_borrow(owners[TO], queue, &state.queues[TO]);
     if (owners[FROM] == owners[TO]) {
         state.queues[FROM] = state.queues[TO];
     } else if (status == YARD_OK && owners[FROM] != queue->device) {
-        status = queue_borrow(owners[FROM], &state.queues[FROM]);
+        status = queue_borrow(owners[FROM], queue, &state.queues[FROM]);
     }
     status = status == YARD_OK ? cross(&state, queue, work) : status;
+    for (side end = TO; end < SIDES && status == YARD_OK; end++) {
+        if (state.queues[end] != queue) {
+            transfer_unmark(work, state.queues[end]); // The caller's queue comes after it, and is marked.
+        }
+    }
     if (state.queues[TO] != queue) {
         queue_hand_back(state.queues[TO]);
     }

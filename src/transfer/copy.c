@@ -78,9 +78,10 @@ yard_status yard_copy_strided(yard_queue *queue, yard_span to, yard_span from, c
 
 static yard_status copy_on_spare_queue(yard_device *device, transfer *work) {
     yard_queue *queue;
-    YARD_TRY(queue_borrow(device, &queue));
+    YARD_TRY(queue_borrow(device, NULL, &queue));
     yard_status status = transfer_submit(queue, work);
     yard_status waited = yard_queue_wait(queue);
+    transfer_unmark(work, queue);
     queue_hand_back(queue);
     return status != YARD_OK ? status : waited;
 }

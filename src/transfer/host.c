@@ -109,7 +109,7 @@ yard_status host_copy_later(yard_queue *queue, const transfer *work) {
         return out_of_host_memory();
     }
     *deferred = (deferred_copy){runtime, *work};
-    yard_status status = queue_call(queue, run_deferred, deferred, false);
+    yard_status status = queue_call(queue, run_deferred, deferred, CALL_COPY);
     if (status != YARD_OK) {
         records_give(&runtime->call_states, deferred);
     }

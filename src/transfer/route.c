@@ -69,10 +69,20 @@ static bool suits_driver(const yard_device *device, const transfer *work) {
            (work->shape.size < SMALLEST_STAGED || device->info.type == YARD_DEVICE_CPU);
 }
 
+/// A driver that cannot identify pointers does not know that a raw one may lie in an import.
+static bool may_write_ordinary_memory(const yard_queue *queue) {
+    const yard_device *device = queue->device;
+    return queue_copies_on_host(queue) ||
+           (device->transfers.identify == NULL && device->has_imported_host_memory && !queue_is_idle(queue));
+}
+
 /// Hands ordinary memory to the driver as it is.
 static yard_status submit_directly(yard_queue *queue, const transfer *work, side host_side) {
     yard_backend_address ends[SIDES] = {work->ends[TO].address, work->ends[FROM].address};
     ends[host_side] = (yard_backend_address){NULL, 0, ends[host_side].pointer, YARD_MEMORY_ORDINARY};
+    if (host_side == FROM && may_write_ordinary_memory(queue)) {
+        queue_finish(queue, true);
+    }
     YARD_TRY(queue_copy(queue, ends[TO], ends[FROM], work->shape.size));
     // With no download pending, a later upload may read its source at once.
     if (host_side == TO) {
@@ -81,20 +91,25 @@ static yard_status submit_directly(yard_queue *queue, const transfer *work, side
     return YARD_OK;
 }
 
-static yard_status submit_with_ordinary_end(yard_queue *queue, const transfer *work, side host_side) {
+static yard_status submit_with_ordinary_end(yard_queue *queue, transfer *work, side host_side) {
     if (suits_driver(queue->device, work) && queue_can_drain(queue)) {
         return submit_directly(queue, work, host_side);
+    }
+    endpoint_identify(&work->ends[host_side], queue->device);
+    if (endpoint_reach(&work->ends[host_side], queue->device) != REACH_ORDINARY) {
+        return submit_to_device(queue, work);
     }
     return host_takes_turn(queue, true, work->shape.size) ? stage_now(queue, work, host_side)
                                                           : stage_later(queue, work, host_side);
 }
 
-/// Asking about a pointer would slow a small copy by a tenth, and the driver is about to look for itself.
+/// Asking about a pointer would slow a small copy by a tenth. With one end on the device it can be put off,
+/// as the driver may be about to look for itself.
 static void identify_if_needed(const yard_queue *queue, transfer *work) {
     const yard_device *device = queue->device;
     bool has_device_end = endpoint_reach(&work->ends[TO], device) == REACH_DEVICE ||
                           endpoint_reach(&work->ends[FROM], device) == REACH_DEVICE;
-    if (!has_device_end || !suits_driver(device, work) || queue_may_stall(queue)) {
+    if (!has_device_end) {
         endpoint_identify(&work->ends[TO], device);
         endpoint_identify(&work->ends[FROM], device);
     }

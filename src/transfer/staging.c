@@ -187,7 +187,7 @@ static yard_status run_step(void *context) {
 
 static yard_status queue_step(yard_queue *queue, pipeline *state) {
     state->references++;
-    yard_status status = queue_call(queue, run_step, state, false);
+    yard_status status = queue_call(queue, run_step, state, CALL_COPY);
     if (status != YARD_OK) {
         state->references--;
     }

@@ -82,6 +82,15 @@ static inline void endpoint_mark(const endpoint *end, const yard_queue *queue) {
     }
 }
 
+/// A spare queue goes on to other work, which must not hold up whoever waits for the users of these ends.
+static inline void transfer_unmark(const transfer *work, const yard_queue *spare) {
+    for (side end = TO; end < SIDES; end++) {
+        if (work->ends[end].region != NULL) {
+            work->ends[end].region->users &= ~spare->own_bit;
+        }
+    }
+}
+
 static inline bool endpoint_is_protected(const endpoint *end) {
     return end->region != NULL && end->region->is_protected;
 }

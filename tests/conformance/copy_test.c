@@ -126,6 +126,37 @@ CASE(call_is_done_with_ordinary_memory_when_it_returns) {
     }
 }
 
+CASE(earlier_copies_on_the_host_do_not_leave_an_upload_queued) {
+    yard_span first = place(YARD_MEMORY_HOST, 8 * MIB);
+    yard_span second = place(YARD_MEMORY_HOST, 8 * MIB);
+    yard_queue *other = new_queue(subject.device);
+    for (size_t round = 0; round < 4; round++) {
+        yard_span device = place(YARD_MEMORY_DEVICE, round % 2 == 0 ? 64 : MIB);
+        yard_span ordinary = place(YARD_MEMORY_ORDINARY, device.size);
+        yard_queue *copier = round < 2 ? subject.queue : other;
+        queue_fill(copier, first, 0);
+        ok(yard_copy(copier, second, first, NULL));
+        ok(yard_queue_await(subject.queue, new_event(copier, 0)));
+        ok(yard_copy(subject.queue, device, ordinary, NULL));
+        memset(ordinary.pointer, 1, ordinary.size);
+        expect_filled(device, 0);
+    }
+}
+
+CASE(upload_sees_a_download_that_outlasts_its_host_function) {
+    yard_span large = place(YARD_MEMORY_DEVICE, 16 * MIB);
+    yard_span small = place(YARD_MEMORY_DEVICE, 64);
+    yard_span ordinary = place(YARD_MEMORY_ORDINARY, large.size);
+    gate *closed = gate_close(subject.queue);
+    yard_event *passed = new_event(subject.queue, 0);
+    queue_fill(subject.queue, large, 1);
+    ok(yard_copy(subject.queue, ordinary, large, NULL));
+    gate_open(closed);
+    ok(yard_event_wait(passed));
+    ok(yard_copy(subject.queue, small, yard_span_slice(ordinary, large.size - 64, 64), NULL));
+    expect_filled(small, 1);
+}
+
 CASE(each_transfer_gives_an_event_for_its_end) {
     yard_span host = place(YARD_MEMORY_HOST, 64);
     yard_span device = place(YARD_MEMORY_DEVICE, 64);

@@ -265,3 +265,36 @@ static void check_free_with(yard_device *peer) {
 CASE(free_comes_after_another_devices_use) {
     with_each_peer(check_free_with);
 }
+
+static yard_device *another_mock(void) {
+    yard_device *peer = NULL;
+    ok(yard_device_find(subject.runtime, is_backend("slabs") ? "handles" : "slabs", &peer));
+    return peer;
+}
+
+CASE(queued_copies_across_devices_share_one_helper_queue) {
+    yard_span theirs = place_on(another_mock(), YARD_MEMORY_DEVICE, 100);
+    yard_span ours = place(YARD_MEMORY_DEVICE, 100);
+    const unsigned char *bytes = pattern(100, 1);
+    put_bytes(theirs, bytes);
+    size_t queues = mock_calls(MOCK_QUEUE_CREATE);
+    gate *closed = gate_close(subject.queue);
+    for (size_t i = 0; i < 30; i++) {
+        ok(yard_copy(subject.queue, yard_span_slice(ours, i, 1), yard_span_slice(theirs, i, 1), NULL));
+    }
+    gate_open(closed);
+    assert_in_range(mock_calls(MOCK_QUEUE_CREATE) - queues, 0, 1);
+    expect_bytes(yard_span_slice(ours, 0, 30), bytes);
+}
+
+CASE(copy_now_does_not_wait_for_an_unrelated_copy_across_devices) {
+    yard_device *peer = another_mock();
+    yard_span unrelated = place_on(peer, YARD_MEMORY_DEVICE, 100);
+    yard_span theirs = place_on(peer, YARD_MEMORY_DEVICE, 100);
+    yard_span ours = place(YARD_MEMORY_DEVICE, 100);
+    put_filled(unrelated, 1);
+    gate *closed = gate_close(subject.queue);
+    ok(yard_copy(subject.queue, ours, theirs, NULL));
+    expect_filled(unrelated, 1);
+    gate_open(closed);
+}

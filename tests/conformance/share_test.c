@@ -115,6 +115,19 @@ CASE(kernel_writes_imported_host_memory) {
     expect_filled(yard_span_at(external.pointer, SIZE), 2);
 }
 
+CASE(upload_by_raw_pointer_sees_what_was_written_through_the_import) {
+    require(imports(YARD_SOURCE_HOST));
+    yard_external external = host_external(4 * MIB);
+    yard_span span = imported(external);
+    yard_span device = place(YARD_MEMORY_DEVICE, 64);
+    for (unsigned char round = 1; round <= 10; round++) {
+        queue_fill(subject.queue, span, round);
+        ok(yard_copy(subject.queue, device, yard_span_at((char *)external.pointer + span.size - 64, 64),
+                     NULL));
+        expect_filled(device, round);
+    }
+}
+
 CASE(import_ends_only_after_the_work_that_uses_it) {
     require(imports(YARD_SOURCE_HOST));
     yard_external external = host_external(SIZE);
