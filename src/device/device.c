@@ -207,7 +207,9 @@ yard_status device_require(const yard_device *device, yard_capability capability
 yard_status yard_device_native(yard_device *device, void **out) {
     REQUIRE(device);
     REQUIRE(out);
-    YARD_TRY(device_require(device, YARD_HAS_NATIVE_QUEUES, "native context"));
+    if (device->natives.context == NULL) {
+        return yard_fail(YARD_UNSUPPORTED, "%s: this device has no native context", device->info.id);
+    }
     YARD_TRY(device_open(device));
     *out = device->natives.context(device->native);
     return YARD_OK;
