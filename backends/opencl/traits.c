@@ -10,6 +10,7 @@ enum {
     SVM_VERSION = 20,
     IL_VERSION = 21,
     BUFFER_PROPERTIES_VERSION = 30,
+    LARGEST_TYPE_SIZE = sizeof(cl_long16), ///< An SVM argument need only be aligned for its type.
     MAX_DIMENSIONS = 16
 };
 
@@ -212,7 +213,7 @@ void traits_describe(const device_traits *traits, yard_device_info *info) {
     info->import_sources = import_sources_of(traits);
     info->memory_size = traits->memory_size;
     info->max_allocation_size = traits->max_allocation_size;
-    info->alignment = traits->has_svm ? 1 : saturated(traits->buffer_alignment);
+    info->alignment = traits->has_svm ? LARGEST_TYPE_SIZE : saturated(traits->buffer_alignment);
     if (info->import_sources & YARD_SOURCE_HOST) {
         info->import_alignment = saturated(traits->buffer_alignment);
     }
