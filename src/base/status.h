@@ -16,6 +16,20 @@ enum {
         }                                                                                                    \
     } while (0)
 
+/// Fails unless the struct's `reserved` words are zero. A program that was built for a later release must not
+/// have its options ignored.
+#define REQUIRE_UNRESERVED(options)                                                                          \
+    do {                                                                                                     \
+        uint64_t bits = 0;                                                                                   \
+        for (size_t word = 0; word < sizeof(options)->reserved / sizeof bits; word++) {                      \
+            bits |= (options)->reserved[word];                                                               \
+        }                                                                                                    \
+        if (bits != 0) {                                                                                     \
+            yard_fail(YARD_INVALID_ARGUMENT, "%s: the reserved fields must be zero", __func__);              \
+            return YARD_INVALID_ARGUMENT;                                                                    \
+        }                                                                                                    \
+    } while (0)
+
 /// The failure of a malloc for our own records.
 static inline yard_status out_of_host_memory(void) {
     yard_fail(YARD_OUT_OF_MEMORY, "out of host memory");

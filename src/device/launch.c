@@ -104,6 +104,7 @@ yard_status yard_kernel_launch(yard_queue *queue, yard_kernel *kernel, const yar
     REQUIRE_QUEUE(queue);
     REQUIRE(kernel);
     REQUIRE(launch);
+    REQUIRE_UNRESERVED(launch);
     yard_backend_argument few[ARGUMENTS_ON_STACK];
     yard_backend_argument *many = NULL;
     if (launch->argument_count > COUNT_OF(few)) {

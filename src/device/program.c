@@ -13,6 +13,8 @@ yard_status yard_program_load(yard_device *device, const void *image, size_t siz
     REQUIRE(device);
     REQUIRE(image);
     REQUIRE(out);
+    options = options == NULL ? &defaults : options;
+    REQUIRE_UNRESERVED(options);
     YARD_TRY(device_require(device, YARD_HAS_KERNELS, "kernels"));
     if (size == 0) {
         return yard_fail(YARD_INVALID_IMAGE, "%s: the image is empty", device->info.id);
@@ -24,8 +26,7 @@ yard_status yard_program_load(yard_device *device, const void *image, size_t siz
     }
     program->device = device;
     program->table = device->table->kernels;
-    yard_status status =
-        program->table->load(device->native, image, size, options ? options : &defaults, &program->native);
+    yard_status status = program->table->load(device->native, image, size, options, &program->native);
     if (status != YARD_OK) {
         free(program);
         return device_result(device, status);

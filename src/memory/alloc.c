@@ -171,6 +171,7 @@ yard_status yard_pool_alloc(yard_pool *pool, yard_queue *queue, size_t size,
     YARD_TRY(check_queue(pool, queue));
     YARD_TRY(check_capture(pool, queue));
     options = options == NULL ? &default_options : options;
+    REQUIRE_UNRESERVED(options);
     if (options->alignment != 0 && !is_power_of_two(options->alignment)) {
         return yard_fail(YARD_INVALID_ARGUMENT, "the alignment (%zu) must be a power of two",
                          options->alignment);

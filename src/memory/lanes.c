@@ -128,6 +128,7 @@ size_t pool_empty_caches(yard_pool *pool) {
 static void hand_over(yard_pool *pool, size_t index, const claim *user, block *item) {
     bool settled = stamp_is_settled(pool->timeline, item->work);
     item->work = settled ? (stamp){0} : stamp_now(pool->timeline, user->own_bit);
+    pool->freed = stamp_join(pool->timeline, pool->freed, item->work);
     lane_insert(pool, index, item);
 }
 

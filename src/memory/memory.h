@@ -24,6 +24,8 @@ yard_status staging_alloc(yard_queue *queue, size_t size, bool ordered, yard_spa
 /// Checks a span. If it is a raw pointer into an allocation, it becomes a span of that allocation.
 yard_status span_resolve(yard_runtime *runtime, yard_span *span);
 
+yard_status check_importable(const yard_device *device, yard_source source);
+
 /// Has the backend import `external`, whose memory then starts at `*offset` within `out`.
 yard_status external_import(yard_device *device, const yard_external *external, yard_backend_memory *out,
                             size_t *offset);

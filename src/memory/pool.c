@@ -23,7 +23,7 @@ static yard_status check_options(const yard_device *device, const yard_pool_opti
     if (options->allocator != NULL) {
         REQUIRE(options->allocator->allocate);
         REQUIRE(options->allocator->free);
-        return YARD_OK;
+        return device_result(device, check_importable(device, options->allocator->source));
     }
     return options->kind == YARD_MEMORY_MANAGED
                ? device_require(device, YARD_HAS_MANAGED_MEMORY, "managed memory")
@@ -74,6 +74,7 @@ yard_status yard_pool_create(yard_device *device, const yard_pool_options *optio
     REQUIRE(device);
     REQUIRE(out);
     options = options == NULL ? &defaults : options;
+    REQUIRE_UNRESERVED(options);
     YARD_TRY(check_options(device, options));
     YARD_TRY(device_open(device));
     lock_acquire(&device->runtime->memory->guard);

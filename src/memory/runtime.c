@@ -64,6 +64,7 @@ yard_status yard_runtime_open(const yard_runtime_options *options, yard_runtime 
     static const yard_runtime_options defaults;
     REQUIRE(out);
     options = options == NULL ? &defaults : options;
+    REQUIRE_UNRESERVED(options);
     whole_runtime *whole = calloc(1, sizeof *whole);
     if (whole == NULL) {
         return out_of_host_memory();

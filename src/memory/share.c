@@ -26,11 +26,16 @@ static yard_status check_source(yard_source source) {
                : yard_fail(YARD_INVALID_ARGUMENT, "the source (%d) must be exactly one yard_source", source);
 }
 
-static yard_status check_external(const yard_device *device, const yard_external *external) {
-    YARD_TRY(check_source(external->source));
-    if ((device->info.import_sources & external->source) == 0 || device->sharing.import == NULL) {
-        return yard_fail(YARD_UNSUPPORTED, "this device cannot import %s", source_name(external->source));
+yard_status check_importable(const yard_device *device, yard_source source) {
+    YARD_TRY(check_source(source));
+    if ((device->info.import_sources & source) == 0 || device->sharing.import == NULL) {
+        return yard_fail(YARD_UNSUPPORTED, "this device cannot import %s", source_name(source));
     }
+    return YARD_OK;
+}
+
+static yard_status check_external(const yard_device *device, const yard_external *external) {
+    YARD_TRY(check_importable(device, external->source));
     if (external->size == 0) {
         return yard_fail(YARD_INVALID_ARGUMENT, "the size of an import must not be 0");
     }
@@ -54,6 +59,7 @@ static yard_status check_external(const yard_device *device, const yard_external
 
 yard_status external_import(yard_device *device, const yard_external *external, yard_backend_memory *out,
                             size_t *offset) {
+    REQUIRE_UNRESERVED(external);
     YARD_TRY(device_result(device, check_external(device, external)));
     YARD_TRY(device_open(device));
     *out = (yard_backend_memory){0};
