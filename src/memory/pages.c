@@ -38,11 +38,12 @@ static slot *slot_after(const pages *set, uintptr_t start, size_t size) {
 static yard_status reserve(pages *set) {
     uint64_t wanted = MIN(set->device->info.memory_size * RESERVATION_FACTOR, SIZE_MAX / 4);
     for (size_t size = MAX((size_t)wanted, LEAST_RESERVATION);; size /= 2) {
-        void *base;
         set->size = align_up(size, page_size(set));
-        yard_status status = driver(set)->reserve(set->device->native, set->size, &base);
+        yard_status status =
+            driver(set)->reserve(set->device->native, set->size + page_size(set), &set->reservation);
         if (status == YARD_OK) {
-            set->base = base;
+            // The driver aligns only to its granule, and resizable blocks count on whole slots.
+            set->base = (char *)align_up((uintptr_t)set->reservation, page_size(set));
         }
         if (status != YARD_OUT_OF_MEMORY || size <= LEAST_RESERVATION) {
             return device_result(set->device, status);
@@ -339,7 +340,7 @@ void pages_destroy(pages *set) {
     LIST_EACH(link, &set->idle) {
         page_destroy(set, CONTAINER_OF(link, page, in_idle));
     }
-    driver(set)->unreserve(set->device->native, set->base, set->size);
+    driver(set)->unreserve(set->device->native, set->reservation, set->size + page_size(set));
     free(set->slots);
     VECTOR_FREE(&set->chosen);
     VECTOR_FREE(&set->handles);

@@ -46,6 +46,7 @@ typedef struct slot {
 typedef struct pages {
     yard_device *device;
     holdings *holdings;
+    void *reservation;
     char *base; ///< NULL until pages_init().
     size_t size;
     unsigned page_shift;
