@@ -10,6 +10,7 @@ cmake_dependent_option(MEMYARD_OFFLOAD "Build the drop-in for LLVM's Offload API
                        "MEMYARD_RUNTIME;CMAKE_SIZEOF_VOID_P EQUAL 8" OFF)
 option(MEMYARD_STATIC "Build the static libraries beside the shared ones" ON)
 option(MEMYARD_INSTALL "Add the install rules" ${PROJECT_IS_TOP_LEVEL})
+option(MEMYARD_PYTHON "Build the Python package, as pip does" OFF)
 option(MEMYARD_TESTS "Build the tests" OFF)
 option(MEMYARD_BENCHMARKS "Build the benchmarks" OFF)
 option(MEMYARD_FUZZERS "Build the libFuzzer targets, with clang" OFF)
@@ -19,6 +20,10 @@ set(MEMYARD_SANITIZERS "" CACHE STRING "What to pass to -fsanitize=, such as add
 list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
 include(Settings)
 include(Libraries)
+
+if(MEMYARD_PYTHON)
+  include(python/Requirements.cmake)
+endif()
 
 add_subdirectory(src)
 if(MEMYARD_RUNTIME)
@@ -35,6 +40,10 @@ endif()
 
 if(MEMYARD_COMMAND)
   add_subdirectory(cli)
+endif()
+
+if(MEMYARD_PYTHON)
+  add_subdirectory(python)
 endif()
 
 if(MEMYARD_TESTS)

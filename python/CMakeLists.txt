@@ -1,0 +1,27 @@
+# What a wheel holds besides its Python files: the extension, the library, and the PyTorch adapter's sources.
+
+Python_add_library(memyard_python MODULE USE_SABI 3.11 WITH_SOABI
+                   native/block.c native/buffer.c native/copy.c native/device.c native/dlpack.c native/layout.c
+                   native/module.c native/plan.c native/queue.c native/work.c)
+set_target_properties(memyard_python PROPERTIES OUTPUT_NAME _native INSTALL_RPATH "$ORIGIN/lib")
+target_include_directories(memyard_python SYSTEM PRIVATE "${MEMYARD_DLPACK_INCLUDE}")
+target_link_libraries(memyard_python PRIVATE memyard Threads::Threads ${CMAKE_DL_LIBS})
+
+add_library(memyard_heap STATIC adapter/heap.c)
+target_link_libraries(memyard_heap PRIVATE memyard)
+add_dependencies(memyard_python memyard_heap)
+
+install(TARGETS memyard_python DESTINATION memyard COMPONENT python)
+install(TARGETS memyard_heap DESTINATION memyard/lib COMPONENT python)
+# A wheel cannot hold links, so the library goes in once, under the name that the loader asks for.
+install(PROGRAMS "$<TARGET_FILE:memyard>" DESTINATION memyard/lib RENAME "$<TARGET_SONAME_FILE_NAME:memyard>"
+        COMPONENT python)
+install(DIRECTORY "${PROJECT_SOURCE_DIR}/include" DESTINATION memyard COMPONENT python)
+install(DIRECTORY adapter DESTINATION memyard COMPONENT python PATTERN "*.c" EXCLUDE)
+
+foreach(backend IN ITEMS memyard_cuda memyard_opencl)
+  if(TARGET ${backend})
+    add_dependencies(memyard_python ${backend})
+    install(PROGRAMS "$<TARGET_FILE:${backend}>" DESTINATION memyard/lib/memyard/backends COMPONENT python)
+  endif()
+endforeach()

@@ -1,0 +1,74 @@
+"""Turns sequences and arrays of integers into the bytes that the planner takes, and back."""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+    from typing import Any, Literal, SupportsIndex
+
+    import numpy as np
+    from numpy.typing import NDArray
+
+    Column = Iterable[SupportsIndex | None]
+    Integers = list[int] | NDArray[np.signedinteger[Any]]
+    Code = Literal["q", "i"]
+
+EMPTY = -1
+
+
+def is_array(values: object) -> bool:
+    return hasattr(values, "__array__")
+
+
+def pack(name: str, values: Column, code: Code = "q", *, least: int | None = 0) -> bytes:
+    """Packs signed integers of 64 bits ("q") or 32 ("i"). With `least=EMPTY`, None is an empty cell."""
+    try:
+        packed, smallest = _pack_array(values, code) if is_array(values) else _pack_items(values, code, least)
+    except TypeError as error:
+        raise TypeError(f"{name} must be a sequence of integers: {error}") from None
+    except OverflowError:
+        raise OverflowError(f"{name} has a value that needs over {63 if code == 'q' else 31} bits") from None
+    except ValueError as error:
+        raise ValueError(f"{name}: {error}") from None
+    if least is not None and smallest < least:
+        raise ValueError(f"{name} has the negative value {smallest}")
+    return packed
+
+
+def pack_optional(name: str, values: Column | None, code: Code = "q", *, least: int = 0) -> bytes | None:
+    return None if values is None else pack(name, values, code, least=least)
+
+
+def unpack(packed: bytes, code: Code, *, as_array: bool) -> Integers:
+    if not as_array:
+        return memoryview(packed).cast(code).tolist()
+    import numpy as np
+
+    return np.array(memoryview(packed).cast(code))
+
+
+def _pack_items(values: Column, code: Code, least: int | None) -> tuple[bytes, int]:
+    from array import array
+
+    # An array would take bytes for its raw contents.
+    items: list[Any] = (
+        [EMPTY if value is None else value for value in values] if least == EMPTY else list(values)
+    )
+    return array(code, items).tobytes(), 0 if least is None else min(items, default=0)
+
+
+def _pack_array(values: Column, code: Code) -> tuple[bytes, int]:
+    import numpy as np
+
+    array = np.asarray(values)
+    if array.ndim != 1:
+        raise ValueError(f"expected one dimension, not the shape {array.shape}")
+    if array.size == 0:
+        return b"", 0
+    if array.dtype.kind not in "iu":
+        raise TypeError(f"its dtype is {array.dtype}")
+    smallest = int(array.min())
+    if int(array.max()) > np.iinfo(code).max:
+        raise OverflowError
+    return array.astype(code, copy=False).tobytes(), smallest

@@ -1,0 +1,373 @@
+// Buffers: their lifetime, their attributes and the buffer protocol.
+#include "buffer.h"
+
+#include <dlfcn.h>
+
+PyTypeObject *buffer_type;
+
+buffer_object *buffer_blank(void) {
+    buffer_object *buffer = (buffer_object *)PyType_GenericAlloc(buffer_type, 0);
+    if (buffer != NULL) {
+        buffer->epoch = fork_epoch;
+    }
+    return buffer;
+}
+
+char *buffer_first(const buffer_object *buffer) {
+    return buffer->span.pointer == NULL ? NULL : (char *)buffer->span.pointer + buffer->origin;
+}
+
+// A lender's deleter may run Python code, which must not meet an exception that is on its way up.
+static void give_memory_back(buffer_object *buffer) {
+    void (*release)(buffer_object *) = buffer->release;
+    buffer->release = NULL;
+    if (release != NULL) {
+        PyObject *type, *value, *traceback;
+        PyErr_Fetch(&type, &value, &traceback);
+        release(buffer);
+        PyErr_Restore(type, value, traceback);
+    }
+}
+
+static void buffer_dealloc(buffer_object *buffer) {
+    give_memory_back(buffer);
+    buffer_set_pending(buffer, NULL);
+    object_free(buffer);
+}
+
+static bool buffer_is_usable(const buffer_object *buffer) {
+    return is_usable("buffer", buffer->epoch, buffer->is_closed);
+}
+
+bool buffer_hold(buffer_object *buffer) {
+    if (!buffer_is_usable(buffer)) {
+        return false;
+    }
+    buffer->holds++;
+    Py_INCREF(&buffer->base);
+    return true;
+}
+
+void buffer_release(buffer_object *buffer) {
+    if (--buffer->holds == 0 && buffer->is_closed) {
+        give_memory_back(buffer);
+    }
+    Py_DECREF(&buffer->base);
+}
+
+void buffer_set_pending(buffer_object *buffer, event_object *event) {
+    PyObject *earlier = (PyObject *)buffer->pending;
+    buffer->pending = (event_object *)Py_XNewRef((PyObject *)event);
+    Py_XDECREF(earlier);
+}
+
+bool buffer_wait(buffer_object *buffer) {
+    event_object *event = (event_object *)Py_XNewRef((PyObject *)buffer->pending);
+    if (event == NULL) {
+        return true;
+    }
+    bool waited = event_wait(event);
+    if (buffer->pending == event) {
+        buffer_set_pending(buffer, NULL);
+    }
+    Py_DECREF(&event->base);
+    return waited;
+}
+
+// The runtime knows only its own queues, so this asks the driver, which the CUDA backend has loaded.
+static void wait_for_all_cuda_streams(yard_device *device) {
+    void *driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
+    if (driver == NULL) {
+        return;
+    }
+    int (*push)(void *) = dlsym(driver, "cuCtxPushCurrent_v2");
+    int (*synchronize)(void) = dlsym(driver, "cuCtxSynchronize");
+    int (*pop)(void **) = dlsym(driver, "cuCtxPopCurrent_v2");
+    void *context;
+    if (yard_device_native(device, &context) == YARD_OK && push(context) == 0) {
+        synchronize();
+        pop(&context);
+    }
+    dlclose(driver);
+}
+
+// A library that drops an array does not say which of its streams are still using it.
+static void free_allocation(buffer_object *buffer) {
+    if (buffer->epoch != fork_epoch) {
+        return;
+    }
+    if (buffer->was_shared && is_cuda(buffer->device)) {
+        WITHOUT_GIL(wait_for_all_cuda_streams(buffer->device));
+    }
+    yard_free(NULL, buffer->span);
+}
+
+// An empty array gets a byte, because other libraries expect it to have an address.
+static yard_status allocate_span(buffer_object *buffer, size_t size) {
+    yard_pool *pool;
+    yard_span whole;
+    yard_allocation allocation;
+    YARD_TRY(yard_device_pool(buffer->device, buffer->kind, &pool));
+    YARD_TRY(yard_pool_alloc(pool, NULL, Py_MAX(size, 1), NULL, &whole));
+    buffer->span = whole;
+    buffer->release = free_allocation;
+    YARD_TRY(yard_span_describe(whole, &allocation));
+    buffer->host_accessible = allocation.host_accessible;
+    return YARD_OK;
+}
+
+buffer_object *buffer_allocate(const array_layout *like, yard_device *device, yard_memory_kind kind) {
+    array_layout packed = *like;
+    buffer_object *buffer = layout_pack(&packed) ? buffer_blank() : NULL;
+    if (buffer == NULL) {
+        return NULL;
+    }
+    buffer->layout = packed;
+    buffer->device = device;
+    buffer->kind = kind;
+    yard_status status;
+    WITHOUT_GIL(status = allocate_span(buffer, (size_t)layout_bytes(&packed)));
+    if (!succeeds(status)) {
+        Py_CLEAR(buffer);
+    }
+    return buffer;
+}
+
+bool buffer_borrow(buffer_object *buffer, char *first, yard_device *device, yard_memory_kind kind) {
+    size_t extent;
+    if (!layout_measure(&buffer->layout, &buffer->origin, &extent)) {
+        return false;
+    }
+    if (first == NULL && extent > 0) {
+        return refuse(PyExc_BufferError, "the array has no memory");
+    }
+    buffer->span = yard_span_at(first - buffer->origin, extent);
+    buffer->device = device;
+    buffer->kind = kind;
+    buffer->host_accessible = kind != YARD_MEMORY_DEVICE;
+    return true;
+}
+
+static void release_python_buffer(buffer_object *buffer) {
+    PyBuffer_Release(buffer->lender);
+    PyMem_Free(buffer->lender);
+}
+
+static bool borrow_python_buffer(buffer_object *buffer, PyObject *object) {
+    Py_buffer *view = PyMem_Malloc(sizeof *view);
+    if (view == NULL || PyObject_GetBuffer(object, view, PyBUF_RECORDS_RO) < 0) {
+        PyMem_Free(view);
+        return view == NULL && PyErr_NoMemory();
+    }
+    buffer->lender = view;
+    buffer->release = release_python_buffer;
+    buffer->is_read_only = view->readonly;
+    array_layout *layout = &buffer->layout;
+    if (!dtype_from_format(view->format == NULL ? "B" : view->format, view->itemsize, &layout->dtype) ||
+        !layout_set_rank(layout, view->ndim)) {
+        return false;
+    }
+    for (int i = 0; i < layout->rank; i++) {
+        layout->shape[i] = view->shape[i];
+        layout->strides[i] = view->strides == NULL ? 0 : view->strides[i];
+    }
+    yard_device *cpu;
+    return (view->strides != NULL || layout_pack(layout)) && find_device("cpu", &cpu) &&
+           buffer_borrow(buffer, view->buf, cpu, YARD_MEMORY_ORDINARY);
+}
+
+static buffer_object *view_of(PyObject *object) {
+    if (Py_IS_TYPE(object, buffer_type)) {
+        return (buffer_object *)Py_NewRef(object);
+    }
+    if (PyObject_HasAttrString(object, "__dlpack__") || !PyObject_CheckBuffer(object)) {
+        return dlpack_import(object);
+    }
+    buffer_object *buffer = buffer_blank();
+    if (buffer != NULL && !borrow_python_buffer(buffer, object)) {
+        Py_CLEAR(buffer);
+    }
+    return buffer;
+}
+
+buffer_object *buffer_hold_view(PyObject *object) {
+    buffer_object *view = view_of(object);
+    bool is_held = view != NULL && buffer_hold(view);
+    Py_XDECREF((PyObject *)view);
+    return is_held ? view : NULL;
+}
+
+static bool is_as_contiguous_as_asked(const Py_buffer *view, int flags) {
+    if ((flags & PyBUF_STRIDES) != PyBUF_STRIDES || (flags & PyBUF_C_CONTIGUOUS) == PyBUF_C_CONTIGUOUS) {
+        return PyBuffer_IsContiguous(view, 'C');
+    }
+    if ((flags & PyBUF_F_CONTIGUOUS) == PyBUF_F_CONTIGUOUS) {
+        return PyBuffer_IsContiguous(view, 'F');
+    }
+    return (flags & PyBUF_ANY_CONTIGUOUS) != PyBUF_ANY_CONTIGUOUS || PyBuffer_IsContiguous(view, 'A');
+}
+
+static bool describe_as_view(buffer_object *buffer, Py_buffer *view, int flags) {
+    array_layout *layout = &buffer->layout;
+    *view = (Py_buffer){.buf = buffer_first(buffer),
+                        .len = layout_bytes(layout),
+                        .itemsize = layout_item_size(layout),
+                        .readonly = buffer->is_read_only,
+                        .ndim = layout->rank,
+                        .format = flags & PyBUF_FORMAT ? (char *)dtype_format(layout->dtype) : NULL,
+                        .shape = layout->shape,
+                        .strides = layout->strides};
+    if (!buffer->host_accessible) {
+        return refuse(PyExc_BufferError, "the host cannot address this memory of %s; use memyard.copy()",
+                      yard_device_describe(buffer->device)->id);
+    }
+    if ((flags & PyBUF_WRITABLE) && buffer->is_read_only) {
+        return refuse(PyExc_BufferError, "the buffer is read-only");
+    }
+    if ((flags & PyBUF_FORMAT) && view->format == NULL) {
+        return refuse(PyExc_BufferError, "the buffer protocol lacks this dtype; use DLPack");
+    }
+    if (!is_as_contiguous_as_asked(view, flags)) {
+        return refuse(PyExc_BufferError, "the buffer is not contiguous");
+    }
+    if ((flags & PyBUF_STRIDES) != PyBUF_STRIDES) {
+        view->strides = NULL;
+    }
+    if ((flags & PyBUF_ND) != PyBUF_ND) {
+        view->shape = NULL;
+        view->ndim = 1;
+    }
+    return true;
+}
+
+static int buffer_get_view(buffer_object *buffer, Py_buffer *view, int flags) {
+    if (!buffer_is_usable(buffer) || !buffer_wait(buffer) || !describe_as_view(buffer, view, flags) ||
+        !buffer_hold(buffer)) {
+        view->obj = NULL;
+        return -1;
+    }
+    // The hold's reference becomes the view's. Its count stays for good, because NumPy and PyTorch release a
+    // view at once and go on using the address for as long as they keep the object.
+    view->obj = &buffer->base;
+    buffer->was_shared = true;
+    return 0;
+}
+
+static PyObject *buffer_close(buffer_object *buffer, PyObject *Py_UNUSED(unused)) {
+    buffer->is_closed = true;
+    if (buffer->holds == 0) {
+        give_memory_back(buffer);
+    }
+    Py_RETURN_NONE;
+}
+
+static PyObject *buffer_shape(buffer_object *buffer, void *Py_UNUSED(unused)) {
+    return layout_tuple(&buffer->layout, buffer->layout.shape);
+}
+
+static PyObject *buffer_strides(buffer_object *buffer, void *Py_UNUSED(unused)) {
+    return layout_tuple(&buffer->layout, buffer->layout.strides);
+}
+
+static PyObject *buffer_dtype(buffer_object *buffer, void *Py_UNUSED(unused)) {
+    return dtype_name(buffer->layout.dtype);
+}
+
+static PyObject *buffer_nbytes(buffer_object *buffer, void *Py_UNUSED(unused)) {
+    return PyLong_FromSsize_t(layout_bytes(&buffer->layout));
+}
+
+static PyObject *buffer_device(buffer_object *buffer, void *Py_UNUSED(unused)) {
+    return device_wrap(buffer->device);
+}
+
+static PyObject *buffer_kind(buffer_object *buffer, void *Py_UNUSED(unused)) {
+    return PyUnicode_FromString(kind_name(buffer->kind));
+}
+
+static PyObject *buffer_readonly(buffer_object *buffer, void *Py_UNUSED(unused)) {
+    return PyBool_FromLong(buffer->is_read_only);
+}
+
+static PyObject *buffer_closed(buffer_object *buffer, void *Py_UNUSED(unused)) {
+    return PyBool_FromLong(buffer->is_closed);
+}
+
+static PyObject *buffer_pointer(buffer_object *buffer, void *Py_UNUSED(unused)) {
+    if (!buffer_is_usable(buffer)) {
+        return NULL;
+    }
+    buffer->was_shared = true;
+    return buffer->span.pointer == NULL ? Py_NewRef(Py_None) : PyLong_FromVoidPtr(buffer_first(buffer));
+}
+
+static PyObject *buffer_repr(buffer_object *buffer) {
+    PyObject *shape = buffer_shape(buffer, NULL);
+    PyObject *dtype = shape == NULL ? NULL : buffer_dtype(buffer, NULL);
+    PyObject *text = dtype == NULL ? NULL
+                                   : PyUnicode_FromFormat("<%smemyard.Buffer %R %U in %s memory of %s>",
+                                                          buffer->is_closed ? "closed " : "", shape, dtype,
+                                                          kind_name(buffer->kind),
+                                                          yard_device_describe(buffer->device)->id);
+    Py_XDECREF(shape);
+    Py_XDECREF(dtype);
+    return text;
+}
+
+static PyObject *empty(PyObject *Py_UNUSED(module), PyObject *arguments, PyObject *keywords) {
+    static char *names[] = {"shape", "dtype", "device", "kind", NULL};
+    array_layout wanted = {.dtype = {.code = kDLUInt, .bits = 8, .lanes = 1}};
+    PyObject *id = Py_None;
+    yard_device *device;
+    yard_memory_kind kind = YARD_MEMORY_DEVICE;
+    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "O&|O&$OO&:empty", names, to_shape, &wanted,
+                                     to_dtype, &wanted.dtype, &id, to_kind, &kind) ||
+        !to_device(id, &device)) {
+        return NULL;
+    }
+    return (PyObject *)buffer_allocate(&wanted, device, kind);
+}
+
+static PyMethodDef buffer_methods[] = {
+    {"close", METHOD(buffer_close), METH_NOARGS, "Frees the memory once no work or other array needs it."},
+    {"__enter__", return_self, METH_NOARGS, NULL},
+    {"__exit__", METHOD(buffer_close), METH_VARARGS, NULL},
+    {"__dlpack__", METHOD(dlpack_export), METH_VARARGS | METH_KEYWORDS, NULL},
+    {"__dlpack_device__", METHOD(dlpack_device), METH_NOARGS, NULL},
+    {0},
+};
+
+static PyGetSetDef buffer_properties[] = {
+    {"shape", (getter)buffer_shape, NULL, "The extent of each dimension.", NULL},
+    {"strides", (getter)buffer_strides, NULL, "The step along each dimension, in bytes.", NULL},
+    {"dtype", (getter)buffer_dtype, NULL, "The name of the element type.", NULL},
+    {"nbytes", (getter)buffer_nbytes, NULL, "The size of all elements together.", NULL},
+    {"device", (getter)buffer_device, NULL, "The device that the memory belongs to.", NULL},
+    {"kind", (getter)buffer_kind, NULL, "'device', 'host', 'managed' or 'ordinary'.", NULL},
+    {"readonly", (getter)buffer_readonly, NULL, "Whether the memory's owner forbids writing.", NULL},
+    {"closed", (getter)buffer_closed, NULL, "Whether close() was called.", NULL},
+    {"pointer", (getter)buffer_pointer, NULL, "The first element's address, or None if it has none.", NULL},
+    {0},
+};
+
+static PyType_Slot buffer_slots[] = {
+    {Py_tp_doc, "An array on any device, made by empty() or from_dlpack()."},
+    {Py_tp_dealloc, buffer_dealloc},
+    {Py_tp_repr, buffer_repr},
+    {Py_tp_methods, buffer_methods},
+    {Py_tp_getset, buffer_properties},
+    {Py_bf_getbuffer, buffer_get_view},
+    {0},
+};
+
+bool add_buffers(PyObject *module) {
+    static PyType_Spec spec = {"memyard.Buffer", sizeof(buffer_object), 0,
+                               FINAL_TYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION, buffer_slots};
+    static PyMethodDef functions[] = {
+        {"empty", METHOD(empty), METH_VARARGS | METH_KEYWORDS,
+         "empty(shape, dtype='uint8', *, device=None, kind='device')\n--\n\n"
+         "Allocates a C-contiguous array from the device's pool. Its contents are undefined."},
+        {0},
+    };
+    return add_type(module, &spec, &buffer_type) && PyModule_AddFunctions(module, functions) == 0;
+}

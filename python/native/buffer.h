@@ -1,0 +1,57 @@
+// memyard.Buffer: an N-dimensional array in memory of ours or of another library's.
+#ifndef MEMYARD_PYTHON_BUFFER_H
+#define MEMYARD_PYTHON_BUFFER_H
+
+#include "layout.h"
+#include "queue.h"
+
+typedef struct buffer_object buffer_object;
+struct buffer_object {
+    PyObject base;
+    array_layout layout;
+    yard_span span; ///< All the bytes that the array reaches over.
+    size_t origin;  ///< Of the element at index 0, in the span.
+    yard_device *device;
+    yard_memory_kind kind;
+    bool host_accessible, is_read_only;
+
+    void (*release)(buffer_object *buffer); ///< Gives the memory back. NULL once that is done.
+    void *lender;                           ///< For `release`.
+    event_object *pending;                  ///< The latest work on the array, which later work follows.
+    Py_ssize_t holds;
+    unsigned epoch;
+    bool is_closed;
+    bool was_shared; ///< Another library has had its address.
+};
+
+extern PyTypeObject *buffer_type;
+
+/// A buffer without memory, for an importer to fill in.
+buffer_object *buffer_blank(void);
+
+/// Points a blank buffer, whose layout is set, at someone else's memory. `first` is the element at index 0.
+bool buffer_borrow(buffer_object *buffer, char *first, yard_device *device, yard_memory_kind kind);
+
+/// Allocates a C-contiguous array with the dtype and shape of `like`.
+buffer_object *buffer_allocate(const array_layout *like, yard_device *device, yard_memory_kind kind);
+
+/// Views any array or tensor. The result is held.
+buffer_object *buffer_hold_view(PyObject *object);
+
+/// Keeps the memory, even if the buffer is closed meanwhile, until buffer_release().
+bool buffer_hold(buffer_object *buffer);
+void buffer_release(buffer_object *buffer);
+
+/// Blocks until the work on the array is complete.
+bool buffer_wait(buffer_object *buffer);
+void buffer_set_pending(buffer_object *buffer, event_object *event);
+
+/// The element at index 0, or NULL if the memory has no addresses.
+char *buffer_first(const buffer_object *buffer);
+
+/// DLPack, both ways.
+buffer_object *dlpack_import(PyObject *object);
+PyObject *dlpack_export(buffer_object *buffer, PyObject *arguments, PyObject *keywords);
+PyObject *dlpack_device(buffer_object *buffer, PyObject *unused);
+
+#endif

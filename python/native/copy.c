@@ -1,0 +1,236 @@
+// copy(), copy_many() and fill(): checks the arrays, and turns their layouts into the library's calls.
+#include "work.h"
+
+static bool refuse_mismatch(PyObject *type, const char *noun, PyObject *target, PyObject *source) {
+    if (target != NULL && source != NULL) {
+        refuse(type, "the target's %s is %S, but the source's is %S", noun, target, source);
+    }
+    Py_XDECREF(target);
+    Py_XDECREF(source);
+    return false;
+}
+
+static bool check_match(const array_layout *to, const array_layout *from) {
+    if (!dtype_equals(to->dtype, from->dtype)) {
+        return refuse_mismatch(PyExc_TypeError, "dtype", dtype_name(to->dtype), dtype_name(from->dtype));
+    }
+    if (to->rank != from->rank || memcmp(to->shape, from->shape, to->rank * sizeof *to->shape) != 0) {
+        return refuse_mismatch(PyExc_ValueError, "shape", layout_tuple(to, to->shape),
+                               layout_tuple(from, from->shape));
+    }
+    return true;
+}
+
+static bool add_pair(queued_work *work, PyObject *target, PyObject *source) {
+    return work_add_target(work, target) && work_add_source(work, source) &&
+           check_match(&work->arrays[work->count - 2]->layout, &work->arrays[work->count - 1]->layout);
+}
+
+// Python's arrays can have more dimensions than a copy, so neighbours that step evenly become one.
+static yard_status shape_of(const buffer_object *to, const buffer_object *from, yard_copy_shape *shape) {
+    *shape = (yard_copy_shape){.element_size = (size_t)layout_item_size(&to->layout),
+                               .to_offset = to->origin,
+                               .from_offset = from->origin};
+    for (int i = 0; i < to->layout.rank; i++) {
+        ptrdiff_t extent = to->layout.shape[i];
+        ptrdiff_t to_stride = to->layout.strides[i], from_stride = from->layout.strides[i];
+        if (extent == 1) {
+            continue;
+        }
+        bool joins = shape->rank > 0 && shape->to_strides[shape->rank - 1] == to_stride * extent &&
+                     shape->from_strides[shape->rank - 1] == from_stride * extent;
+        if (!joins && shape->rank == YARD_MAX_RANK) {
+            return yard_fail(YARD_INVALID_ARGUMENT,
+                             "a copy has at most %d dimensions that are not contiguous", YARD_MAX_RANK);
+        }
+        size_t last = joins ? shape->rank - 1 : shape->rank++;
+        shape->extents[last] = (joins ? shape->extents[last] : 1) * (size_t)extent;
+        shape->to_strides[last] = to_stride;
+        shape->from_strides[last] = from_stride;
+    }
+    return YARD_OK;
+}
+
+// Whether the elements fill the span, in any order of the dimensions.
+static bool is_dense(const buffer_object *buffer) {
+    const array_layout *layout = &buffer->layout;
+    Py_ssize_t covered = layout_item_size(layout);
+    for (int round = 0; round < layout->rank; round++) {
+        for (int i = 0; i < layout->rank; i++) {
+            covered *= Py_ABS(layout->strides[i]) == covered ? layout->shape[i] : 1;
+        }
+    }
+    return covered == layout_bytes(layout);
+}
+
+static bool have_same_dense_layout(const buffer_object *to, const buffer_object *from) {
+    for (int i = 0; i < to->layout.rank; i++) {
+        if (to->layout.shape[i] > 1 && to->layout.strides[i] != from->layout.strides[i]) {
+            return false;
+        }
+    }
+    return is_dense(to);
+}
+
+static bool overlap(yard_span a, yard_span b) {
+    uintptr_t a_start = (uintptr_t)a.pointer, b_start = (uintptr_t)b.pointer;
+    return a_start != 0 && b_start != 0 && a_start < b_start + b.size && b_start < a_start + a.size;
+}
+
+// Reads all of the source before it writes, as NumPy does for arrays that overlap.
+static yard_status copy_through_spare(yard_queue *queue, yard_span to, yard_span from,
+                                      const yard_copy_shape *shape) {
+    yard_span spare;
+    YARD_TRY(yard_alloc(queue, YARD_MEMORY_DEVICE, from.size, &spare));
+    yard_status status = yard_copy(queue, spare, from, NULL);
+    if (status == YARD_OK) {
+        status = yard_copy_strided(queue, to, spare, shape, NULL);
+    }
+    yard_free(queue, spare);
+    return status;
+}
+
+static yard_status copy_by_shape(yard_queue *queue, const buffer_object *to, const buffer_object *from) {
+    yard_copy_shape shape;
+    YARD_TRY(shape_of(to, from, &shape));
+    return overlap(to->span, from->span) ? copy_through_spare(queue, to->span, from->span, &shape)
+                                         : yard_copy_strided(queue, to->span, from->span, &shape, NULL);
+}
+
+static yard_status submit_pairs(yard_queue *queue, const queued_work *work, yard_copy_piece *pieces) {
+    size_t piece_count = 0;
+    for (size_t i = 0; i < work->count; i += 2) {
+        const buffer_object *to = work->arrays[i], *from = work->arrays[i + 1];
+        if (to == from || layout_bytes(&to->layout) == 0) {
+            continue;
+        }
+        if (have_same_dense_layout(to, from) && !overlap(to->span, from->span)) {
+            pieces[piece_count++] = (yard_copy_piece){to->span, from->span};
+        } else {
+            YARD_TRY(copy_by_shape(queue, to, from));
+        }
+    }
+    return piece_count == 1 ? yard_copy(queue, pieces->to, pieces->from, NULL)
+                            : yard_copy_batch(queue, pieces, piece_count, NULL);
+}
+
+static yard_status submit_copies(yard_queue *queue, const queued_work *work, const void *Py_UNUSED(context)) {
+    yard_copy_piece *pieces = calloc(work->count / 2 + 1, sizeof *pieces);
+    if (pieces == NULL) {
+        return yard_fail(YARD_OUT_OF_MEMORY, "cannot allocate a list of %zu copies", work->count / 2);
+    }
+    yard_status status = submit_pairs(queue, work, pieces);
+    free(pieces);
+    return status;
+}
+
+static PyObject *run_if(bool is_valid, queued_work *work, queue_object *queue, work_submitter submit,
+                        const void *context) {
+    if (is_valid) {
+        return work_run(work, queue, submit, context);
+    }
+    if (work != NULL) {
+        work_end(work);
+    }
+    return NULL;
+}
+
+static PyObject *copy_one(queue_object *queue, PyObject *target, PyObject *source) {
+    queued_work *work = work_begin(2);
+    return run_if(work != NULL && add_pair(work, target, source), work, queue, submit_copies, NULL);
+}
+
+bool copy_now(PyObject *target, PyObject *source) {
+    PyObject *none = copy_one(NULL, target, source);
+    Py_XDECREF(none);
+    return none != NULL;
+}
+
+PyObject *queue_copy(queue_object *queue, PyObject *arguments, PyObject *keywords) {
+    static char *names[] = {"dst", "src", NULL};
+    PyObject *target, *source;
+    return PyArg_ParseTupleAndKeywords(arguments, keywords, "OO:copy", names, &target, &source)
+               ? copy_one(queue, target, source)
+               : NULL;
+}
+
+static bool add_pairs(queued_work *work, PyObject *pairs) {
+    for (Py_ssize_t i = 0; i < PyTuple_Size(pairs); i++) {
+        PyObject *pair = PyTuple_GetItem(pairs, i);
+        if (!PyTuple_Check(pair) || PyTuple_Size(pair) != 2) {
+            return refuse(PyExc_TypeError, "item %zd is not a tuple (dst, src)", i);
+        }
+        if (!add_pair(work, PyTuple_GetItem(pair, 0), PyTuple_GetItem(pair, 1))) {
+            return false;
+        }
+    }
+    return true;
+}
+
+PyObject *queue_copy_many(queue_object *queue, PyObject *pairs) {
+    PyObject *tuple = PySequence_Tuple(pairs);
+    queued_work *work = tuple == NULL ? NULL : work_begin(2 * (size_t)PyTuple_Size(tuple));
+    PyObject *result = run_if(work != NULL && add_pairs(work, tuple), work, queue, submit_copies, NULL);
+    Py_XDECREF(tuple);
+    return result;
+}
+
+static bool add_fill_target(queued_work *work, PyObject *target, const Py_buffer *pattern) {
+    if (!work_add_target(work, target)) {
+        return false;
+    }
+    Py_ssize_t size = layout_bytes(&work->arrays[0]->layout);
+    if (pattern->len == 0 || size % pattern->len != 0) {
+        return refuse(PyExc_ValueError, "a pattern of %zd bytes does not tile %zd bytes", pattern->len, size);
+    }
+    return size == 0 || is_dense(work->arrays[0]) || refuse(PyExc_ValueError, "the target is not contiguous");
+}
+
+static yard_status submit_fill(yard_queue *queue, const queued_work *work, const void *context) {
+    const Py_buffer *pattern = context;
+    const buffer_object *target = work->arrays[0];
+    return layout_bytes(&target->layout) == 0
+               ? YARD_OK
+               : yard_fill(queue, target->span, pattern->buf, (size_t)pattern->len, NULL);
+}
+
+PyObject *queue_fill(queue_object *queue, PyObject *arguments, PyObject *keywords) {
+    static char *names[] = {"dst", "pattern", NULL};
+    PyObject *target;
+    Py_buffer pattern;
+    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "Oy*:fill", names, &target, &pattern)) {
+        return NULL;
+    }
+    queued_work *work = work_begin(1);
+    bool is_valid = work != NULL && add_fill_target(work, target, &pattern);
+    PyObject *result = run_if(is_valid, work, queue, submit_fill, &pattern);
+    PyBuffer_Release(&pattern);
+    return result;
+}
+
+static PyObject *copy(PyObject *Py_UNUSED(module), PyObject *arguments, PyObject *keywords) {
+    return queue_copy(NULL, arguments, keywords);
+}
+
+static PyObject *copy_many(PyObject *Py_UNUSED(module), PyObject *pairs) {
+    return queue_copy_many(NULL, pairs);
+}
+
+static PyObject *fill(PyObject *Py_UNUSED(module), PyObject *arguments, PyObject *keywords) {
+    return queue_fill(NULL, arguments, keywords);
+}
+
+bool add_copies(PyObject *module) {
+    static PyMethodDef functions[] = {
+        {"copy", METHOD(copy), METH_VARARGS | METH_KEYWORDS,
+         "copy(dst, src)\n--\n\nCopies between two arrays of one shape and dtype, on any devices, and "
+         "waits."},
+        {"copy_many", copy_many, METH_O,
+         "copy_many(pairs, /)\n--\n\nCopies each (dst, src), in no order, and waits. Small ones go "
+         "together."},
+        {"fill", METHOD(fill), METH_VARARGS | METH_KEYWORDS,
+         "fill(dst, pattern)\n--\n\nRepeats the bytes of a pattern over a contiguous array, and waits."},
+        {0},
+    };
+    return PyModule_AddFunctions(module, functions) == 0;
+}

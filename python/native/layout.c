@@ -1,0 +1,174 @@
+// Translates element types between their names, DLPack and the buffer protocol, and measures arrays.
+#include "layout.h"
+
+typedef struct known_dtype {
+    const char *name;
+    const char *format;
+    uint8_t code, bits;
+} known_dtype;
+
+static const known_dtype known_dtypes[] = {
+    {"bool", "?", kDLBool, 8},
+    {"int8", "b", kDLInt, 8},
+    {"int16", "h", kDLInt, 16},
+    {"int32", "i", kDLInt, 32},
+    {"int64", sizeof(long) == 8 ? "l" : "q", kDLInt, 64},
+    {"uint8", "B", kDLUInt, 8},
+    {"uint16", "H", kDLUInt, 16},
+    {"uint32", "I", kDLUInt, 32},
+    {"uint64", sizeof(long) == 8 ? "L" : "Q", kDLUInt, 64},
+    {"float16", "e", kDLFloat, 16},
+    {"float32", "f", kDLFloat, 32},
+    {"float64", "d", kDLFloat, 64},
+    {"complex32", NULL, kDLComplex, 32},
+    {"complex64", "Zf", kDLComplex, 64},
+    {"complex128", "Zd", kDLComplex, 128},
+    {"bfloat16", NULL, kDLBfloat, 16},
+    {"float8_e4m3fn", NULL, kDLFloat8_e4m3fn, 8},
+    {"float8_e4m3fnuz", NULL, kDLFloat8_e4m3fnuz, 8},
+    {"float8_e5m2", NULL, kDLFloat8_e5m2, 8},
+    {"float8_e5m2fnuz", NULL, kDLFloat8_e5m2fnuz, 8},
+    {"float8_e8m0fnu", NULL, kDLFloat8_e8m0fnu, 8},
+    {0},
+};
+
+static DLDataType dtype_of(const known_dtype *known) {
+    return (DLDataType){.code = known->code, .bits = known->bits, .lanes = 1};
+}
+
+bool dtype_equals(DLDataType a, DLDataType b) {
+    return a.code == b.code && a.bits == b.bits && a.lanes == b.lanes;
+}
+
+// Returns the empty last entry for any other.
+static const known_dtype *look_up(DLDataType dtype) {
+    const known_dtype *known = known_dtypes;
+    while (known->name != NULL && !dtype_equals(dtype_of(known), dtype)) {
+        known++;
+    }
+    return known;
+}
+
+PyObject *dtype_name(DLDataType dtype) {
+    const char *name = look_up(dtype)->name;
+    return name != NULL ? PyUnicode_FromString(name)
+                        : PyUnicode_FromFormat("dlpack(%d, %d, %d)", dtype.code, dtype.bits, dtype.lanes);
+}
+
+const char *dtype_format(DLDataType dtype) {
+    return look_up(dtype)->format;
+}
+
+static bool dtype_from_name(const char *name, DLDataType *out) {
+    static const char torch_prefix[] = "torch.";
+    if (strncmp(name, torch_prefix, strlen(torch_prefix)) == 0) {
+        name += strlen(torch_prefix);
+    }
+    for (const known_dtype *known = known_dtypes; known->name != NULL; known++) {
+        if (strcmp(known->name, name) == 0) {
+            *out = dtype_of(known);
+            return true;
+        }
+    }
+    return refuse(PyExc_TypeError, "'%s' is not a dtype such as 'float32' or 'uint8'", name);
+}
+
+int to_dtype(PyObject *object, DLDataType *out) {
+    PyObject *text = PyType_Check(object) ? PyType_GetName((PyTypeObject *)object) : PyObject_Str(object);
+    const char *name;
+    bool found = text != NULL && PyArg_Parse(text, "s", &name) && dtype_from_name(name, out);
+    Py_XDECREF(text);
+    return found;
+}
+
+bool dtype_from_format(const char *format, Py_ssize_t item_size, DLDataType *out) {
+    const char *letters = format + strspn(format, PY_LITTLE_ENDIAN ? "@=<" : "@=>!");
+    // The width of these integers depends on the platform and on the prefix.
+    if (strlen(letters) == 1 && strchr("lqnLQN", *letters) != NULL) {
+        uint8_t code = strchr("lqn", *letters) != NULL ? kDLInt : kDLUInt;
+        *out = (DLDataType){.code = code, .bits = (uint8_t)(8 * item_size), .lanes = 1};
+        return true;
+    }
+    for (const known_dtype *known = known_dtypes; known->name != NULL; known++) {
+        if (known->format != NULL && strcmp(known->format, letters) == 0 && known->bits == 8 * item_size) {
+            *out = dtype_of(known);
+            return true;
+        }
+    }
+    return refuse(PyExc_TypeError, "items of format '%s' are not numbers in native byte order", format);
+}
+
+bool layout_set_rank(array_layout *layout, Py_ssize_t rank) {
+    if (rank < 0 || rank > LAYOUT_MAX_RANK) {
+        return refuse(PyExc_ValueError, "an array has at most %d dimensions, not %zd", LAYOUT_MAX_RANK, rank);
+    }
+    layout->rank = (int)rank;
+    return true;
+}
+
+int to_shape(PyObject *object, array_layout *out) {
+    PyObject *extents = PySequence_Check(object) ? PySequence_Tuple(object) : PyTuple_Pack(1, object);
+    bool is_valid = extents != NULL && layout_set_rank(out, PyTuple_Size(extents));
+    for (int i = 0; is_valid && i < out->rank; i++) {
+        size_t extent = 0;
+        is_valid = to_size(PyTuple_GetItem(extents, i), &extent);
+        out->shape[i] = (Py_ssize_t)extent;
+    }
+    Py_XDECREF(extents);
+    return is_valid;
+}
+
+Py_ssize_t layout_item_size(const array_layout *layout) {
+    return layout->dtype.bits * layout->dtype.lanes / 8;
+}
+
+static bool refuse_size(void) {
+    return refuse(PyExc_OverflowError, "the array has more bytes than an address can count");
+}
+
+bool layout_pack(array_layout *layout) {
+    Py_ssize_t stride = layout_item_size(layout);
+    for (int i = layout->rank; i-- > 0;) {
+        layout->strides[i] = stride;
+        if (__builtin_mul_overflow(stride, Py_MAX(layout->shape[i], 1), &stride)) {
+            return refuse_size();
+        }
+    }
+    return true;
+}
+
+bool layout_measure(const array_layout *layout, size_t *origin, size_t *extent) {
+    Py_ssize_t bytes = layout_item_size(layout), lowest = 0, end = bytes, whole;
+    for (int i = 0; i < layout->rank; i++) {
+        Py_ssize_t reach, *side = layout->strides[i] < 0 ? &lowest : &end;
+        if (layout->shape[i] < 0 || __builtin_mul_overflow(bytes, layout->shape[i], &bytes) ||
+            __builtin_mul_overflow(Py_MAX(layout->shape[i] - 1, 0), layout->strides[i], &reach) ||
+            __builtin_add_overflow(*side, reach, side)) {
+            return refuse_size();
+        }
+    }
+    if (__builtin_sub_overflow(end, lowest, &whole)) {
+        return refuse_size();
+    }
+    *origin = bytes == 0 ? 0 : (size_t)-lowest;
+    *extent = bytes == 0 ? 0 : (size_t)whole;
+    return true;
+}
+
+Py_ssize_t layout_bytes(const array_layout *layout) {
+    Py_ssize_t bytes = layout_item_size(layout);
+    for (int i = 0; i < layout->rank; i++) {
+        bytes *= layout->shape[i];
+    }
+    return bytes;
+}
+
+PyObject *layout_tuple(const array_layout *layout, const Py_ssize_t *values) {
+    PyObject *list = PyList_New(0);
+    for (int i = 0; list != NULL && i < layout->rank; i++) {
+        list_take(&list, PyLong_FromSsize_t(values[i]));
+    }
+    PyObject *tuple = list == NULL ? NULL : PyList_AsTuple(list);
+    Py_XDECREF(list);
+    return tuple;
+}

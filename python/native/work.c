@@ -1,0 +1,146 @@
+// Orders a piece of work after the earlier work on its arrays, and picks the queue for it.
+#include "work.h"
+
+queued_work *work_begin(size_t capacity) {
+    queued_work *work = PyMem_Calloc(1, sizeof *work + capacity * sizeof *work->arrays);
+    if (work == NULL) {
+        PyErr_NoMemory();
+    }
+    return work;
+}
+
+void work_end(queued_work *work) {
+    for (size_t i = 0; i < work->count; i++) {
+        buffer_release(work->arrays[i]);
+    }
+    Py_XDECREF((PyObject *)work->done);
+    PyMem_Free(work);
+}
+
+void work_set_done(queued_work *work, event_object *done) {
+    work->done = (event_object *)Py_NewRef(&done->base);
+    for (size_t i = 0; i < work->count; i++) {
+        buffer_set_pending(work->arrays[i], done);
+    }
+}
+
+static const buffer_object *add_array(queued_work *work, PyObject *array) {
+    buffer_object *buffer = buffer_hold_view(array);
+    if (buffer != NULL) {
+        work->arrays[work->count++] = buffer;
+    }
+    return buffer;
+}
+
+bool work_add_target(queued_work *work, PyObject *array) {
+    const buffer_object *target = add_array(work, array);
+    if (target == NULL) {
+        return false;
+    }
+    if (target->is_read_only) {
+        return refuse(PyExc_ValueError, "the target is read-only");
+    }
+    const array_layout *layout = &target->layout;
+    for (int i = 0; i < layout->rank && layout_bytes(layout) > 0; i++) {
+        if (layout->shape[i] > 1 && layout->strides[i] == 0) {
+            return refuse(PyExc_ValueError, "the target repeats one element along dimension %d", i);
+        }
+    }
+    return true;
+}
+
+bool work_add_source(queued_work *work, PyObject *array) {
+    // PyTorch shares no tensor that needs a gradient, though reading one does no harm.
+    bool is_tensor =
+        PyObject_HasAttrString(array, "requires_grad") && PyObject_HasAttrString(array, "detach");
+    PyObject *plain = is_tensor ? PyObject_CallMethod(array, "detach", NULL) : Py_NewRef(array);
+    bool added = plain != NULL && add_array(work, plain) != NULL;
+    Py_XDECREF(plain);
+    return added;
+}
+
+static queue_object *default_queue(const queued_work *work) {
+    for (size_t i = 0; i < work->count; i++) {
+        if (!work->arrays[i]->host_accessible || work->arrays[i]->kind == YARD_MEMORY_MANAGED) {
+            return queue_of_device(work->arrays[i]->device, QUEUE_FOR_COPIES);
+        }
+    }
+    yard_device *cpu;
+    return find_device("cpu", &cpu) ? queue_of_device(cpu, QUEUE_FOR_COPIES) : NULL;
+}
+
+// A NumPy array over our pinned memory comes in as ordinary, but the runtime knows its address.
+static bool touches_pageable_memory(const queued_work *work) {
+    for (size_t i = 0; i < work->count; i++) {
+        const buffer_object *array = work->arrays[i];
+        yard_allocation allocation;
+        if (array->kind == YARD_MEMORY_ORDINARY &&
+            yard_pointer_lookup(yard_device_runtime(array->device), array->span.pointer, &allocation) !=
+                YARD_OK) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool submit_without_gil(queue_object *queue, const queued_work *work, work_submitter submit,
+                               const void *context) {
+    yard_status status;
+    WITHOUT_GIL(status = submit(queue->handle, work, context));
+    if (succeeds(status)) {
+        return true;
+    }
+    // Part of it may be in the queue, and the arrays are about to be let go.
+    WITHOUT_GIL(yard_queue_wait(queue->handle));
+    return false;
+}
+
+// Waiting first leaves the queue empty, and so lets the library stage the copy on all its threads.
+static bool run_blocking(queue_object *queue, const queued_work *work, work_submitter submit,
+                         const void *context) {
+    for (size_t i = 0; i < work->count; i++) {
+        if (!buffer_wait(work->arrays[i])) {
+            return false;
+        }
+    }
+    return queue_wait(queue) && submit_without_gil(queue, work, submit, context) && queue_wait(queue);
+}
+
+static bool await_arrays(queue_object *queue, const queued_work *work) {
+    const event_object *awaited = NULL;
+    for (size_t i = 0; i < work->count; i++) {
+        const event_object *pending = work->arrays[i]->pending;
+        if (pending != NULL && pending != awaited) {
+            if (!succeeds(yard_queue_await(queue->handle, pending->handle))) {
+                return false;
+            }
+            awaited = pending;
+        }
+    }
+    return true;
+}
+
+static PyObject *run_in_queue(queue_object *queue, queued_work *work, work_submitter submit,
+                              const void *context) {
+    // As with CUDA, the caller may change pageable memory as soon as the call returns.
+    bool is_submitted = touches_pageable_memory(work)
+                            ? run_blocking(queue, work, submit, context)
+                            : await_arrays(queue, work) && submit_without_gil(queue, work, submit, context);
+    if (!is_submitted) {
+        work_end(work);
+        return NULL;
+    }
+    return (PyObject *)queue_track(queue, work);
+}
+
+PyObject *work_run(queued_work *work, queue_object *queue, work_submitter submit, const void *context) {
+    if (queue != NULL && queue_hold(queue)) {
+        PyObject *done = run_in_queue(queue, work, submit, context);
+        queue_release(queue);
+        return done;
+    }
+    queue_object *own = queue == NULL ? default_queue(work) : NULL;
+    bool has_run = own != NULL && run_blocking(own, work, submit, context);
+    work_end(work);
+    return none_if(has_run);
+}
