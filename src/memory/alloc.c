@@ -22,9 +22,12 @@ static inline size_t class_size(size_t size_class) {
     return ((size_class - (shift << CLASS_BITS) + 1) << shift) * RANGE_UNIT;
 }
 
-static inline size_t capacity_for(const yard_pool *pool, size_t size) {
+/// A block ends on the alignment that it asked for, if that is small, so that its neighbour starts on it too
+/// and the cache can serve such requests.
+static inline size_t capacity_for(const yard_pool *pool, size_t size, size_t alignment) {
     bool padded = pool->checked && RELAXED(pool->limit) == 0;
-    return align_up(MAX(size, 1) + (padded ? RED_ZONE : 0), pool->alignment);
+    size_t step = MAX(pool->alignment, MIN(alignment, (size_t)2 * RANGE_UNIT));
+    return align_up(MAX(size, 1) + (padded ? RED_ZONE : 0), step);
 }
 
 static inline block *take_cached(lane *from, size_t size_class, size_t size, size_t alignment) {
@@ -92,7 +95,7 @@ __attribute__((noinline)) static yard_status take_slowly(yard_pool *pool, yard_q
                                                          const yard_alloc_options *options, block **out) {
     YARD_TRY(check_size(pool, size, options->max_size));
     bool resizable = options->max_size != 0;
-    size_t capacity = resizable ? options->max_size : capacity_for(pool, size);
+    size_t capacity = resizable ? options->max_size : capacity_for(pool, size, options->alignment);
     size_t size_class = !resizable && capacity <= LARGEST_CACHED ? class_of(capacity) : NO_CLASS;
     capacity = size_class == NO_CLASS ? capacity : class_size(size_class);
     request wanted = {
@@ -115,7 +118,7 @@ __attribute__((noinline)) static yard_status take_slowly(yard_pool *pool, yard_q
 static inline yard_status allocate(yard_pool *pool, yard_queue *queue, bool ordered, size_t size,
                                    const yard_alloc_options *options, char *label, yard_span *out) {
     lane *own = pool->lanes[ordered ? queue->index : SETTLED_LANE];
-    size_t capacity = size <= LARGEST_CACHED ? capacity_for(pool, size) : SIZE_MAX;
+    size_t capacity = size <= LARGEST_CACHED ? capacity_for(pool, size, options->alignment) : SIZE_MAX;
     block *item = NULL;
     if (capacity <= LARGEST_CACHED && own != NULL && options->max_size == 0) {
         item = take_cached(own, class_of(capacity), size, options->alignment);
