@@ -8,12 +8,17 @@ enum {
 };
 
 typedef struct bridge {
+    yard_queue *caller;
     yard_queue *queues[SIDES]; ///< The one that reads the source, and the one that writes the target.
     bool blocking;             ///< The host does the waiting, which is quicker where it is safe.
 } bridge;
 
 static yard_status follow_event(const bridge *state, yard_queue *follower, yard_event *event) {
-    return state->blocking ? yard_event_wait(event) : yard_queue_await(follower, event);
+    if (!state->blocking) {
+        return yard_queue_await(follower, event);
+    }
+    // An earlier failure in the caller's queue is for its next wait, and no reason to refuse this copy.
+    return event->queue == state->caller ? event_finish(event, true) : yard_event_wait(event);
 }
 
 static yard_status follow_queue(const bridge *state, yard_queue *follower, yard_queue *leader) {
@@ -91,8 +96,8 @@ static yard_status relay(const bridge *state, const transfer *work) {
     return status;
 }
 
-static yard_status cross(const bridge *state, yard_queue *queue, transfer *work) {
-    yard_queue *reader = state->queues[FROM], *writer = state->queues[TO];
+static yard_status cross(const bridge *state, transfer *work) {
+    yard_queue *queue = state->caller, *reader = state->queues[FROM], *writer = state->queues[TO];
     YARD_TRY(follow_queue(state, reader, queue));
     YARD_TRY(writer == reader ? YARD_OK : follow_queue(state, writer, queue));
     YARD_TRY(writer == reader ? transfer_submit(writer, work) : relay(state, work));
@@ -117,7 +122,7 @@ yard_status bridge_submit(yard_queue *queue, transfer *work) {
     owners[TO] = owners[TO] == NULL ? owners[FROM] : owners[TO];
     owners[FROM] = owners[FROM] == NULL ? owners[TO] : owners[FROM];
 
-    bridge state = {{queue, queue}, queue_can_drain(queue)};
+    bridge state = {queue, {queue, queue}, queue_can_drain(queue)};
     yard_status status =
         owners[TO] == queue->device ? YARD_OK : queue_borrow(owners[TO], queue, &state.queues[TO]);
     if (owners[FROM] == owners[TO]) {
@@ -125,7 +130,7 @@ yard_status bridge_submit(yard_queue *queue, transfer *work) {
     } else if (status == YARD_OK && owners[FROM] != queue->device) {
         status = queue_borrow(owners[FROM], queue, &state.queues[FROM]);
     }
-    status = status == YARD_OK ? cross(&state, queue, work) : status;
+    status = status == YARD_OK ? cross(&state, work) : status;
     for (side end = TO; end < SIDES && status == YARD_OK; end++) {
         if (state.queues[end] != queue) {
             transfer_unmark(work, state.queues[end]); // The caller's queue comes after it, and is marked.

@@ -82,21 +82,16 @@ CASE(list_shows_live_allocations_with_their_labels) {
     assert_memory_equal(&seen, (&(census){2, 5 * MIB + 100, 100}), sizeof seen);
 }
 
-static yard_runtime *open_second_runtime(census *leaks, yard_device **device) {
-    yard_runtime_options options = {.backends = mock_backends,
-                                    .backend_count = MOCK_BACKEND_COUNT,
-                                    .on_leak = leaks == NULL ? NULL : count_allocation,
-                                    .leak_context = leaks};
-    yard_runtime *runtime = NULL;
-    ok(yard_runtime_open(&options, &runtime));
-    ok(yard_device_find(runtime, subject.info->id, device));
-    return runtime;
-}
-
 CASE(leaks_are_reported_when_the_runtime_closes) {
     census seen = {0};
+    yard_runtime_options options = {.backends = mock_backends,
+                                    .backend_count = MOCK_BACKEND_COUNT,
+                                    .on_leak = count_allocation,
+                                    .leak_context = &seen};
+    yard_runtime *runtime = NULL;
     yard_device *device = NULL;
-    yard_runtime *runtime = open_second_runtime(&seen, &device);
+    ok(yard_runtime_open(&options, &runtime));
+    ok(yard_device_find(runtime, subject.info->id, &device));
     leave_two_allocations(device);
     yard_runtime_close(runtime);
     assert_memory_equal(&seen, (&(census){2, 5 * MIB + 100, 100}), sizeof seen);
@@ -126,24 +121,28 @@ static lifetime lifetime_of(FILE *file, unsigned long long size) {
     return (lifetime){0};
 }
 
-CASE(trace_records_each_lifetime) {
-    char path[] = "/tmp/memyard-trace-XXXXXX";
-    close(mkstemp(path));
-    setenv("MEMYARD_TRACE", path, 1);
-    yard_device *device = NULL;
-    yard_runtime *runtime = open_second_runtime(NULL, &device);
+static void stop_tracing(void *context) {
+    (void)context;
     unsetenv("MEMYARD_TRACE");
+}
 
-    yard_pool *pool = NULL;
+CHILD(allocate_three_times) {
+    yard_pool *pool = default_pool(YARD_MEMORY_DEVICE);
+    yard_queue *queue = subject.queue;
     yard_span first;
-    ok(yard_device_pool(device, YARD_MEMORY_DEVICE, &pool));
-    yard_queue *queue = new_queue(device);
     ok(yard_pool_alloc(pool, queue, 11, &(yard_alloc_options){.label = "a \"quoted\", label"}, &first));
     yard_span second = take(pool, queue, 22);
     ok(yard_free(queue, first));
     take(pool, queue, 33);
     ok(yard_free(queue, second));
-    yard_runtime_close(runtime);
+}
+
+CASE(trace_records_each_lifetime) {
+    char path[] = "/tmp/memyard-trace-XXXXXX";
+    close(mkstemp(path));
+    setenv("MEMYARD_TRACE", path, 1);
+    at_end(stop_tracing, NULL);
+    assert_int_equal(child_run("allocate_three_times", -1), 0);
 
     FILE *file = fopen(path, "r");
     unlink(path);
