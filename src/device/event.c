@@ -2,6 +2,18 @@
 #include "base/status.h"
 #include "device/queue.h"
 
+/// An event of an idle queue is complete from the start, and needs the driver only to be timed.
+static yard_status place_event(yard_queue *queue, yard_event *event) {
+    bool is_complete = !event->timed && queue_is_idle(queue);
+    event->native = NULL;
+    SET_RELAXED(event->succeeded, is_complete);
+    if (is_complete) {
+        queue_reached(queue, event->point);
+        return YARD_OK;
+    }
+    return queue->device->table->event_record(queue->native, event->timed, &event->native);
+}
+
 yard_status yard_event_record(yard_queue *queue, unsigned flags, yard_event **out) {
     REQUIRE_QUEUE(queue);
     REQUIRE(out);
@@ -15,8 +27,7 @@ yard_status yard_event_record(yard_queue *queue, unsigned flags, yard_event **ou
     event->point = queue_point_now(queue);
     event->may_stall = queue_may_stall(queue);
     event->follows_host_copy = queue_copies_on_host(queue);
-    event->succeeded = false;
-    yard_status status = device->table->event_record(queue->native, event->timed, &event->native);
+    yard_status status = place_event(queue, event);
     if (status != YARD_OK) {
         records_give(&device->runtime->events, event);
         return device_result(device, status);
@@ -32,7 +43,9 @@ void yard_event_destroy(yard_event *event) {
         return;
     }
     yard_device *device = event->queue->device;
-    device->table->event_destroy(event->native);
+    if (event->native != NULL) {
+        device->table->event_destroy(event->native);
+    }
     queue_release(event->queue);
     records_give(&device->runtime->events, event);
 }
