@@ -61,6 +61,11 @@ typedef struct yard_allocation {
 /// Returns YARD_NOT_FOUND for any other pointer, which includes imports and global variables.
 YARD_API yard_status yard_pointer_lookup(yard_runtime *runtime, const void *pointer, yard_allocation *out);
 
+/// Whether `pointer` is in the runtime's allocations, or in what its pools keep for later ones.
+///
+/// It takes no lock and sets no message, so it is the quick way to tell other people's memory.
+YARD_API bool yard_pointer_is_held(const yard_runtime *runtime, const void *pointer);
+
 /// Describes the region that `span` is part of. Fails if the span has none, or if it was freed.
 YARD_API yard_status yard_span_describe(yard_span span, yard_allocation *out);
 

@@ -43,15 +43,6 @@ yard_status span_refuse(yard_span span, const yard_runtime *runtime) {
                      span.size, span.offset, RELAXED(region->size));
 }
 
-yard_allocation region_describe(yard_region *region) {
-    return (yard_allocation){.span = region_span(region),
-                             .device = region->device,
-                             .kind = (yard_memory_kind)region->kind,
-                             .host_accessible = region->host_accessible,
-                             .is_protected = region->is_protected,
-                             .label = region->label};
-}
-
 yard_status yard_span_describe(yard_span span, yard_allocation *out) {
     REQUIRE(out);
     YARD_TRY(span_check(&span, NULL));

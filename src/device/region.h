@@ -90,4 +90,11 @@ static inline yard_backend_address span_address(const yard_span *span) {
                                   base == NULL ? NULL : base + span->offset, (yard_memory_kind)region->kind};
 }
 
-yard_allocation region_describe(yard_region *region);
+static inline yard_allocation region_describe(yard_region *region) {
+    return (yard_allocation){.span = region_span(region),
+                             .device = region->device,
+                             .kind = (yard_memory_kind)region->kind,
+                             .host_accessible = region->host_accessible,
+                             .is_protected = region->is_protected,
+                             .label = region->label};
+}

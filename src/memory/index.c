@@ -4,16 +4,10 @@
 #include "base/checked.h"
 #include "base/status.h"
 
-enum {
-    LEAF_SHIFT = 8,
-    ROOT_SHIFT = LEAF_SHIFT + 5 * INDEX_LEVEL_BITS,
-    ROOT_CELLS = 1 << (48 - ROOT_SHIFT), ///< Linux gives out no higher address unless asked to.
-};
-
 yard_status index_init(address_index *index) {
     lock_init(&index->guard);
     records_init(&index->nodes, sizeof(index_node));
-    index->root = calloc(ROOT_CELLS, sizeof *index->root);
+    index->root = calloc(INDEX_ROOT_CELLS, sizeof *index->root);
     return index->root == NULL ? out_of_host_memory() : YARD_OK;
 }
 
@@ -76,11 +70,12 @@ static int edit_cell(edit *change, index_cell *cell, uint64_t number, unsigned s
 }
 
 static bool edit_range(address_index *index, uint64_t start, size_t size, yard_region *region, bool adding) {
-    unsigned shift = MIN(floor_log2(size) - (floor_log2(size) - LEAF_SHIFT) % INDEX_LEVEL_BITS, ROOT_SHIFT);
+    unsigned shift =
+        MIN(floor_log2(size) - (floor_log2(size) - INDEX_LEAF_SHIFT) % INDEX_LEVEL_BITS, INDEX_ROOT_SHIFT);
     edit change = {&index->nodes, start, start + size - 1, shift, region, adding, false};
     lock_acquire(&index->guard);
-    for (uint64_t number = start >> ROOT_SHIFT; number <= change.last >> ROOT_SHIFT; number++) {
-        edit_cell(&change, &index->root[number % ROOT_CELLS], number, ROOT_SHIFT);
+    for (uint64_t number = start >> INDEX_ROOT_SHIFT; number <= change.last >> INDEX_ROOT_SHIFT; number++) {
+        edit_cell(&change, &index->root[number % INDEX_ROOT_CELLS], number, INDEX_ROOT_SHIFT);
     }
     lock_release(&index->guard);
     return !change.failed;
@@ -96,36 +91,4 @@ yard_status index_add(address_index *index, uintptr_t start, size_t size, yard_r
 
 void index_remove(address_index *index, uintptr_t start, size_t size, yard_region *region) {
     edit_range(index, start, size, region, false);
-}
-
-/// The record may be changing hands as we read it, in which case its generation moves.
-static inline bool holds(yard_region *region, uintptr_t address, yard_span *out) {
-    if (region == NULL) {
-        return false;
-    }
-    uint32_t generation = region->generation;
-    char *pointer = region->pointer;
-    size_t size = region->size;
-    if (generation % 2 == 0 || address - (uintptr_t)pointer >= MAX(size, 1) ||
-        region->generation != generation) {
-        return false;
-    }
-    *out = (yard_span){region, pointer, 0, size, generation};
-    return true;
-}
-
-bool index_find(const address_index *index, const void *pointer, yard_span *out) {
-    uintptr_t address = (uintptr_t)pointer;
-    const index_cell *cell = &index->root[((uint64_t)address >> ROOT_SHIFT) % ROOT_CELLS];
-    for (unsigned level = ROOT_SHIFT;;) {
-        if (holds(cell->covering, address, out) || holds(cell->starting, address, out)) {
-            return true;
-        }
-        const index_node *node = cell->children;
-        if (node == NULL || level == LEAF_SHIFT) {
-            return false;
-        }
-        level -= INDEX_LEVEL_BITS;
-        cell = &node->cells[(address >> level) % INDEX_NODE_CELLS];
-    }
 }

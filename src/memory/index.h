@@ -6,11 +6,15 @@
 // the last word.
 #pragma once
 
+#include "base/checked.h"
 #include "device/region.h"
 
 enum {
     INDEX_LEVEL_BITS = 5,
     INDEX_NODE_CELLS = 1 << INDEX_LEVEL_BITS,
+    INDEX_LEAF_SHIFT = 8,
+    INDEX_ROOT_SHIFT = INDEX_LEAF_SHIFT + 5 * INDEX_LEVEL_BITS,
+    INDEX_ROOT_CELLS = 1 << (48 - INDEX_ROOT_SHIFT), ///< Linux gives out no higher address unless asked to.
 };
 
 typedef struct index_cell {
@@ -39,5 +43,35 @@ void index_destroy(address_index *index);
 yard_status index_add(address_index *index, uintptr_t start, size_t size, yard_region *region);
 void index_remove(address_index *index, uintptr_t start, size_t size, yard_region *region);
 
-/// Gives all of the live region that holds the byte at `pointer`.
-bool index_find(const address_index *index, const void *pointer, yard_span *out);
+/// The record may be changing hands as we read it, in which case its generation moves.
+static inline bool region_holds(yard_region *region, uintptr_t address, yard_span *out) {
+    if (region == NULL) {
+        return false;
+    }
+    uint32_t generation = region->generation;
+    char *pointer = region->pointer;
+    size_t size = region->size;
+    if (generation % 2 == 0 || address - (uintptr_t)pointer >= MAX(size, 1) ||
+        region->generation != generation) {
+        return false;
+    }
+    *out = (yard_span){region, pointer, 0, size, generation};
+    return true;
+}
+
+/// Gives all of the live region that holds the byte at `pointer`. Inlined, its result stays in registers.
+static inline bool index_find(const address_index *index, const void *pointer, yard_span *out) {
+    uintptr_t address = (uintptr_t)pointer;
+    const index_cell *cell = &index->root[((uint64_t)address >> INDEX_ROOT_SHIFT) % INDEX_ROOT_CELLS];
+    for (unsigned level = INDEX_ROOT_SHIFT;;) {
+        if (region_holds(cell->covering, address, out) || region_holds(cell->starting, address, out)) {
+            return true;
+        }
+        const index_node *node = cell->children;
+        if (node == NULL || level == INDEX_LEAF_SHIFT) {
+            return false;
+        }
+        level -= INDEX_LEVEL_BITS;
+        cell = &node->cells[(address >> level) % INDEX_NODE_CELLS];
+    }
+}

@@ -13,6 +13,11 @@ yard_status yard_pointer_lookup(yard_runtime *runtime, const void *pointer, yard
     return YARD_OK;
 }
 
+bool yard_pointer_is_held(const yard_runtime *runtime, const void *pointer) {
+    yard_span slab;
+    return runtime != NULL && index_find(&runtime->memory->slabs, pointer, &slab);
+}
+
 yard_status span_resolve(yard_runtime *runtime, yard_span *span) {
     if (span->region != NULL) {
         return span_check(span, runtime);

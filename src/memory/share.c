@@ -108,6 +108,21 @@ static size_t indexed_size(size_t size) {
     return MAX(size, RANGE_UNIT);
 }
 
+static void withdraw_exportable(memory *indexes, yard_region *region, size_t size) {
+    index_remove(&indexes->allocations, (uintptr_t)region->pointer, indexed_size(size), region);
+    index_remove(&indexes->slabs, (uintptr_t)region->pointer, indexed_size(size), region);
+}
+
+/// It is its own slab, so that one lookup can tell that a pointer is in no allocation.
+static yard_status enter_exportable(memory *indexes, yard_region *region, size_t size) {
+    YARD_TRY(index_add(&indexes->allocations, (uintptr_t)region->pointer, indexed_size(size), region));
+    yard_status status = index_add(&indexes->slabs, (uintptr_t)region->pointer, indexed_size(size), region);
+    if (status != YARD_OK) {
+        withdraw_exportable(indexes, region, size);
+    }
+    return status;
+}
+
 static yard_status fill_exportable(yard_device *device, size_t size, const yard_alloc_options *options,
                                    shared_region *shared) {
     shared->memory = (yard_backend_memory){0};
@@ -119,8 +134,7 @@ static yard_status fill_exportable(yard_device *device, size_t size, const yard_
     char *label = options->label == NULL ? NULL : strdup(options->label);
     yard_status status = options->label != NULL && label == NULL ? out_of_host_memory() : YARD_OK;
     if (status == YARD_OK && region->pointer != NULL) {
-        status = index_add(&device->runtime->memory->allocations, (uintptr_t)region->pointer,
-                           indexed_size(size), region);
+        status = enter_exportable(device->runtime->memory, region, size);
     }
     if (status != YARD_OK) {
         free(label);
@@ -158,8 +172,7 @@ void shared_region_release(shared_region *shared, uint64_t queues) {
     yard_runtime *runtime = device->runtime;
     stamp_wait(&runtime->timeline, stamp_now(&runtime->timeline, queues));
     if (region->role == REGION_EXPORTABLE && region->pointer != NULL) {
-        index_remove(&runtime->memory->allocations, (uintptr_t)region->pointer, indexed_size(region->size),
-                     region);
+        withdraw_exportable(runtime->memory, region, region->size);
     }
     device->table->release(device->native, &shared->memory);
     if (shared->release != NULL) {
