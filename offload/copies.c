@@ -3,6 +3,11 @@
 #include "memyard/copy.h"
 #include "objects.h"
 
+enum {
+    /// The library takes 30 ns to prepare a copy, which counts below this size.
+    LARGEST_PLAIN_COPY = 64 << 10,
+};
+
 /// The span of the `size` bytes at `pointer`, for work on `device`.
 ///
 /// The library recognises its own allocations and other libraries' pointers. Only we know the globals, and
@@ -55,12 +60,9 @@ static ol_result_t copy(ol_device_handle_t device, yard_queue *queue, char *to, 
     return OL_SUCCESS;
 }
 
-ol_result_t olMemcpy(ol_queue_handle_t queue, void *to, ol_device_handle_t to_device, const void *from,
-                     ol_device_handle_t from_device, size_t size) {
-    TRY(device_check(to_device));
-    TRY(device_check(from_device));
-    REQUIRE_POINTER(to, "the destination");
-    REQUIRE_POINTER(from, "the source");
+__attribute__((noinline)) static ol_result_t route_copy(ol_queue_handle_t queue, void *to,
+                                                        ol_device_handle_t to_device, const void *from,
+                                                        ol_device_handle_t from_device, size_t size) {
     HELD *held = NULL;
     if (queue != NULL) {
         TRY(object_hold(OBJECT_QUEUE, queue, &held));
@@ -71,6 +73,28 @@ ol_result_t olMemcpy(ol_queue_handle_t queue, void *to, ol_device_handle_t to_de
     TRY(check_reach(device, to, to_device));
     TRY(check_reach(device, from, from_device));
     return copy(device, held != NULL ? held->queue : NULL, to, from, size);
+}
+
+/// Whether a copy between host pointers has no bounds to check, no work to follow and no need of threads.
+static inline bool is_plain(const void *to, const void *from, size_t size) {
+    uintptr_t ahead = (uintptr_t)to - (uintptr_t)from;
+    return size <= LARGEST_PLAIN_COPY && ahead >= size && -ahead >= size &&
+           range_set_is_empty(&library.globals) && range_set_is_empty(&library.host->registered) &&
+           !yard_pointer_is_held(library.runtime, to) && !yard_pointer_is_held(library.runtime, from);
+}
+
+ol_result_t olMemcpy(ol_queue_handle_t queue, void *to, ol_device_handle_t to_device, const void *from,
+                     ol_device_handle_t from_device, size_t size) {
+    TRY(device_check(to_device));
+    TRY(device_check(from_device));
+    REQUIRE_POINTER(to, "the destination");
+    REQUIRE_POINTER(from, "the source");
+    if (queue == NULL && to_device == library.host && from_device == library.host &&
+        is_plain(to, from, size)) {
+        memcpy(to, from, size);
+        return OL_SUCCESS;
+    }
+    return route_copy(queue, to, to_device, from, from_device, size);
 }
 
 static ol_result_t fill(ol_device_handle_t device, yard_queue *queue, void *to, size_t size,

@@ -55,6 +55,17 @@ static void copy_and_wait_by_event(void *context, size_t round) {
     wait_by_event(context, round);
 }
 
+static void copy_to_brief_allocations(void *context, size_t round) {
+    (void)round;
+    transfer job = *(const transfer *)context;
+    for (size_t index = 0; index < BATCH; index++) {
+        job.far = allocate(OL_ALLOC_TYPE_DEVICE, job.size);
+        submit(&job);
+        offload_ok(olMemFree(job.far));
+    }
+    offload_ok(olSyncQueue(job.queue));
+}
+
 static void verify_round_trip(const bench_row *row, transfer job) {
     char *expected = bench_allocate(job.size);
     bench_scribble(expected, job.size, job.size);
@@ -87,6 +98,9 @@ static void measure_direction(transfer job, bool is_pageable) {
     }
     if (job.upward && bench_name(&row, "offload: copy 64 B %s up, wait by event", job.near_kind)) {
         measure(&row, copy_and_wait_by_event, &job);
+    }
+    if (job.upward && bench_name(&batch, "offload: alloc, copy 64 B %s up, free", job.near_kind)) {
+        measure(&batch, copy_to_brief_allocations, &job);
     }
     job.queue = NULL;
     if (bench_name(&row, "offload: copy 64 B %s %s, no queue", job.near_kind, direction)) {

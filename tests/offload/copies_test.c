@@ -120,6 +120,7 @@ static void work_on_freed_memory_is_refused(void **state) {
             assert_success(olMemFree(freed));
             assert_error(olMemcpy(queue, freed, device, bytes, host, 8), INVALID_ARGUMENT);
             assert_error(olMemcpy(NULL, freed, device, bytes, host, 8), INVALID_ARGUMENT);
+            assert_error(olMemcpy(NULL, bytes, host, freed, host, 8), INVALID_ARGUMENT);
             assert_error(olMemcpy(NULL, bytes, host, freed + size / 2, device, 8), INVALID_ARGUMENT);
             assert_error(olMemFill(queue, freed, 8, bytes, 8), INVALID_ARGUMENT);
         }
@@ -139,6 +140,8 @@ static void other_libraries_pointers_can_be_copied(void **state) {
     assert_ok(yard_queue_create(same_device, &other_queue));
     assert_ok(yard_alloc(other_queue, YARD_MEMORY_DEVICE, sizeof bytes, &foreign));
     assert_error(olMemFree(foreign.pointer), INVALID_ARGUMENT);
+    assert_true(yard_pointer_is_held(runtime, foreign.pointer));
+    assert_false(yard_pointer_is_held(runtime, ours));
 
     for (int queued = 0; queued < 2; queued++) {
         ol_queue_handle_t on = queued ? queue : NULL;
