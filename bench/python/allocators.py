@@ -11,6 +11,7 @@ import random
 import statistics
 import sys
 import time
+import traceback
 from concurrent.futures import ProcessPoolExecutor, wait
 from dataclasses import dataclass, field
 from typing import Any
@@ -93,11 +94,15 @@ def run_job(name: str) -> Result:
     )
 
 
-def measure(worker: ProcessPoolExecutor, name: str) -> Result:
-    try:
-        return worker.submit(run_job, name).result()
-    finally:
-        worker.submit(release_memory).result()
+def compare(job: str, workers: dict[str, ProcessPoolExecutor]) -> dict[str, Result]:
+    results: dict[str, Result] = {}
+    for allocator, worker in workers.items():
+        try:
+            results[allocator] = worker.submit(run_job, job).result()
+        finally:
+            worker.submit(release_memory).result()
+        print_row(job, allocator, results[allocator], next(iter(results.values())))
+    return results
 
 
 def print_row(job: str, allocator: str, result: Result, baseline: Result) -> None:
@@ -125,17 +130,20 @@ def main() -> int:
         parser.error(f"the jobs are {', '.join(known)}")
 
     print(f"{'job':<22} {'allocator':<11}  live MiB  held/live   ms/step   vs first  calls/step  losses")
-    results: dict[str, list[Result]] = {allocator: [] for allocator in workers}
-    baselines = results[arguments.allocators[0]]
+    finished = []
     for job in chosen:
-        for allocator, worker in workers.items():
-            results[allocator].append(measure(worker, job))
-            print_row(job, allocator, results[allocator][-1], baselines[-1])
-    for allocator, rows in results.items():
-        ratio = statistics.geometric_mean(row.peak_held / row.peak_live for row in rows)
+        try:
+            finished.append(compare(job, workers))
+        except Exception:
+            traceback.print_exc()
+    if len(finished) < len(chosen):
+        return 1
+    for allocator in workers:
+        ratio = statistics.geometric_mean(
+            job[allocator].peak_held / job[allocator].peak_live for job in finished
+        )
         print(f"{'geometric mean':<22} {allocator:<11} {ratio:>20.3f}")
-    outputs = [[row.outputs for row in rows] for rows in results.values()]
-    return 0 if all(each == outputs[0] for each in outputs) else 1
+    return 0 if all(len({tuple(each.outputs) for each in job.values()}) == 1 for job in finished) else 1
 
 
 if __name__ == "__main__":
