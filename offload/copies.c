@@ -61,17 +61,17 @@ static ol_result_t copy(ol_device_handle_t device, yard_queue *queue, char *to, 
 }
 
 __attribute__((noinline)) static ol_result_t route_copy(ol_queue_handle_t queue, void *to,
-                                                        ol_device_handle_t to_device, const void *from,
-                                                        ol_device_handle_t from_device, size_t size) {
+                                                        ol_device_handle_t to_owner, const void *from,
+                                                        ol_device_handle_t from_owner, size_t size) {
     HELD *held = NULL;
     if (queue != NULL) {
         TRY(object_hold(OBJECT_QUEUE, queue, &held));
     }
-    ol_device_handle_t device = held != NULL                 ? held->device
-                                : has_host_access(to_device) ? from_device
-                                                             : to_device;
-    TRY(check_reach(device, to, to_device));
-    TRY(check_reach(device, from, from_device));
+    ol_device_handle_t device = held != NULL                ? held->device
+                                : has_host_access(to_owner) ? from_owner
+                                                            : to_owner;
+    TRY(check_reach(device, to, to_owner));
+    TRY(check_reach(device, from, from_owner));
     return copy(device, held != NULL ? held->queue : NULL, to, from, size);
 }
 
@@ -83,18 +83,17 @@ static inline bool is_plain(const void *to, const void *from, size_t size) {
            !yard_pointer_is_held(library.runtime, to) && !yard_pointer_is_held(library.runtime, from);
 }
 
-ol_result_t olMemcpy(ol_queue_handle_t queue, void *to, ol_device_handle_t to_device, const void *from,
-                     ol_device_handle_t from_device, size_t size) {
-    TRY(device_check(to_device));
-    TRY(device_check(from_device));
+ol_result_t olMemcpy(ol_queue_handle_t queue, void *to, ol_device_handle_t to_owner, const void *from,
+                     ol_device_handle_t from_owner, size_t size) {
+    TRY(device_check(to_owner));
+    TRY(device_check(from_owner));
     REQUIRE_POINTER(to, "the destination");
     REQUIRE_POINTER(from, "the source");
-    if (queue == NULL && to_device == library.host && from_device == library.host &&
-        is_plain(to, from, size)) {
+    if (queue == NULL && to_owner == library.host && from_owner == library.host && is_plain(to, from, size)) {
         memcpy(to, from, size);
         return OL_SUCCESS;
     }
-    return route_copy(queue, to, to_device, from, from_device, size);
+    return route_copy(queue, to, to_owner, from, from_owner, size);
 }
 
 static ol_result_t fill(ol_device_handle_t device, yard_queue *queue, void *to, size_t size,

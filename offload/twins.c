@@ -33,8 +33,8 @@ TWIN(olMemFree, (pointer), void *pointer)
 TWIN(olGetMemInfo, (pointer, property, size, value), const void *pointer, ol_mem_info_t property, size_t size,
      void *value)
 TWIN(olGetMemInfoSize, (pointer, property, size), const void *pointer, ol_mem_info_t property, size_t *size)
-TWIN(olMemcpy, (queue, to, to_device, from, from_device, size), ol_queue_handle_t queue, void *to,
-     ol_device_handle_t to_device, const void *from, ol_device_handle_t from_device, size_t size)
+TWIN(olMemcpy, (queue, to, to_owner, from, from_owner, size), ol_queue_handle_t queue, void *to,
+     ol_device_handle_t to_owner, const void *from, ol_device_handle_t from_owner, size_t size)
 TWIN(olMemFill, (queue, to, pattern_size, pattern, size), ol_queue_handle_t queue, void *to,
      size_t pattern_size, const void *pattern, size_t size)
 TWIN(olMemRegister, (device, pointer, size, flags, out), ol_device_handle_t device, void *pointer,

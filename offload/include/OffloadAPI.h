@@ -69,8 +69,8 @@ OL_FUNCTION(olGetMemInfoSize, const void *pointer, ol_mem_info_t property, size_
 /// Copies `size` bytes in queue order or, if `queue` is NULL, before returning.
 ///
 /// A copy past the end of an allocation or a global variable gives OL_ERRC_INVALID_SIZE.
-OL_FUNCTION(olMemcpy, ol_queue_handle_t queue, void *to, ol_device_handle_t to_device, const void *from,
-            ol_device_handle_t from_device, size_t size);
+OL_FUNCTION(olMemcpy, ol_queue_handle_t queue, void *to, ol_device_handle_t to_owner, const void *from,
+            ol_device_handle_t from_owner, size_t size);
 
 /// Repeats a pattern over `size` bytes, which must be a multiple of it. `queue` may be NULL, as for
 /// olMemcpy().

@@ -111,6 +111,16 @@ static void work_past_an_allocations_end_is_refused(void **state) {
     }
 }
 
+static void overlapping_copies_are_refused(void **state) {
+    (void)state;
+    char bytes[] = "abcd", *memory = allocate(device, OL_ALLOC_TYPE_DEVICE, 4);
+    assert_error(olMemcpy(NULL, bytes + 1, host, bytes, host, 2), INVALID_ARGUMENT);
+    assert_error(olMemcpy(NULL, bytes, host, bytes + 1, host, 2), INVALID_ARGUMENT);
+    assert_error(olMemcpy(queue, memory + 1, device, memory, device, 2), INVALID_ARGUMENT);
+    assert_success(olMemcpy(NULL, bytes + 2, host, bytes, host, 2));
+    assert_string_equal(bytes, "abab");
+}
+
 static void work_on_freed_memory_is_refused(void **state) {
     (void)state;
     char bytes[8] = {0};
@@ -196,6 +206,7 @@ int main(void) {
         OFFLOAD_TEST(a_queued_host_copy_reads_what_earlier_work_wrote),
         OFFLOAD_TEST(a_pageable_source_can_be_reused_at_once),
         OFFLOAD_TEST(work_past_an_allocations_end_is_refused),
+        OFFLOAD_TEST(overlapping_copies_are_refused),
         OFFLOAD_TEST(work_on_freed_memory_is_refused),
         OFFLOAD_TEST(other_libraries_pointers_can_be_copied),
         OFFLOAD_TEST(fills_repeat_a_pattern_of_any_length),

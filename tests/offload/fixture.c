@@ -5,6 +5,11 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <time.h>
+
+enum {
+    LONGEST_BLOCK_SECONDS = 20
+};
 
 ol_device_handle_t device, host;
 ol_queue_handle_t queue;
@@ -66,8 +71,9 @@ void assert_device_holds(const void *pointer, const void *expected, size_t size)
     free(actual);
 }
 
+/// A test that fails before it opens the gate must still be able to shut down.
 static void wait_at_gate(void *gate) {
-    sem_wait(gate);
+    sem_timedwait(gate, &(struct timespec){.tv_sec = time(NULL) + LONGEST_BLOCK_SECONDS});
 }
 
 void block_queue(ol_queue_handle_t blocked, sem_t *gate) {
