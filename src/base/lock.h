@@ -1,10 +1,16 @@
-// The lock, and the condition that waits on it.
+// The lock, the condition that waits on it, and a latch for the hottest paths.
 #pragma once
 
 #include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <time.h>
+
+enum {
+    CACHE_LINE = 64
+};
 
 typedef pthread_mutex_t lock;
 typedef pthread_cond_t condition;
@@ -59,4 +65,29 @@ static inline void condition_wake_one(condition *change) {
 
 static inline void condition_wake_all(condition *change) {
     pthread_cond_broadcast(change);
+}
+
+/// Guards a few instructions with one atomic operation, where a lock takes two and two calls. All-zero is
+/// free.
+typedef atomic_bool latch;
+
+static inline void latch_acquire(latch *guard) {
+    enum {
+        SPINS = 1000,
+        YIELDS = 100
+    };
+    for (unsigned tries = 0; atomic_exchange_explicit(guard, true, memory_order_acquire);) {
+        while (atomic_load_explicit(guard, memory_order_relaxed)) {
+            // Only sleeping lets a holder of lower priority run.
+            if (++tries > SPINS + YIELDS) {
+                nanosleep(&(struct timespec){0, 1000}, NULL);
+            } else if (tries > SPINS) {
+                sched_yield();
+            }
+        }
+    }
+}
+
+static inline void latch_release(latch *guard) {
+    atomic_store_explicit(guard, false, memory_order_release);
 }

@@ -6,10 +6,6 @@
 #include "base/lock.h"
 #include "base/vector.h"
 
-enum {
-    CACHE_LINE = 64
-};
-
 typedef struct records {
     lock guard;
     size_t stride;

@@ -6,8 +6,7 @@
 
 /// Waking a thread takes tens of microseconds, which is as long as it takes to copy a piece.
 enum {
-    SPIN_NANOSECONDS = 200000,
-    LOCK_SPINS = 200
+    SPIN_NANOSECONDS = 200000
 };
 
 void workers_init(workers *pool, unsigned threads) {
@@ -15,7 +14,6 @@ void workers_init(workers *pool, unsigned threads) {
     lock_init(&pool->guard);
     condition_init(&pool->work_arrived);
     condition_init(&pool->job_finished);
-    list_init(&pool->jobs);
 }
 
 void workers_destroy(workers *pool) {
@@ -31,79 +29,88 @@ void workers_destroy(workers *pool) {
     lock_destroy(&pool->guard);
 }
 
-/// The lock is held for a few instructions, so going to sleep on it would be a loss.
-static void enter(workers *pool) {
-    for (int spin = 0; spin < LOCK_SPINS; spin++) {
-        if (lock_try(&pool->guard)) {
-            return;
-        }
+/// Runs one index of the job on offer, if one is left.
+static bool run_one(workers *pool, offer *from) {
+    ptrdiff_t left = atomic_load_explicit(&from->unclaimed, memory_order_relaxed) > 0 ? from->unclaimed-- : 0;
+    if (left <= 0) {
+        return false;
+    }
+    // Threads wake each other, which spares the submitter a system call for every one.
+    for (ptrdiff_t woken = 0; woken < MIN(left - 1, 2) && pool->sleeping > 0; woken++) {
+        condition_wake_one(&pool->work_arrived);
+    }
+    job *task = from->task;
+    size_t count = task->count;
+    task->run(task->context, count - (size_t)left);
+    if (++task->finished == count && pool->waiting > 0) { // The owner may now reuse the job.
+        lock_acquire(&pool->guard);
+        condition_wake_all(&pool->job_finished);
+        lock_release(&pool->guard);
+    }
+    return true;
+}
+
+/// Spins for a while, and returns whether `*value` has moved from `seen`.
+static bool spin_for_change(const atomic_size_t *value, size_t seen) {
+    uint64_t deadline = os_nanoseconds() + SPIN_NANOSECONDS;
+    while (*value == seen && os_nanoseconds() < deadline) {
         os_relax();
+    }
+    return *value != seen;
+}
+
+static void await_offer(workers *pool, size_t next) {
+    if (spin_for_change(&pool->offered, next)) {
+        return;
     }
     lock_acquire(&pool->guard);
-}
-
-/// Runs the next index of `task`. The lock is held before and after, but not during.
-static void run_one(workers *pool, job *task) {
-    size_t index = task->claimed++;
-    size_t count = task->count;
-    if (task->claimed == count) {
-        list_remove(&task->link);
-    }
-    // Each thread wakes the next, which spares the submitter a system call for every one.
-    bool wake = --pool->unclaimed > 0 && pool->sleeping > 0;
-    lock_release(&pool->guard);
-    if (wake) {
-        condition_wake_one(&pool->work_arrived);
-        condition_wake_one(&pool->work_arrived);
-    }
-    task->run(task->context, index);
-    bool last = ++task->finished == count; // The owner may now reuse the job.
-    enter(pool);
-    if (last) {
-        condition_wake_all(&pool->job_finished);
-    }
-}
-
-static void await_work(workers *pool) {
-    lock_release(&pool->guard);
-    uint64_t deadline = os_nanoseconds() + SPIN_NANOSECONDS;
-    bool patient = true;
-    while (atomic_load_explicit(&pool->unclaimed, memory_order_relaxed) == 0 && patient) {
-        os_relax();
-        patient = os_nanoseconds() < deadline;
-    }
-    enter(pool);
-    if (!patient && list_is_empty(&pool->jobs) && !pool->stopping) {
+    if (pool->offered == next && !pool->stopping) {
         pool->sleeping++;
         condition_wait(&pool->work_arrived, &pool->guard);
         pool->sleeping--;
     }
+    lock_release(&pool->guard);
 }
 
 static void *serve(void *context) {
     workers *pool = context;
-    lock_acquire(&pool->guard);
-    while (!pool->stopping) {
-        if (list_is_empty(&pool->jobs)) {
-            await_work(pool);
-        } else {
-            run_one(pool, CONTAINER_OF(pool->jobs.next, job, link));
+    for (size_t next = 0; !pool->stopping;) {
+        size_t offered = pool->offered;
+        if (offered - next > WORKERS_OFFERS) {
+            next = offered - WORKERS_OFFERS;
+        }
+        if (next == offered) {
+            await_offer(pool, next);
+        } else if (!run_one(pool, &pool->offers[next % WORKERS_OFFERS])) {
+            next++;
         }
     }
-    lock_release(&pool->guard);
     return NULL;
+}
+
+/// If every offer is in use, the job is left to its owner.
+static void make_offer(workers *pool, job *task) {
+    size_t first = pool->offered;
+    for (size_t place = first; place != first + WORKERS_OFFERS && task->offer == NULL; place++) {
+        offer *candidate = &pool->offers[place % WORKERS_OFFERS];
+        if (candidate->task == NULL) {
+            task->offer = candidate;
+            candidate->task = task;
+            candidate->unclaimed = (ptrdiff_t)task->count;
+            pool->offered = place + 1;
+        }
+    }
 }
 
 void workers_start(workers *pool, job *task, size_t count, job_function run, void *context) {
     *task = (job){.run = run, .context = context, .count = count};
-    if (count == 0) {
+    if (count == 0 || pool->limit == 0) {
         return;
     }
-    enter(pool);
-    list_append(&pool->jobs, &task->link);
-    pool->unclaimed += count;
+    lock_acquire(&pool->guard);
+    make_offer(pool, task);
     // If a thread cannot start, the job still gets done: workers_finish() does the rest.
-    while (pool->started < MIN(pool->limit, pool->unclaimed) &&
+    while (pool->started < MIN(pool->limit, count) &&
            os_thread_start(&pool->threads[pool->started], serve, pool)) {
         pool->started++;
     }
@@ -114,27 +121,34 @@ void workers_start(workers *pool, job *task, size_t count, job_function run, voi
     }
 }
 
-void workers_finish(workers *pool, job *task) {
+static void await_finish(workers *pool, const job *task) {
+    for (size_t seen = task->finished; seen != task->count && spin_for_change(&task->finished, seen);) {
+        seen = task->finished;
+    }
     if (job_is_finished(task)) {
         return;
     }
-    enter(pool);
-    while (task->claimed < task->count) {
-        run_one(pool, task);
+    lock_acquire(&pool->guard);
+    pool->waiting++;
+    while (!job_is_finished(task)) {
+        condition_wait(&pool->job_finished, &pool->guard);
     }
+    pool->waiting--;
     lock_release(&pool->guard);
+}
 
-    uint64_t deadline = os_nanoseconds() + SPIN_NANOSECONDS;
-    while (!job_is_finished(task) && os_nanoseconds() < deadline) {
-        os_relax();
-    }
-    if (!job_is_finished(task)) {
-        lock_acquire(&pool->guard);
-        while (!job_is_finished(task)) {
-            condition_wait(&pool->job_finished, &pool->guard);
+void workers_finish(workers *pool, job *task) {
+    if (task->offer == NULL) {
+        for (; task->finished < task->count; task->finished++) {
+            task->run(task->context, task->finished);
         }
-        lock_release(&pool->guard);
+        return;
     }
+    while (run_one(pool, task->offer)) {
+    }
+    await_finish(pool, task);
+    task->offer->task = NULL;
+    task->offer = NULL;
 }
 
 void workers_run(workers *pool, size_t count, job_function run, void *context) {

@@ -4,11 +4,11 @@
 #include <stdatomic.h>
 #include <stddef.h>
 
-#include "base/list.h"
 #include "base/lock.h"
 
 enum {
-    WORKERS_MAX = 256
+    WORKERS_MAX = 256,
+    WORKERS_OFFERS = 64,
 };
 
 typedef void (*job_function)(void *context, size_t index);
@@ -17,18 +17,28 @@ typedef void (*job_function)(void *context, size_t index);
 typedef struct job {
     job_function run;
     void *context;
-    size_t count, claimed;
+    size_t count;
+    struct offer *offer; ///< NULL if the threads do not know of it.
     atomic_size_t finished;
-    list link;
 } job;
 
+/// Where threads claim a job's indices. It outlives the job, so they need no lock: with one, sixteen threads
+/// took turns for longer than they copied.
+typedef struct offer {
+    atomic_ptrdiff_t unclaimed; ///< Whoever takes one from above 0 has an index, and may look at the job.
+    _Atomic(job *) task;        ///< NULL while the offer is not in use.
+    char rest_of_line[CACHE_LINE];
+} offer;
+
 typedef struct workers {
+    offer offers[WORKERS_OFFERS]; ///< A ring, oldest first.
+    atomic_size_t offered;        ///< How far the ring has been filled, not wrapped.
+    char rest_of_line[CACHE_LINE];
     lock guard;
     condition work_arrived, job_finished;
-    list jobs;               ///< Those with unclaimed indices, oldest first.
-    atomic_size_t unclaimed; ///< Over all jobs. Spinning threads read it without the lock.
-    unsigned limit, started, sleeping;
-    bool stopping;
+    unsigned limit, started;
+    atomic_uint sleeping, waiting;
+    atomic_bool stopping;
     pthread_t threads[WORKERS_MAX];
 } workers;
 

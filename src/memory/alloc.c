@@ -5,7 +5,10 @@
 #include "memory/pool.h"
 
 enum {
-    RED_ZONE = RANGE_UNIT ///< After each block, for a memory checker to catch overruns in.
+    RED_ZONE = RANGE_UNIT, ///< After each block, for a memory checker to catch overruns in.
+    /// Under churn a block this many classes too large will do, so that the classes even out each other's
+    /// luck.
+    CLASSES_SHARED = 8,
 };
 
 #define LARGEST_ALIGNMENT (SIZE_MAX / 8 + 1)
@@ -30,10 +33,22 @@ static inline size_t capacity_for(const yard_pool *pool, size_t size, size_t ali
     return align_up(MAX(size, 1) + (padded ? RED_ZONE : 0), step);
 }
 
+/// The pointer is in the cache line that we have anyway, and the range is not.
+static inline bool is_aligned(const block *item, size_t alignment) {
+    uintptr_t pointer = (uintptr_t)RELAXED(item->region.pointer);
+    return alignment == 0 || ((pointer != 0 ? pointer : item->range.start) & (alignment - 1)) == 0;
+}
+
 static inline block *take_cached(lane *from, size_t size_class, size_t size, size_t alignment) {
-    lock_acquire(&from->guard);
+    latch_acquire(&from->guard);
+    if (from->cached[size_class] == NULL && from->churns) {
+        size_t last = MIN(size_class + CLASSES_SHARED, SIZE_CLASSES - 1);
+        while (size_class < last && from->cached[size_class] == NULL) {
+            size_class++;
+        }
+    }
     block *item = from->cached[size_class];
-    if (item != NULL && (alignment == 0 || item->range.start % alignment == 0)) {
+    if (item != NULL && is_aligned(item, alignment)) {
         from->cached[size_class] = item->next;
         from->cached_bytes -= class_size(size_class);
         from->tally.allocations++;
@@ -41,7 +56,7 @@ static inline block *take_cached(lane *from, size_t size_class, size_t size, siz
     } else {
         item = NULL;
     }
-    lock_release(&from->guard);
+    latch_release(&from->guard);
     return item;
 }
 
@@ -212,7 +227,7 @@ static inline bool give_cached(yard_pool *pool, block *item, size_t size, stamp 
         return false;
     }
     item->freed_at = work.queues == 0 ? 0 : work.time;
-    lock_acquire(&home->guard);
+    latch_acquire(&home->guard);
     bool has_room = home->cached_bytes < pool->cache_bound;
     if (has_room) {
         item->next = home->cached[item->size_class];
@@ -221,7 +236,7 @@ static inline bool give_cached(yard_pool *pool, block *item, size_t size, stamp 
         home->tally.frees++;
         home->tally.live -= (int64_t)size;
     }
-    lock_release(&home->guard);
+    latch_release(&home->guard);
     return has_room;
 }
 

@@ -19,7 +19,6 @@ yard_status lane_create(yard_pool *pool, size_t index) {
     if (created == NULL) {
         return out_of_host_memory();
     }
-    lock_init(&created->guard);
     created->bit = index == SETTLED_LANE ? 0 : (uint64_t)1 << index;
     pool->lanes[index] = created;
     pool->lanes_in_use |= (uint64_t)1 << index;
@@ -27,10 +26,10 @@ yard_status lane_create(yard_pool *pool, size_t index) {
 }
 
 void lane_settle_tally(yard_pool *pool, lane *from) {
-    lock_acquire(&from->guard);
+    latch_acquire(&from->guard);
     tally counts = from->tally;
     from->tally = (tally){0};
-    lock_release(&from->guard);
+    latch_release(&from->guard);
     tally_change(&pool->tally, counts.peak_live);
     tally_change(&pool->tally, counts.live - counts.peak_live);
     pool->tally.allocations += counts.allocations;
@@ -101,12 +100,12 @@ void block_release(yard_pool *pool, block *item, stamp work) {
 
 static void empty_cache(yard_pool *pool, lane *from) {
     block *cached[SIZE_CLASSES];
-    lock_acquire(&from->guard);
+    latch_acquire(&from->guard);
     size_t classes = from->cached_bytes == 0 ? 0 : SIZE_CLASSES;
     memcpy(cached, from->cached, classes * sizeof(block *));
     memset(from->cached, 0, classes * sizeof(block *));
     from->cached_bytes = 0;
-    lock_release(&from->guard);
+    latch_release(&from->guard);
 
     for (size_t i = 0; i < classes; i++) {
         for (block *item = cached[i], *next; item != NULL; item = next) {

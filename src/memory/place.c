@@ -126,7 +126,9 @@ static yard_status add_slab(yard_pool *pool, const request *wanted, spot *out) {
 /// blocks would be refilling them all the time, so its caches may keep up to half as much again as is live.
 static void shake_caches(yard_pool *pool, const request *wanted) {
     bool small = wanted->capacity <= LARGEST_CACHED;
-    if (small && pool->churn > CHURN_TOLERATED && pool->limit == 0 && !wanted->pressed) {
+    bool churns = small && pool->churn > CHURN_TOLERATED && pool->limit == 0 && !wanted->pressed;
+    pool->lanes[wanted->lane]->churns = churns;
+    if (churns) {
         pool_settle_tallies(pool);
         if ((int64_t)pool->taken < pool->tally.live + pool->tally.live / 2) {
             return;

@@ -167,10 +167,7 @@ void pool_discard(yard_pool *pool) {
         slab_destroy(pool, CONTAINER_OF(link, slab, in_pool));
     }
     for (size_t i = 0; i < QUEUE_BITS; i++) {
-        if (pool->lanes[i] != NULL) {
-            lock_destroy(&pool->lanes[i]->guard);
-            free(pool->lanes[i]);
-        }
+        free(pool->lanes[i]);
     }
     lock_destroy(&pool->guard);
     free(pool);

@@ -3,7 +3,7 @@
 // A pool cuts blocks out of slabs. One that lends pages has a single slab, a large reservation of addresses.
 // Free space is kept in lanes. A queue's lane has what only that queue may still be using, and so may have
 // again at once. The settled lane has what nobody is using. What others may be using waits in quarantine.
-// In front of each lane is a cache of small blocks, with a lock of its own.
+// In front of each lane is a cache of small blocks, with a latch of its own.
 #pragma once
 
 #include "base/checked.h"
@@ -69,7 +69,8 @@ typedef struct tally {
 } tally;
 
 typedef struct lane {
-    lock guard; ///< Over the cache and the tally. The rest is under the pool's lock.
+    latch guard;        ///< Over the cache and the tally. The rest is under the pool's lock.
+    atomic_bool churns; ///< Its user goes through so many small blocks that speed matters more than size.
     size_t cached_bytes;
     tally tally;
     block *cached[SIZE_CLASSES];

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/status.h"
+#include "base/stream.h"
 #include "transfer/transfer.h"
 
 /// Up to this, handing a copy to another thread takes longer than doing it.
@@ -9,8 +10,12 @@
 #define SMALLEST_PIECE (64 * KIB)
 #define LARGEST_PIECE (4 * MIB)
 
+/// From here on, the target would not stay in the cache anyway.
+#define SMALLEST_STREAMED (8 * MIB)
+
 enum {
-    PIECES_IN_PART = 16
+    PIECES_IN_PART = 16,
+    NARROWEST_STREAMED_ROW = 4 * CACHE_LINE,
 };
 
 bool host_takes_turn(yard_queue *queue, bool ordinary, size_t size) {
@@ -50,6 +55,12 @@ static void copy_rectangle(char *to, const char *from, const rectangle *area) {
     }
 }
 
+static void stream_rectangle(char *to, const char *from, const rectangle *area) {
+    for (ptrdiff_t row = 0; row < (ptrdiff_t)area->rows; row++) {
+        stream_copy(to + row * area->pitches[TO], from + row * area->pitches[FROM], area->width);
+    }
+}
+
 static void copy_piece(void *context, size_t index) {
     const part *piece = context;
     char *to = piece->whole->ends[TO].address.pointer;
@@ -59,9 +70,14 @@ static void copy_piece(void *context, size_t index) {
     rectangle area;
     shape_walk_start(&walk, &piece->whole->shape, piece->begin + skipped,
                      MIN(piece->piece, piece->size - skipped));
+    bool streamed = piece->for_device || piece->whole->shape.size >= SMALLEST_STREAMED;
     while (shape_walk_next(&walk, &area)) {
-        copy_rectangle(to + (piece->shifts[TO] + area.offsets[TO]),
-                       from + (piece->shifts[FROM] + area.offsets[FROM]), &area);
+        (streamed && area.width >= NARROWEST_STREAMED_ROW ? stream_rectangle : copy_rectangle)(
+            to + (piece->shifts[TO] + area.offsets[TO]), from + (piece->shifts[FROM] + area.offsets[FROM]),
+            &area);
+    }
+    if (streamed) {
+        stream_finish();
     }
 }
 

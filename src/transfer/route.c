@@ -2,7 +2,7 @@
 #include "transfer/transfer.h"
 
 /// Below this, waking threads costs more than a driver loses by copying ordinary memory on one.
-#define SMALLEST_STAGED (512 * KIB)
+#define SMALLEST_STAGED MIB
 
 static yard_status queue_copy(yard_queue *queue, yard_backend_address to, yard_backend_address from,
                               size_t size) {

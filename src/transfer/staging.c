@@ -8,7 +8,7 @@
 #include "transfer/transfer.h"
 
 /// A driver's copy loses about 3 us, and takes 20 us for each MiB.
-#define SMALLEST_CHUNK (256 * KIB)
+#define SMALLEST_CHUNK (512 * KIB)
 #define LARGEST_RING (32 * MIB)
 
 enum {
@@ -51,6 +51,7 @@ static part chunk_of(const ring *chunks, const transfer *leg, side staged, size_
 static void start_on_host(const ring *chunks, part *parts, size_t index) {
     part *chunk = &parts[index % chunks->slots];
     *chunk = chunk_of(chunks, &chunks->host_leg, chunks->host_side == FROM ? TO : FROM, index);
+    chunk->for_device = chunks->host_side == FROM;
     part_start(chunks->threads, chunk);
 }
 

@@ -29,7 +29,8 @@ typedef struct part {
     const transfer *whole;
     size_t begin, size;
     ptrdiff_t shifts[SIDES];
-    size_t piece; ///< What one thread copies at a time.
+    bool for_device; ///< The device is about to read what the host writes.
+    size_t piece;    ///< What one thread copies at a time.
     job job;
 } part;
 
