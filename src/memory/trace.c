@@ -6,6 +6,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/lock.h"
@@ -74,6 +75,12 @@ static yard_status start(const char *pattern) {
     trace.rows.count = 0;
     trace.clock = 0;
     set_path(pattern);
+    // Renaming over a device, a pipe or a link would destroy it.
+    struct stat existing;
+    if (lstat(trace.path, &existing) == 0 && !S_ISREG(existing.st_mode)) {
+        trace.process = 0;
+        return yard_fail(YARD_INVALID_ARGUMENT, "MEMYARD_TRACE: %s is not a plain file", trace.path);
+    }
     if (!replace_file()) {
         trace.process = 0;
         return yard_fail(YARD_SYSTEM_ERROR, "MEMYARD_TRACE: cannot write %s: %m", trace.path);

@@ -64,8 +64,8 @@ SCENARIO(pool_carves_up_what_the_allocator_gives_and_returns_it) {
         spans[i] = take_filled(pool, subject.queue, 1000, (unsigned char)(i + 1));
     }
     finish(subject.queue);
-    assert_in_range(numbers->taken, 1, 2);
-    assert_true(has_byte(numbers, 10));
+    assert_in_range(numbers->taken - numbers->given_back, 1, 2);
+    assert_true(has_byte(numbers, 1));
     assert_int_equal(mock_bytes_held(subject.device, YARD_MEMORY_DEVICE), 0);
     for (size_t i = 0; i < COUNT_OF(spans); i++) {
         expect_filled(spans[i], (int)i + 1);

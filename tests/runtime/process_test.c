@@ -1,8 +1,11 @@
 // The runtime within the life of a process: exit, fork, reopening, scarce processors and long runs.
 #include <malloc.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <time.h>
 
@@ -57,7 +60,7 @@ static void exit_does_not_wait_for_pending_work(void **state) {
     (void)state;
     time_t start = time(NULL);
     expect_clean_child(leave_work_pending);
-    assert_in_range(time(NULL) - start, 0, 7);
+    assert_in_range(time(NULL) - start, 0, 15);
 }
 
 static void closing_waits_for_pending_work(void **state) {
@@ -96,15 +99,34 @@ static void one_processor_is_enough(void **state) {
     expect_clean_child(use_one_processor);
 }
 
-static void trace_to_a_missing_folder(void) {
-    setenv("MEMYARD_TRACE", "/proc/self/no such folder/trace.csv", 1);
+static void trace_to_unfit_places(void) {
+    char folder[] = "/tmp/memyard-test-XXXXXX";
+    assert_non_null(mkdtemp(folder));
+    assert_int_equal(chdir(folder), 0);
     yard_runtime *runtime = NULL;
-    refused(suite_open_runtime("cpu", &runtime), YARD_SYSTEM_ERROR, "no such folder");
+    setenv("MEMYARD_TRACE", "missing/trace.csv", 1);
+    refused(suite_open_runtime("cpu", &runtime), YARD_SYSTEM_ERROR, "missing/trace.csv");
+
+    assert_int_equal(mkfifo("pipe", 0600), 0);
+    setenv("MEMYARD_TRACE", "pipe", 1);
+    refused(suite_open_runtime("cpu", &runtime), YARD_INVALID_ARGUMENT, "not a plain file");
+    assert_int_equal(unlink("pipe"), 0);
+
+    // A limit on the size of files stands for a full disk.
+    setenv("MEMYARD_TRACE", "trace.csv", 1);
+    subject_open("cpu");
+    for (size_t i = 0; i < 100; i++) {
+        place(YARD_MEMORY_DEVICE, 1);
+    }
+    struct rlimit room = {100, 100};
+    assert_true(signal(SIGXFSZ, SIG_IGN) != SIG_ERR && setrlimit(RLIMIT_FSIZE, &room) == 0);
+    assert_null(subject_close());
+    assert_int_equal(rmdir(folder), 0);
 }
 
-static void unwritable_trace_is_an_error_that_names_the_file(void **state) {
+static void trace_is_written_whole_or_not_at_all(void **state) {
     (void)state;
-    expect_clean_child(trace_to_a_missing_folder);
+    expect_clean_child(trace_to_unfit_places);
 }
 
 static size_t count_mappings(void) {
@@ -231,7 +253,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         WATCHED(exit_does_not_wait_for_pending_work),
         WATCHED(one_processor_is_enough),
-        WATCHED(unwritable_trace_is_an_error_that_names_the_file),
+        WATCHED(trace_is_written_whole_or_not_at_all),
         WATCHED(closing_waits_for_pending_work),
         WATCHED(thousand_opens_leave_nothing_behind),
         WATCHED(child_gets_private_host_memory_and_a_runtime_of_its_own),

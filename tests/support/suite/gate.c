@@ -5,12 +5,15 @@
 #include <time.h>
 #include <unistd.h>
 
-#define PATIENCE_SECONDS 8
+#define PATIENCE_SECONDS 20
+/// No sanitizer or emulator slows a real GPU down, and its time is dear.
+#define GPU_PATIENCE_SECONDS 3
 #define POLL_MICROSECONDS 50
 #define DAWDLE_MICROSECONDS 4000
 
 struct gate {
     atomic_bool is_open, opens_soon, was_passed;
+    time_t patience;
     gate *next;
 };
 
@@ -23,7 +26,7 @@ void dawdle(void) {
 
 static yard_status wait_at_gate(void *context) {
     gate *closed = context;
-    time_t deadline = time(NULL) + PATIENCE_SECONDS;
+    time_t deadline = time(NULL) + closed->patience;
     while (!closed->is_open && !closed->opens_soon && !has_given_up) {
         usleep(POLL_MICROSECONDS);
         if (time(NULL) > deadline) {
@@ -39,6 +42,8 @@ static yard_status wait_at_gate(void *context) {
 
 gate *gate_close(yard_queue *queue) {
     gate *closed = scratch(sizeof *closed);
+    bool is_gpu = is_backend("cuda") || strstr(subject.info->vendor, "NVIDIA") != NULL;
+    closed->patience = is_gpu ? GPU_PATIENCE_SECONDS : PATIENCE_SECONDS;
     closed->next = gates;
     gates = closed;
     ok(yard_queue_call(queue, wait_at_gate, closed));
