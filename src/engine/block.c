@@ -6,6 +6,16 @@
 #include "base/checked.h"
 #include "base/status.h"
 
+enum {
+    VECTOR_ALIGNMENT = 16 ///< Kernels load four floats at a time, even where the driver asks for nothing.
+};
+
+size_t tensor_alignment_on(const yard_device *device) {
+    const yard_device_info *info = yard_device_describe(device);
+    size_t required = MAX(info->alignment, info->import_alignment);
+    return MAX(required, VECTOR_ALIGNMENT);
+}
+
 bool heaps_are_same(const yard_heap *first, const yard_heap *second) {
     const yard_allocator *a = &first->allocator, *b = &second->allocator;
     return first->device == second->device && first->kind == second->kind && first->pool == second->pool &&

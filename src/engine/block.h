@@ -33,6 +33,9 @@ static inline bool heap_is_custom(const yard_heap *heap) {
     return heap->allocator.allocate != NULL;
 }
 
+/// Where tensors start by default, so that a kernel can take them whether or not their memory is imported.
+size_t tensor_alignment_on(const yard_device *device);
+
 bool heaps_are_same(const yard_heap *first, const yard_heap *second);
 
 /// The sources as which another device could import the heap's memory.

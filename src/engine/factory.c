@@ -251,7 +251,7 @@ const yard_factory *yard_registry_importer(yard_registry *registry, const char *
 static yard_status rank_factories(const yard_registry *registry, const char *const *ids,
                                   yard_context *context) {
     const yard_device_info *info = yard_device_describe(context->device);
-    context->alignment = MAX(info->alignment, 1);
+    context->alignment = tensor_alignment_on(context->device);
     for (; *ids != NULL && context->factory_count < YARD_MAX_FACTORIES; ids++) {
         const yard_factory *factory = find(registry, *ids);
         if (factory == NULL || factory->device != context->device) {

@@ -91,7 +91,7 @@ yard_status yard_recorder_end(yard_recorder *recorder, size_t buffer, size_t siz
     }
     lifetime *life = &recorder->buffers.items[buffer];
     if (alignment == 0) {
-        alignment = yard_device_describe(arena_heap_at(recorder->arena, life->heap)->device)->alignment;
+        alignment = tensor_alignment_on(arena_heap_at(recorder->arena, life->heap)->device);
     }
     life->size = size;
     life->alignment = alignment;
@@ -104,7 +104,7 @@ static void measure_tensors(yard_recorder *recorder) {
         const yard_tensor *root = recorder->tensors.items[i];
         lifetime *life = &recorder->buffers.items[root->buffer];
         life->size = root->layout.size;
-        life->alignment = MAX(root->layout.alignment, yard_device_describe(root->factory->device)->alignment);
+        life->alignment = MAX(root->layout.alignment, tensor_alignment_on(root->factory->device));
         if (root->open_count > 0) {
             life->upper = recorder->clock + 1;
         }

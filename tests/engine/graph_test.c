@@ -1,0 +1,200 @@
+// What follows from a graph: lifetimes, in-place results, views, order across queues, and errors.
+#include "engine/kit.h"
+
+static yard_context *own_context(void) {
+    return new_context(new_registry(), subject.device);
+}
+
+static yard_id add_in_place(yard_graph *graph, yard_context *context, yard_id from, yard_id to) {
+    yard_node node = {NULL, context, YARD_IDS(from), YARD_IDS(to), launch_copy, .in_place = YARD_IDS(from)};
+    ok(yard_graph_add_node(graph, &node));
+    return to;
+}
+
+CASE(a_chain_needs_two_buffers_and_an_unread_output_lives_one_step) {
+    yard_context *context = own_context();
+    yard_graph *graph = new_graph();
+    yard_id last = add_input(graph, "x", 1);
+    for (size_t i = 0; i < 10; i++) {
+        yard_id next = add_tensor(graph, NULL, 1);
+        yard_node node = {NULL, context, YARD_IDS(last), YARD_IDS(next, add_tensor(graph, NULL, 8)),
+                          .launch = launch_copy};
+        ok(yard_graph_add_node(graph, &node));
+        last = next;
+    }
+    ok(yard_graph_compile(graph, NULL));
+    assert_int_equal(planned_size(graph), (2 + 8) * ROW);
+}
+
+CASE(constants_and_imported_ends_stay_outside_the_plan) {
+    require(imports(YARD_SOURCE_HOST));
+    yard_context *context = own_context();
+    yard_graph *graph = new_graph();
+    unsigned char *weights = pattern(16 * ROW, 1);
+    yard_id x = add_input(graph, "x", 16), y = add_output(graph, "y", 16), constant = 0;
+    ok(yard_graph_add_constant(graph, "weights", YARD_SHAPE(YARD_U8, 16, ROW), weights, &constant));
+    ok(yard_graph_add_node(
+        graph, &(yard_node){NULL, context, YARD_IDS(constant, x), YARD_IDS(y), .launch = launch_copy}));
+    yard_graph_options options = {.input_sources = YARD_SOURCE_HOST, .output_sources = YARD_SOURCE_HOST};
+    ok(yard_graph_compile(graph, &options));
+    memset(weights, 0, 16 * ROW);
+    assert_int_equal(planned_size(graph), 0);
+    assert_memory_equal(run_once(graph, x, aligned_pattern(16 * ROW, 2), 16 * ROW, y, 16),
+                        pattern(16 * ROW, 1), 16 * ROW);
+}
+
+CASE(in_place_is_honoured_only_where_the_input_dies) {
+    yard_context *context = own_context();
+    yard_graph *graph = new_graph();
+    yard_id first = add_copy(graph, context, add_input(graph, "x", 2), add_tensor(graph, "first", 2));
+    yard_id early = add_in_place(graph, context, first, add_tensor(graph, "early", 2));
+    yard_id late = add_in_place(graph, context, first, add_tensor(graph, "late", 2));
+    yard_id view = add_tensor(graph, "view", 1);
+    ok(yard_graph_add_view(graph, late, (size_t[]){1, 0}, view));
+    yard_id viewed = add_in_place(graph, context, late, add_tensor(graph, "viewed", 2));
+    yard_id shorter = add_in_place(graph, context, viewed, add_tensor(graph, "shorter", 1));
+    yard_id longer = add_in_place(graph, context, view, add_tensor(graph, "longer", 3));
+    ok(yard_graph_compile(graph, NULL));
+    assert_mentions(decision_of(graph, early).storage_reason, "still needed");
+    assert_int_equal(decision_of(graph, late).storage, YARD_STORAGE_IN_PLACE);
+    assert_mentions(decision_of(graph, viewed).storage_reason, "still needed");
+    assert_int_equal(decision_of(graph, shorter).storage, YARD_STORAGE_IN_PLACE);
+    assert_mentions(decision_of(graph, longer).storage_reason, "does not fit");
+}
+
+/// Splits x in two along `axis`, passes each half through two nodes, and joins them the other way round.
+static size_t bytes_copied_by_swap(size_t axis, bool strided) {
+    yard_context *context = own_context();
+    yard_graph *graph = new_graph();
+    yard_shape half = YARD_SHAPE(YARD_U8, axis == 0 ? 1 : 2, axis == 0 ? ROW : ROW / 2);
+    yard_id x = add_input(graph, "x", 2), y = add_output(graph, "y", 2), stages[3][2];
+    for (size_t i = 0; i < 6; i++) {
+        ok(yard_graph_add_tensor(graph, NULL, half, &stages[i / 2][i % 2]));
+    }
+    yard_id whole = add_copy(graph, context, x, add_tensor(graph, "whole", 2)),
+            joined = add_tensor(graph, "joined", 2);
+    ok(yard_graph_add_split(graph, whole, axis, (yard_ids){stages[0], 2}));
+    for (size_t i = 0; i < 4; i++) {
+        yard_ids from = {&stages[i / 2][i % 2], 1}, to = {&stages[i / 2 + 1][i % 2], 1};
+        yard_node node = {
+            NULL, context, from, to, launch_copy, .in_place = {from.ids, i / 2}, .strided = strided};
+        ok(yard_graph_add_node(graph, &node));
+    }
+    ok(yard_graph_add_concat(graph, context, YARD_IDS(stages[2][1], stages[2][0]), axis, joined));
+    add_copy(graph, context, joined, y);
+    ok(yard_graph_compile(graph, NULL));
+
+    const unsigned char *bytes = pattern(2 * ROW, 1), *result = run_once(graph, x, bytes, 2 * ROW, y, 2);
+    for (size_t i = 0; i < 2 * ROW; i++) {
+        assert_int_equal(result[i], bytes[i ^ half.extents[1]]);
+    }
+    return edge_of(graph, stages[0][1], NULL).bytes_copied + edge_of(graph, stages[2][0], NULL).bytes_copied;
+}
+
+/// As reported to ExecuTorch: a concatenation should make no avoidable copies.
+CASE(split_and_concat_are_views_where_the_layout_and_the_nodes_allow) {
+    assert_int_equal(bytes_copied_by_swap(0, false), 0);
+    assert_int_equal(bytes_copied_by_swap(1, true), 0);
+    assert_int_equal(bytes_copied_by_swap(1, false), 2 * ROW);
+}
+
+CASE(nested_concats_are_written_straight_into_an_imported_output) {
+    require(imports(YARD_SOURCE_HOST));
+    yard_context *context = own_context();
+    yard_graph *graph = new_graph();
+    yard_id x = add_input(graph, "x", 1), whole = add_copy(graph, context, x, add_tensor(graph, NULL, 1));
+    for (size_t rows = 2; rows <= 5; rows++) {
+        yard_id part = add_copy(graph, context, whole, add_tensor(graph, NULL, 1));
+        yard_id longer = rows < 5 ? add_tensor(graph, NULL, rows) : add_output(graph, "y", rows);
+        ok(yard_graph_add_concat(graph, context, YARD_IDS(whole, part), 0, longer));
+        whole = longer;
+    }
+    yard_graph_options options = {.input_sources = YARD_SOURCE_HOST, .output_sources = YARD_SOURCE_HOST};
+    ok(yard_graph_compile(graph, &options));
+    assert_int_equal(planned_size(graph), 0);
+    const unsigned char *bytes = aligned_pattern(ROW, 1), *result = run_once(graph, x, bytes, ROW, whole, 5);
+    for (size_t row = 0; row < 5; row++) {
+        assert_memory_equal(result + row * ROW, bytes, ROW);
+    }
+}
+
+static yard_status launch_late(const yard_step *step) {
+    gate_open_soon(gate_close(step->queue));
+    return launch_copy(step);
+}
+
+static yard_status launch_scribble(const yard_step *step) {
+    return yard_fill(step->queue, step->outputs[0].span, "x", 1, NULL);
+}
+
+CASE(memory_is_not_reused_while_another_queue_still_reads_it) {
+    yard_registry *registry = new_registry();
+    yard_context *slow = new_context(registry, subject.device),
+                 *quick = new_context(registry, subject.device);
+    yard_graph *graph = new_graph();
+    yard_id x = add_input(graph, "x", 1), y = add_output(graph, "y", 1);
+    ok(yard_graph_add_node(graph,
+                           &(yard_node){"slow", slow, YARD_IDS(x), YARD_IDS(y), .launch = launch_late}));
+    ok(yard_graph_add_node(
+        graph,
+        &(yard_node){"quick", quick, {0}, YARD_IDS(add_tensor(graph, NULL, 1)), .launch = launch_scribble}));
+    ok(yard_graph_compile(graph, NULL));
+    assert_int_equal(planned_size(graph), 2 * ROW);
+    const unsigned char *bytes = pattern(ROW, 1);
+    assert_memory_equal(run_once(graph, x, bytes, ROW, y, 1), bytes, ROW);
+}
+
+CASE(a_cycle_names_its_tensor) {
+    yard_context *context = own_context();
+    yard_graph *graph = new_graph();
+    yard_id egg = add_tensor(graph, "egg", 1), hen = add_tensor(graph, "hen", 1);
+    refused(yard_graph_add_view(graph, egg, (size_t[]){0, 0}, egg), YARD_INVALID_ARGUMENT,
+            "\"egg\" would be a view of itself");
+    add_copy(graph, context, egg, hen);
+    add_copy(graph, context, hen, egg);
+    refused(yard_graph_compile(graph, NULL), YARD_INVALID_ARGUMENT, "tensor \"egg\" is read by");
+    assert_mentions(yard_error_message(), "cycle");
+}
+
+CASE(a_tensor_with_no_producer_or_two_is_named) {
+    yard_context *context = own_context();
+    yard_graph *graph = new_graph();
+    yard_id x = add_input(graph, "x", 1), orphan = add_tensor(graph, "orphan", 1),
+            y = add_output(graph, "y", 1);
+    add_copy(graph, context, orphan, y);
+    yard_node second = {NULL, context, YARD_IDS(x), YARD_IDS(y), .launch = launch_copy};
+    refused(yard_graph_add_node(graph, &second), YARD_INVALID_ARGUMENT, "\"y\" has a producer already");
+    second.outputs = YARD_IDS(orphan, orphan);
+    refused(yard_graph_add_node(graph, &second), YARD_INVALID_ARGUMENT, "\"orphan\" has a producer already");
+    second.outputs = YARD_IDS(77);
+    refused(yard_graph_add_node(graph, &second), YARD_INVALID_ARGUMENT, "no tensor 77");
+    refused(yard_graph_compile(graph, NULL), YARD_INVALID_ARGUMENT, "tensor \"orphan\" has no producer");
+}
+
+CASE(a_view_outside_its_parent_and_parts_that_do_not_add_up_are_named) {
+    yard_context *context = own_context();
+    yard_graph *graph = new_graph();
+    yard_id x = add_input(graph, "x", 4), part = add_tensor(graph, "part", 3);
+    refused(yard_graph_add_view(graph, x, (size_t[]){2, 0}, part), YARD_OUT_OF_RANGE,
+            "view \"part\" is outside \"x\"");
+    refused(yard_graph_add_view(graph, x, (size_t[]){SIZE_MAX, 0}, part), YARD_OUT_OF_RANGE, "\"part\"");
+    refused(yard_graph_add_split(graph, x, 0, YARD_IDS(part)), YARD_INVALID_ARGUMENT, "\"x\" is longer");
+    refused(yard_graph_add_split(graph, x, 2, YARD_IDS(part)), YARD_INVALID_ARGUMENT, "no such axis");
+    refused(yard_graph_add_concat(graph, context, YARD_IDS(x), 0, part), YARD_INVALID_ARGUMENT,
+            "\"x\" does not fit");
+}
+
+CASE(a_compiled_graph_cannot_change_and_an_uncompiled_one_cannot_run) {
+    yard_context *context = own_context();
+    yard_graph *graph = new_graph();
+    yard_run *run = NULL;
+    yard_id id = 0;
+    refused(yard_graph_compile(graph, NULL), YARD_INVALID_ARGUMENT, "no nodes");
+    refused(yard_run_acquire(graph, 0, &run), YARD_INVALID_ARGUMENT, "not compiled");
+    yard_id x = add_input(graph, "x", 0), y = add_copy(graph, context, x, add_output(graph, "y", 0));
+    ok(yard_graph_compile(graph, NULL));
+    run_once(graph, x, NULL, 0, y, 0);
+    refused(yard_graph_compile(graph, NULL), YARD_INVALID_ARGUMENT, "already");
+    refused(yard_graph_add_tensor(graph, NULL, YARD_SHAPE(YARD_U8, 1), &id), YARD_INVALID_ARGUMENT,
+            "cannot change");
+}

@@ -1,0 +1,70 @@
+// What the engine's cases share. Everything that these functions make is destroyed when the case ends.
+#pragma once
+
+#include "support/suite.h"
+
+enum {
+    LEDGER_CAPACITY = 16
+};
+
+/// A custom allocator of host memory that keeps a record. Its handles are indices, which allow no arithmetic.
+typedef struct ledger {
+    size_t allocations, frees, regions;
+    size_t sizes[LEDGER_CAPACITY], alignments[LEDGER_CAPACITY], times_freed[LEDGER_CAPACITY];
+    unsigned char *bytes[LEDGER_CAPACITY]; ///< Each starts out counting up from 16 times its index.
+    size_t failing_call;                   ///< From 1, or 0 for none.
+    size_t misalignment;
+} ledger;
+
+yard_allocator ledger_allocator(ledger *record);
+
+/// An allocator of memfds that calls them protected.
+yard_allocator protected_allocator(void);
+
+/// A memfd with these bytes.
+int new_descriptor(const void *bytes, size_t size);
+
+/// Scratch memory that starts a page.
+unsigned char *aligned_pattern(size_t size, uint64_t seed);
+
+/// A `release` that counts its calls in a size_t.
+void count_release(void *context);
+
+bool imports(yard_source source);
+yard_device *find_device(const char *id);
+yard_arena *new_arena(const yard_heap *heaps, size_t count);
+yard_recorder *new_recorder(yard_arena *arena);
+yard_backing *new_backing(yard_arena *arena);
+yard_registry *new_registry(void);
+yard_context *new_context(yard_registry *registry, yard_device *device);
+yard_graph *new_graph(void);
+
+/// A context that ranks only `factory`, which gets its device's default heap unless it has one.
+yard_context *context_of_factory(yard_registry *registry, yard_factory factory);
+
+/// Tensors of bytes, in rows of ROW.
+enum {
+    ROW = 512
+};
+yard_id add_input(yard_graph *graph, const char *name, size_t rows);
+yard_id add_tensor(yard_graph *graph, const char *name, size_t rows);
+yard_id add_output(yard_graph *graph, const char *name, size_t rows);
+
+/// A copy of as many rows as fit, from the first input to each output.
+yard_status launch_copy(const yard_step *step);
+
+/// Adds a node that does that, and returns `to`.
+yard_id add_copy(yard_graph *graph, yard_context *context, yard_id from, yard_id to);
+
+yard_status copy_operand(yard_queue *queue, yard_operand to, yard_operand from);
+
+/// The first edge of a tensor to the named consumer, or to any if that is NULL.
+yard_edge edge_of(const yard_graph *graph, yard_id id, const char *consumer);
+yard_decision decision_of(const yard_graph *graph, yard_id id);
+uint64_t planned_size(const yard_graph *graph);
+
+/// Runs a graph of one input and one output, and returns the output.
+unsigned char *run_once(yard_graph *graph, yard_id input, const void *bytes, size_t size, yard_id output,
+                        size_t rows);
+
+#define assert_mentions(text, words) assert_non_null(strstr((text), (words)))
