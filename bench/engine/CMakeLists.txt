@@ -1,0 +1,1 @@
+memyard_benchmark(engine SOURCES main.c LIBRARIES memyard_lifetimes)
