@@ -29,11 +29,7 @@ static cl_int mark_tail(yard_backend_queue *queue) {
     }
     // Polling the marker, and waiting for it in another queue, both need it flushed.
     attendant_flush(&queue->attendant);
-    if (queue->tail != NULL) {
-        clReleaseEvent(queue->tail);
-    }
-    queue->tail = marker;
-    queue->has_work_after_tail = false;
+    queue_set_tail(queue, marker);
     return CL_SUCCESS;
 }
 

@@ -57,14 +57,15 @@ static parameter describe_parameter(cl_kernel kernel, cl_uint index) {
     char type[TYPE_NAME_CAPACITY] = "";
     clGetKernelArgInfo(kernel, index, CL_KERNEL_ARG_TYPE_NAME, sizeof type - 1, type, NULL);
 
-    if (access != CL_KERNEL_ARG_ACCESS_NONE || strcmp(type, "sampler_t") == 0) {
-        return (parameter){.kind = PARAMETER_OBJECT};
-    }
-    if (space == CL_KERNEL_ARG_ADDRESS_PRIVATE) {
+    if (space == CL_KERNEL_ARG_ADDRESS_PRIVATE && strcmp(type, "sampler_t") != 0) {
         return (parameter){.kind = PARAMETER_VALUE, .size = size_of_type(type)};
     }
     if (space == CL_KERNEL_ARG_ADDRESS_LOCAL) {
         return (parameter){.kind = PARAMETER_LOCAL};
+    }
+    if (space == CL_KERNEL_ARG_ADDRESS_PRIVATE ||
+        (access != CL_KERNEL_ARG_ACCESS_NONE && strchr(type, '*') == NULL)) {
+        return (parameter){.kind = PARAMETER_OBJECT};
     }
     return (parameter){.kind = PARAMETER_POINTER, .size = sizeof(void *)};
 }

@@ -78,8 +78,7 @@ static yard_status build(const yard_backend_program *program, const char *user_o
     }
     cl_int error = clBuildProgram(program->native, 1, &device->traits.id, options, NULL, NULL);
     free(options);
-    if (error == CL_BUILD_PROGRAM_FAILURE || error == CL_INVALID_BINARY ||
-        error == CL_INVALID_BUILD_OPTIONS || error == CL_COMPILER_NOT_AVAILABLE) {
+    if (error != CL_SUCCESS && error != CL_OUT_OF_HOST_MEMORY) {
         return fail_with_log(program, error);
     }
     return driver_check(device->host, error, "build the program");

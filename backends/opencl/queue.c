@@ -78,6 +78,14 @@ void queue_release(yard_backend_queue *queue) {
     }
 }
 
+void queue_set_tail(yard_backend_queue *queue, cl_event tail) {
+    if (queue->tail != NULL) {
+        clReleaseEvent(queue->tail);
+    }
+    queue->tail = tail;
+    queue->has_work_after_tail = false;
+}
+
 yard_status queue_call(yard_backend_queue *queue, void (*function)(void *context), void *context,
                        bool blocks) {
     (void)blocks; // Each queue has a thread of its own, so every function may.
@@ -145,21 +153,31 @@ static cl_int release_acquired(yard_backend_queue *queue) {
     }
     // Another queue may wait only for events that have been flushed.
     attendant_flush(&queue->attendant);
+    queue->has_work_after_tail = true;
     queue->acquired = NULL;
     pthread_mutex_unlock(&queue->device->external_guard);
     return failure;
 }
 
-yard_status submission_end(yard_backend_queue *queue, yard_status status) {
-    yard_backend_device *device = queue->device;
-    cl_int error = queue->acquired == NULL ? CL_SUCCESS : release_acquired(queue);
-    // The first work after a wait or an event starts at once. What follows it is flushed in batches.
-    if (!queue->has_work_after_tail || device->traits.is_serial) {
+/// The first work after a wait or an event starts at once. What follows it is flushed in batches.
+static void start_work(yard_backend_queue *queue) {
+    if (!queue->has_work_after_tail || queue->device->traits.is_serial) {
         attendant_flush(&queue->attendant);
     } else {
         attendant_flush_soon(&queue->attendant);
     }
     queue->has_work_after_tail = true;
+}
+
+yard_status submission_end(yard_backend_queue *queue, yard_status status) {
+    yard_backend_device *device = queue->device;
+    if (queue->ending != NULL) {
+        queue_set_tail(queue, queue->ending);
+        queue->ending = NULL;
+    } else {
+        start_work(queue);
+    }
+    cl_int error = queue->acquired == NULL ? CL_SUCCESS : release_acquired(queue);
     driver_leave(&device->traits.is_serial);
     pthread_mutex_unlock(&queue->order);
     return status == YARD_OK ? driver_check(device->host, error, "release external memory") : status;

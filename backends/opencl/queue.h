@@ -16,10 +16,12 @@ struct yard_backend_queue {
 
     /// Keeps the commands of one submission together, and guards the fields below.
     pthread_mutex_t order;
-    cl_event tail; ///< The latest marker, or NULL.
+    cl_event tail; ///< The latest marker or blocking copy, or NULL.
     bool has_work_after_tail;
     cl_command_queue clock; ///< Takes the timestamps of timed events. Created on first use.
     memory *acquired;       ///< The external memory of the submission in progress.
+    cl_event
+        ending; ///< That submission may put the event of a blocking last command here, to spare a marker.
 };
 
 yard_status queue_create(yard_backend_device *device, yard_backend_queue **out);
@@ -29,6 +31,10 @@ void queue_destroy(yard_backend_queue *queue);
 
 /// Drops a reference. The last one frees what events need of a destroyed queue.
 void queue_release(yard_backend_queue *queue);
+
+/// Takes over the event of a flushed command that is last in the queue. Only with `order` and the driver
+/// held.
+void queue_set_tail(yard_backend_queue *queue, cl_event tail);
 
 yard_status queue_call(yard_backend_queue *queue, void (*function)(void *context), void *context,
                        bool blocks);

@@ -6,6 +6,11 @@
 
 #include "common/external.h"
 
+enum {
+    DEVICE_LIST_PROPERTY =
+        0x2051 ///< CL_MEM_DEVICE_HANDLE_LIST_KHR, which headers before 2023 name otherwise.
+};
+
 #define QUERY(buffer, name, variable) clGetMemObjectInfo(buffer, name, sizeof(variable), &(variable), NULL)
 
 static yard_status check_length(yard_backend_device *device, const yard_external *external, uint64_t length) {
@@ -133,14 +138,27 @@ static yard_status import_file(yard_backend_device *device, const yard_external 
     return wrap_host_memory(device, mapping.pointer, self);
 }
 
-static yard_status import_through_arm(yard_backend_device *device, int descriptor, memory *self) {
-    const cl_import_properties_arm properties[] = {CL_IMPORT_TYPE_ARM, CL_IMPORT_TYPE_DMA_BUF_ARM,
-                                                   self->is_protected ? CL_IMPORT_TYPE_PROTECTED_ARM : 0,
+/// `option` is a property to switch on, or 0.
+static cl_int import_dma_buf(yard_backend_device *device, int descriptor, cl_import_properties_arm option,
+                             memory *self) {
+    const cl_import_properties_arm properties[] = {CL_IMPORT_TYPE_ARM, CL_IMPORT_TYPE_DMA_BUF_ARM, option,
                                                    CL_TRUE, 0};
     cl_mem_flags flags = CL_MEM_READ_WRITE | (self->is_protected ? CL_MEM_HOST_NO_ACCESS : 0);
     cl_int error;
-    self->is_kernel_only = true;
     self->buffer = device->import_arm(device->context, flags, properties, &descriptor, self->size, &error);
+    return error;
+}
+
+static yard_status import_through_arm(yard_backend_device *device, int descriptor, memory *self) {
+    self->is_kernel_only = true;
+    cl_int error = import_dma_buf(device, descriptor,
+                                  self->is_protected ? CL_IMPORT_TYPE_PROTECTED_ARM
+                                                     : CL_IMPORT_DMA_BUF_DATA_CONSISTENCY_WITH_HOST_ARM,
+                                  self);
+    // Drivers that do not know that option always keep the host's caches consistent.
+    if (error == CL_INVALID_PROPERTY && !self->is_protected) {
+        error = import_dma_buf(device, descriptor, 0, self);
+    }
     return check_import(device, error, "descriptor");
 }
 
@@ -152,7 +170,8 @@ static yard_status import_through_khr(yard_backend_device *device, int descripto
         return device->host->fail(YARD_SYSTEM_ERROR, "cannot duplicate descriptor %d: %s", descriptor,
                                   strerror(errno));
     }
-    const cl_mem_properties properties[] = {type, (cl_mem_properties)duplicate, 0};
+    const cl_mem_properties properties[] = {
+        type, (cl_mem_properties)duplicate, DEVICE_LIST_PROPERTY, (uintptr_t)device->traits.id, 0, 0};
     cl_int error;
     self->needs_acquiring = true;
     self->buffer = clCreateBufferWithProperties(device->context, properties, CL_MEM_READ_WRITE, self->size,

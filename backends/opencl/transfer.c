@@ -24,20 +24,21 @@ static yard_status enqueue_copy(yard_backend_queue *queue, yard_backend_address 
                                 size_t size) {
     yard_backend_device *device = queue->device;
     cl_bool blocks = from.kind == YARD_MEMORY_ORDINARY;
+    cl_event *ending = blocks ? &queue->ending : NULL;
     if (is_kernel_only(to.handle) || is_kernel_only(from.handle)) {
         return copier_copy(queue, to, from, size);
     }
     cl_int error;
     if (device->traits.has_svm && !is_buffer(to.handle) && !is_buffer(from.handle)) {
-        error = clEnqueueSVMMemcpy(queue->native, blocks, to.pointer, from.pointer, size, 0, NULL, NULL);
+        error = clEnqueueSVMMemcpy(queue->native, blocks, to.pointer, from.pointer, size, 0, NULL, ending);
         return driver_check(device->host, error, "queue a copy");
     }
     cl_mem target, source;
     YARD_TRY(submission_buffer(queue, to.handle, &target));
     YARD_TRY(submission_buffer(queue, from.handle, &source));
     if (source == NULL) {
-        error =
-            clEnqueueWriteBuffer(queue->native, target, blocks, to.offset, size, from.pointer, 0, NULL, NULL);
+        error = clEnqueueWriteBuffer(queue->native, target, blocks, to.offset, size, from.pointer, 0, NULL,
+                                     ending);
     } else if (target == NULL) {
         error = clEnqueueReadBuffer(queue->native, source, CL_FALSE, from.offset, size, to.pointer, 0, NULL,
                                     NULL);

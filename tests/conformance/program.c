@@ -37,7 +37,7 @@ static void destroy_program(void *program) {
 
 yard_program *program_from(image source) {
     yard_program_options options = {.build_options = is_backend("opencl") && has(YARD_HAS_GLOBALS)
-                                                         ? "-cl-std=CL2.0 -DWITH_GLOBALS"
+                                                         ? "-cl-std=CL3.0 -DWITH_GLOBALS"
                                                          : NULL};
     yard_program *program = NULL;
     ok(yard_program_load(subject.device, source.bytes, source.size, &options, &program));

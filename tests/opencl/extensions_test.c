@@ -10,6 +10,8 @@ static const mock_profile arm_host = {"cl_arm_import_memory cl_arm_import_memory
                                       .copies_host_pointers = true};
 static const mock_profile arm_dma_buf = {
     "cl_arm_import_memory cl_arm_import_memory_dma_buf cl_arm_import_memory_protected", .is_gpu = true};
+static const mock_profile arm_recent = {"cl_arm_import_memory cl_arm_import_memory_dma_buf", .is_gpu = true,
+                                        .has_consistency_option = true};
 static const mock_profile khr_opaque = {"cl_khr_external_memory cl_khr_external_memory_opaque_fd",
                                         .is_gpu = true};
 static const mock_profile khr_dma_buf = {"cl_khr_external_memory cl_khr_external_memory_dma_buf",
@@ -82,8 +84,18 @@ static void each_side_sees_the_writes_of_the_other(void **state) {
         assert_int_equal(mock.acquired_imports, 0);
         assert_counts_from(file.words, BYTES, 100 * round + 1);
     }
+    uint32_t words[WORDS];
+    count_from(words, BYTES, 77);
+    assert_ok(yard_copy(the.queue, span, yard_span_at(words, BYTES), NULL));
+    assert_ok(yard_queue_wait(the.queue));
+    assert_counts_from(file.words, BYTES, 77);
     assert_ok(yard_free(the.queue, span));
     shared_file_destroy(file);
+}
+
+static void the_driver_is_asked_to_keep_the_hosts_caches_consistent(void **state) {
+    each_side_sees_the_writes_of_the_other(state);
+    assert_int_equal(mock.consistent_imports, 1);
 }
 
 static void an_import_can_be_copied_filled_and_mapped(void **state) {
@@ -338,6 +350,7 @@ int main(void) {
         ON(arm_dma_buf, each_side_sees_the_writes_of_the_other),
         ON(khr_opaque, each_side_sees_the_writes_of_the_other),
         ON(khr_dma_buf, each_side_sees_the_writes_of_the_other),
+        ON(arm_recent, the_driver_is_asked_to_keep_the_hosts_caches_consistent),
         ON(arm_dma_buf, an_import_can_be_copied_filled_and_mapped),
         ON(khr_opaque, an_import_can_be_copied_filled_and_mapped),
         ON(arm_dma_buf, rows_of_an_import_can_be_copied),

@@ -17,10 +17,11 @@ enum {
 /// Set it before opening a runtime. All-zero is PoCL as it is.
 typedef struct mock_profile {
     const char *extensions;
-    bool is_gpu;               ///< With memory of its own, coarse SVM only, and buffers aligned as above.
-    bool copies_host_pointers; ///< Under CL_MEM_USE_HOST_PTR, as a Mali does.
-    bool takes_spirv;          ///< Any image stands for an empty kernel, `from_spirv`.
-    bool hides_parameters;     ///< As drivers may for a binary.
+    bool is_gpu;                 ///< With memory of its own, coarse SVM only, and buffers aligned as above.
+    bool copies_host_pointers;   ///< Under CL_MEM_USE_HOST_PTR, as a Mali does.
+    bool has_consistency_option; ///< For Arm's dma-buf imports.
+    bool takes_spirv;            ///< Any image stands for an empty kernel, `from_spirv`.
+    bool hides_parameters;       ///< As drivers may for a binary.
 } mock_profile;
 
 typedef struct mock_driver {
@@ -30,7 +31,7 @@ typedef struct mock_driver {
     atomic_bool is_loaded;
     atomic_int breaches; ///< Each is also printed.
     atomic_int live_imports, acquired_imports, live_svm_blocks;
-    atomic_int protected_imports, sub_buffers_created, unflushed_launches;
+    atomic_int protected_imports, consistent_imports, sub_buffers_created, unflushed_launches;
 } mock_driver;
 
 /// MOCK_OPENCL_GPU in the environment sets `is_gpu`, for programs that do not link the mock.

@@ -1,4 +1,4 @@
-// The mock's cl_arm_import_memory (revision 5, and protected imports) and cl_khr_external_memory.
+// The mock's cl_arm_import_memory (revision 5, with two later properties) and cl_khr_external_memory.
 //
 // A memfd stands for the dma-buf or the opaque descriptor.
 #include <pthread.h>
@@ -11,6 +11,7 @@
 #include "opencl/mock_internal.h"
 
 enum {
+    DEVICE_LIST = 0x2051,
     MAX_IMPORTS = 64
 };
 
@@ -90,6 +91,9 @@ static bool read_arm_properties(const cl_import_properties_arm *properties, bool
         } else if (properties[0] == CL_IMPORT_TYPE_PROTECTED_ARM &&
                    has_extension("cl_arm_import_memory_protected")) {
             *is_protected = properties[1] == CL_TRUE;
+        } else if (properties[0] == CL_IMPORT_DMA_BUF_DATA_CONSISTENCY_WITH_HOST_ARM &&
+                   mock.profile.has_consistency_option) {
+            mock.consistent_imports += properties[1] == CL_TRUE;
         } else if (properties[0] != CL_IMPORT_TYPE_ARM || properties[1] != CL_IMPORT_TYPE_HOST_ARM) {
             return false;
         }
@@ -102,7 +106,7 @@ static cl_mem import_arm(cl_context context, cl_mem_flags flags, const cl_import
                          void *memory, size_t size, cl_int *error) {
     bool is_dma_buf = false, is_protected = false;
     if (!read_arm_properties(properties, &is_dma_buf, &is_protected)) {
-        return no_buffer(error, breach(CL_INVALID_PROPERTY, "bad properties for clImportMemoryARM"));
+        return no_buffer(error, CL_INVALID_PROPERTY);
     }
     if (memory == NULL || (flags & (CL_MEM_ALLOC_HOST_PTR | CL_MEM_COPY_HOST_PTR)) != 0) {
         return no_buffer(error, breach(CL_INVALID_VALUE, "bad flags or memory for clImportMemoryARM"));
@@ -126,7 +130,9 @@ static cl_mem import_khr(cl_context context, const cl_mem_properties *properties
         (properties[0] == CL_EXTERNAL_MEMORY_HANDLE_OPAQUE_FD_KHR &&
          has_extension("external_memory_opaque_fd")) ||
         (properties[0] == CL_EXTERNAL_MEMORY_HANDLE_DMA_BUF_KHR && has_extension("external_memory_dma_buf"));
-    if (!is_offered || properties[2] != 0 || host != NULL) {
+    bool ends_well = properties[2] == 0 || (properties[2] == DEVICE_LIST && properties[3] != 0 &&
+                                            properties[4] == 0 && properties[5] == 0);
+    if (!is_offered || !ends_well || host != NULL) {
         return no_buffer(error, breach(CL_INVALID_PROPERTY, "bad properties for external memory"));
     }
     void *mapping = map_descriptor((int)properties[1], size);
