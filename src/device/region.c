@@ -7,11 +7,11 @@
 void region_place(yard_region *region, yard_device *device, region_role role,
                   const yard_backend_memory *memory, size_t offset) {
     region->role = (uint8_t)role;
-    region->kind = (uint8_t)memory->kind;
-    region->host_accessible = memory->host_accessible;
-    region->is_protected = false;
+    SET_RELAXED(region->kind, (uint8_t)memory->kind);
+    SET_RELAXED(region->host_accessible, memory->host_accessible);
+    SET_RELAXED(region->is_protected, false);
     SET_RELAXED(region->pointer, memory->pointer == NULL ? NULL : (char *)memory->pointer + offset);
-    region->device = device;
+    SET_RELAXED(region->device, device);
     region->handle = memory->handle;
     region->handle_offset = offset;
 }

@@ -12,21 +12,22 @@ typedef enum region_role {
     REGION_GLOBAL,
 } region_role;
 
-/// What allocation and lookup need comes first, to share a cache line.
+/// What allocation and lookup need comes first, to share a cache line. A lookup takes no lock, so what it
+/// reads is atomic.
 struct yard_region {
     _Atomic uint32_t generation; ///< Odd while the region is live.
     uint8_t role;
-    uint8_t kind;
-    bool host_accessible;
-    bool is_protected;
+    _Atomic uint8_t kind;
+    atomic_bool host_accessible;
+    atomic_bool is_protected;
     _Atomic(char *) pointer;
     atomic_size_t size;
     _Atomic uint64_t users; ///< The bits of the queues that have used it.
 
-    yard_device *device;
+    _Atomic(yard_device *) device;
     void *handle;
     size_t handle_offset;
-    char *label;
+    _Atomic(char *) label;
 };
 
 /// Points a record that is not live at `offset` within `memory`.

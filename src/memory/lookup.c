@@ -6,11 +6,16 @@ yard_status yard_pointer_lookup(yard_runtime *runtime, const void *pointer, yard
     REQUIRE(runtime);
     REQUIRE(out);
     yard_span whole;
-    if (!index_find(&runtime->memory->allocations, pointer, &whole)) {
-        return yard_fail(YARD_NOT_FOUND, "%p is not found in any live allocation", pointer);
+    while (index_find(&runtime->memory->allocations, pointer, &whole)) {
+        yard_allocation found = region_describe(whole.region);
+        found.span = whole;
+        // Otherwise it was freed meanwhile, and its record may by now describe another.
+        if (whole.region->generation == whole.generation) {
+            *out = found;
+            return YARD_OK;
+        }
     }
-    *out = region_describe(whole.region);
-    return YARD_OK;
+    return yard_fail(YARD_NOT_FOUND, "%p is not found in any live allocation", pointer);
 }
 
 bool yard_pointer_is_held(const yard_runtime *runtime, const void *pointer) {

@@ -74,7 +74,7 @@ static void abandon(void) {
 }
 
 void suite_skip(void) {
-    abandon();
+    skip();
 }
 
 static void disarm(void) {
@@ -119,6 +119,8 @@ static bool run_with_failure(const sweep *plan) {
 static void run_sweep(void **state) {
     const sweep *plan = *state;
     suite_watch(plan->device, plan->scenario->name);
+    // With no failure first, so that a scenario that does not suit the device is skipped.
+    run_with_failure(plan);
     for (ordinal = 1; run_with_failure(plan); ordinal++) {
     }
     assert_true(ordinal > 1);
