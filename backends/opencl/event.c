@@ -19,7 +19,7 @@ struct yard_backend_event {
     atomic_size_t references;
 };
 
-/// Moves the queue's tail past all its work. This and the next two functions need the queue's order held.
+/// Moves the queue's tail past all its work. This and the next three functions need the queue's order held.
 static cl_int mark_tail(yard_backend_queue *queue) {
     DRIVER_SECTION(queue->device);
     cl_event marker;
@@ -39,19 +39,31 @@ static cl_int retain_tail(yard_backend_queue *queue, cl_event *out) {
     return clRetainEvent(queue->tail);
 }
 
-/// Takes a timestamp at the tail. Profiling would slow each command of the queue itself, and an adopted queue
-/// may not have it, so the stamp is taken in a second queue, for which the first one waits.
-static cl_int stamp_tail(yard_backend_queue *queue, cl_event *out) {
+/// Several drivers give a marker no time, or the time at which it was queued. A fill gets the device's own.
+static cl_int enqueue_tick(yard_backend_queue *queue, cl_event *out) {
     yard_backend_device *device = queue->device;
-    DRIVER_SECTION(device);
+    const cl_uint tick = 0;
     cl_int error = CL_SUCCESS;
     if (queue->clock == NULL) {
         queue->clock =
             clCreateCommandQueue(device->context, device->traits.id, CL_QUEUE_PROFILING_ENABLE, &error);
     }
-    if (error == CL_SUCCESS) {
-        error = clEnqueueMarkerWithWaitList(queue->clock, 1, &queue->tail, out);
+    if (error == CL_SUCCESS && queue->dial == NULL) {
+        queue->dial = clCreateBuffer(device->context, CL_MEM_READ_WRITE, sizeof tick, NULL, &error);
     }
+    if (error != CL_SUCCESS) {
+        return error;
+    }
+    return clEnqueueFillBuffer(queue->clock, queue->dial, &tick, sizeof tick, 0, sizeof tick, 1, &queue->tail,
+                               out);
+}
+
+/// Takes a timestamp at the tail. Profiling would slow each command of the queue itself, and an adopted queue
+/// may not have it, so the stamp is taken in a second queue, for which the first one waits.
+static cl_int stamp_tail(yard_backend_queue *queue, cl_event *out) {
+    yard_backend_device *device = queue->device;
+    DRIVER_SECTION(device);
+    cl_int error = enqueue_tick(queue, out);
     if (error != CL_SUCCESS) {
         return error;
     }

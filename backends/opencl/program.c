@@ -69,15 +69,24 @@ static yard_status fail_with_log(const yard_backend_program *program, cl_int err
     return status;
 }
 
-static yard_status build(const yard_backend_program *program, const char *user_options) {
-    yard_backend_device *device = program->device;
-    char *options;
-    // The parameters' types let a launch check its arguments, and unpack packed ones.
-    if (asprintf(&options, "-cl-kernel-arg-info %s", user_options == NULL ? "" : user_options) < 0) {
-        return driver_fail(device->host, CL_OUT_OF_HOST_MEMORY, "build the program");
+/// The parameters' types let a launch check its arguments, and unpack packed ones.
+static cl_int build_with_parameter_types(const yard_backend_program *program, const char *options) {
+    char *extended;
+    if (asprintf(&extended, "-cl-kernel-arg-info %s", options) < 0) {
+        return CL_OUT_OF_HOST_MEMORY;
     }
-    cl_int error = clBuildProgram(program->native, 1, &device->traits.id, options, NULL, NULL);
-    free(options);
+    cl_int error = clBuildProgram(program->native, 1, &program->device->traits.id, extended, NULL, NULL);
+    free(extended);
+    return error;
+}
+
+static yard_status build(const yard_backend_program *program, const char *options) {
+    yard_backend_device *device = program->device;
+    cl_int error = build_with_parameter_types(program, options);
+    // Our option must not cost anybody their program, and NVIDIA's compiler fails on some valid ones with it.
+    if (error == CL_BUILD_PROGRAM_FAILURE) {
+        error = clBuildProgram(program->native, 1, &device->traits.id, options, NULL, NULL);
+    }
     if (error != CL_SUCCESS && error != CL_OUT_OF_HOST_MEMORY) {
         return fail_with_log(program, error);
     }
@@ -94,7 +103,7 @@ yard_status program_load(yard_backend_device *device, const void *image, size_t 
     DRIVER_SECTION(device);
     yard_status status = create(device, image, size, &program->native);
     if (status == YARD_OK) {
-        status = build(program, options->build_options);
+        status = build(program, options->build_options == NULL ? "" : options->build_options);
     }
     if (status != YARD_OK) {
         program_unload(program);

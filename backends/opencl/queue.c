@@ -66,6 +66,9 @@ void queue_destroy(yard_backend_queue *queue) {
     if (queue->clock != NULL) {
         clReleaseCommandQueue(queue->clock);
     }
+    if (queue->dial != NULL) {
+        clReleaseMemObject(queue->dial);
+    }
     clReleaseCommandQueue(queue->native);
     queue_release(queue);
 }

@@ -19,6 +19,7 @@ struct yard_backend_queue {
     cl_event tail; ///< The latest marker or blocking copy, or NULL.
     bool has_work_after_tail;
     cl_command_queue clock; ///< Takes the timestamps of timed events. Created on first use.
+    cl_mem dial;            ///< What `clock` writes to, likewise.
     memory *acquired;       ///< The external memory of the submission in progress.
     cl_event
         ending; ///< That submission may put the event of a blocking last command here, to spare a marker.

@@ -34,3 +34,4 @@ endfunction()
 
 add_variants(opencl_interop "$<TARGET_FILE:test_opencl_interop>")
 add_variants(conformance.opencl "$<TARGET_FILE:test_conformance>" opencl)
+add_variants(memory.opencl "$<TARGET_FILE:test_memory>" opencl)

@@ -20,7 +20,7 @@ const char fixture_source[] =
     "}\n"
     "typedef struct { int a, b, c; } triple;\n"
     "kernel void take_struct(global int *out, triple t) { out[0] = t.a + t.b + t.c; }\n"
-    "kernel __attribute__((reqd_work_group_size(4, 2, 1))) void fixed_shape(void) {}\n";
+    "kernel __attribute__((reqd_work_group_size(4, 2, 1))) void fixed_shape(local int *unused) {}\n";
 
 bool fixture_open(fixture *self) {
     const yard_backend *backend = yard_backend_opencl();

@@ -189,6 +189,20 @@ static void the_drivers_own_binary_loads_and_a_truncated_one_does_not(void **sta
     free(binary);
 }
 
+static void a_program_may_have_a_kernel_without_parameters(void **state) {
+    (void)state;
+    const char source[] =
+        "kernel void add(global uint *words, uint amount) { words[get_global_id(0)] += amount; }\n"
+        "kernel void idle(void) {}";
+    fixture loaded = the;
+    assert_ok(yard_program_load(the.device, source, sizeof source, NULL, &loaded.program));
+    yard_span span = fixture_counting(&the, BYTES, 0);
+    assert_ok(yard_kernel_launch(the.queue, fixture_kernel(&loaded, "idle"), &(yard_launch){0}));
+    assert_ok(fixture_add(&loaded, the.queue, span, 4));
+    assert_span_counts_from(&the, span, 4);
+    yard_program_destroy(loaded.program);
+}
+
 static void build_options_reach_the_compiler_and_its_log_comes_back(void **state) {
     (void)state;
     const char source[] = "kernel void set(global int *out) { *out = needed_value; }";
@@ -340,6 +354,7 @@ int main(void) {
         cmocka_unit_test(an_adopted_queue_is_busy_with_its_owners_work),
         cmocka_unit_test(an_out_of_order_queue_is_refused),
         cmocka_unit_test(the_drivers_own_binary_loads_and_a_truncated_one_does_not),
+        cmocka_unit_test(a_program_may_have_a_kernel_without_parameters),
         cmocka_unit_test(build_options_reach_the_compiler_and_its_log_comes_back),
         cmocka_unit_test(packed_arguments_are_laid_out_as_a_struct),
         cmocka_unit_test(arguments_must_match_their_parameters),

@@ -80,6 +80,14 @@ static cl_program create_from_il(cl_context context, const void *image, size_t s
     return below->clCreateProgramWithSource(context, 1, &source, NULL, error);
 }
 
+static cl_int build_program(cl_program program, cl_uint count, const cl_device_id *devices,
+                            const char *options, void (*notify)(cl_program, void *), void *context) {
+    if (mock.profile.hides_parameters && options != NULL && strstr(options, "-cl-kernel-arg-info") != NULL) {
+        return CL_BUILD_PROGRAM_FAILURE;
+    }
+    return below->clBuildProgram(program, count, devices, options, notify, context);
+}
+
 static cl_int get_parameter_info(cl_kernel kernel, cl_uint index, cl_kernel_arg_info name, size_t capacity,
                                  void *out, size_t *size_out) {
     return mock.profile.hides_parameters
@@ -93,6 +101,16 @@ static cl_int get_event_info(cl_event event, cl_event_info name, size_t capacity
         return ANSWER(cl_int, CL_OUT_OF_RESOURCES);
     }
     return below->clGetEventInfo(event, name, capacity, out, size_out);
+}
+
+/// NVIDIA's driver has no time for a command that does nothing.
+static cl_int get_time(cl_event event, cl_profiling_info name, size_t capacity, void *out, size_t *size_out) {
+    cl_command_type type = 0;
+    below->clGetEventInfo(event, CL_EVENT_COMMAND_TYPE, sizeof type, &type, NULL);
+    if (mock.profile.is_gpu && (type == CL_COMMAND_MARKER || type == CL_COMMAND_BARRIER)) {
+        return ANSWER(cl_ulong, 0);
+    }
+    return below->clGetEventProfilingInfo(event, name, capacity, out, size_out);
 }
 
 static cl_int wait_for_events(cl_uint count, const cl_event *events) {
@@ -118,8 +136,10 @@ EXPORTED cl_int clInitLayer(cl_uint count, const cl_icd_dispatch *target, cl_uin
     table = *target;
     table.clGetDeviceInfo = get_device_info;
     table.clCreateProgramWithIL = create_from_il;
+    table.clBuildProgram = build_program;
     table.clGetKernelArgInfo = get_parameter_info;
     table.clGetEventInfo = get_event_info;
+    table.clGetEventProfilingInfo = get_time;
     table.clWaitForEvents = wait_for_events;
     imports_install(&table);
     commands_install(&table);

@@ -21,7 +21,7 @@ typedef struct mock_profile {
     bool copies_host_pointers;   ///< Under CL_MEM_USE_HOST_PTR, as a Mali does.
     bool has_consistency_option; ///< For Arm's dma-buf imports.
     bool takes_spirv;            ///< Any image stands for an empty kernel, `from_spirv`.
-    bool hides_parameters;       ///< As drivers may for a binary.
+    bool hides_parameters;       ///< And fails a build that asks for them.
 } mock_profile;
 
 typedef struct mock_driver {

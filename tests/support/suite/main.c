@@ -79,7 +79,8 @@ static void run_on_device(const char *device, const char *names) {
             index++;
         }
     }
-    yard_runtime *anchor = strncmp(device, "cuda", 4) == 0 ? keep_driver_started(device) : NULL;
+    bool is_real_driver = strncmp(device, "cuda", 4) == 0 || strncmp(device, "opencl", 6) == 0;
+    yard_runtime *anchor = is_real_driver ? keep_driver_started(device) : NULL;
     total.failed += _cmocka_run_group_tests(device, tests, count, NULL, NULL);
     total.run += (int)count;
     yard_runtime_close(anchor);
