@@ -4,16 +4,7 @@
 #include "queue.h"
 
 static yard_backend_event *make_event(yard_backend_queue *queue) {
-    yard_backend_event *event = NULL;
-    lock_acquire(&queue->guard);
-    if (!list_is_empty(&queue->spare_events)) {
-        event = CONTAINER_OF(queue->spare_events.previous, yard_backend_event, link);
-        list_remove(&event->link);
-    }
-    lock_release(&queue->guard);
-    if (event == NULL) {
-        event = malloc(sizeof *event);
-    }
+    yard_backend_event *event = spares_take(&queue->spare_events, sizeof *event);
     if (event != NULL) {
         event->queue = queue;
         atomic_init(&event->references, 1);
@@ -27,9 +18,7 @@ void cpu_event_destroy(yard_backend_event *event) {
         return;
     }
     yard_backend_queue *queue = event->queue;
-    lock_acquire(&queue->guard);
-    list_append(&queue->spare_events, &event->link);
-    lock_release(&queue->guard);
+    spares_give(&queue->spare_events, event);
     cpu_queue_unreference(queue);
 }
 

@@ -13,7 +13,7 @@ enum {
     /// Sleeping and waking cost about this much, so spinning for it at worst doubles the cost.
     SPIN_NANOSECONDS = 50000,
     SPINS_PER_YIELD = 64,
-    LEAST_CAPACITY = 192,
+    LEAST_CAPACITY = 448, ///< Room for a launch with its arguments.
     MAX_SPARE_CAPACITY = 8192,
     MAX_SPARE_OPERATIONS = 1024,
 };
@@ -100,23 +100,31 @@ static void *serve(void *context) {
     return NULL;
 }
 
-/// Needs the lock.
-static operation *make_operation(yard_backend_queue *queue, size_t size) {
-    if (queue->spare_operation_count > 0) {
-        operation *spare = CONTAINER_OF(queue->spare_operations.previous, operation, link);
-        list_remove(&spare->link);
-        queue->spare_operation_count--;
-        if (spare->capacity >= size) {
-            return spare;
-        }
-        free(spare);
-    }
+static operation *allocate_operation(size_t size) {
     size_t capacity = align_up(MAX(size, (size_t)LEAST_CAPACITY), CPU_ALIGNMENT);
     operation *made = aligned_alloc(CPU_ALIGNMENT, sizeof *made + capacity);
     if (made != NULL) {
         made->capacity = capacity;
     }
     return made;
+}
+
+/// Needs the lock. Operations differ in size, so they are kept in a list of their own, but in batches too.
+static operation *make_operation(yard_backend_queue *queue, size_t size) {
+    size_t wanted = queue->spare_operation_count == 0 ? SPARES_PER_BATCH : 0;
+    for (operation *made; wanted > 0 && (made = allocate_operation(0)) != NULL; wanted--) {
+        recycle(queue, made);
+    }
+    if (queue->spare_operation_count > 0) {
+        operation *used = CONTAINER_OF(queue->spare_operations.previous, operation, link);
+        list_remove(&used->link);
+        queue->spare_operation_count--;
+        if (used->capacity >= size) {
+            return used;
+        }
+        free(used);
+    }
+    return allocate_operation(size);
 }
 
 yard_status cpu_submit(yard_backend_queue *queue, cpu_work work, const void *task, size_t task_size,
@@ -227,7 +235,7 @@ yard_status cpu_queue_create(yard_backend_device *device, yard_backend_queue **o
     condition_init(&queue->work_completed);
     list_init(&queue->pending);
     list_init(&queue->spare_operations);
-    list_init(&queue->spare_events);
+    spares_init(&queue->spare_events);
     *out = queue;
     return YARD_OK;
 }
@@ -236,9 +244,7 @@ void cpu_queue_unreference(yard_backend_queue *queue) {
     if (--queue->references > 0) {
         return;
     }
-    LIST_EACH(link, &queue->spare_events) {
-        free(CONTAINER_OF(link, yard_backend_event, link));
-    }
+    spares_destroy(&queue->spare_events);
     condition_destroy(&queue->work_completed);
     condition_destroy(&queue->work_arrived);
     lock_destroy(&queue->guard);

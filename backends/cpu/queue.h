@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 
 #include "base/list.h"
+#include "common/spares.h"
 #include "cpu.h"
 
 enum {
@@ -17,10 +18,11 @@ struct yard_backend_queue {
     _Atomic uint64_t failed_at; ///< The position of the first failure that is not yet reported, or 0.
     atomic_uint sleeping_waiters;
     atomic_size_t references; ///< One for the queue's owner, and one for each event.
+    spares spare_events;
 
     lock guard; ///< Of what follows.
     condition work_arrived, work_completed;
-    list pending, spare_operations, spare_events;
+    list pending, spare_operations;
     size_t spare_operation_count;
     bool started, sleeping, stopping;
     pthread_t thread;
@@ -29,7 +31,6 @@ struct yard_backend_queue {
 };
 
 struct yard_backend_event {
-    list link;
     yard_backend_queue *queue;
     uint64_t position;
     uint64_t nanoseconds;

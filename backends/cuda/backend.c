@@ -197,6 +197,8 @@ static void device_close(yard_backend_device *device) {
     }
     pthread_cond_destroy(&device->call_finished);
     pthread_mutex_destroy(&device->call_guard);
+    spares_destroy(&device->call_records);
+    spares_destroy(&device->event_records);
     pthread_mutex_destroy(&device->event_guard);
     free(device);
 }
@@ -209,6 +211,8 @@ static yard_status device_open(yard_backend_state *state, size_t index, yard_bac
     device->host = host_of(state);
     pthread_mutex_init(&device->event_guard, NULL);
     pthread_mutex_init(&device->call_guard, NULL);
+    spares_init(&device->call_records);
+    spares_init(&device->event_records);
     pthread_cond_init(&device->call_finished, NULL);
     TAILQ_INIT(&device->unfinished_calls);
     yard_status status = cuda_check(device, attach(device, index), "open the device");

@@ -31,9 +31,9 @@ static void retire(cuda_call *call) {
     yard_backend_device *device = call->queue->device;
     pthread_mutex_lock(&device->call_guard);
     TAILQ_REMOVE(&device->unfinished_calls, call, unfinished);
+    spares_give(&device->call_records, call);
     pthread_cond_broadcast(&device->call_finished);
     pthread_mutex_unlock(&device->call_guard);
-    free(call);
 }
 
 static bool has_unfinished(const yard_backend_device *device, const yard_backend_queue *queue,
@@ -171,7 +171,7 @@ static void hand_to_gate(CUstream stream, CUresult earlier, void *context) {
 /// Queues a copy of `wanted`, and gives its number.
 static yard_status add_callback(cuda_call *wanted, CUstreamCallback callback) {
     yard_backend_device *device = wanted->queue->device;
-    cuda_call *call = malloc(sizeof *call);
+    cuda_call *call = spares_take(&device->call_records, sizeof *call);
     if (call == NULL) {
         return cuda_out_of_host_memory(device->host);
     }

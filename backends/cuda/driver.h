@@ -8,6 +8,7 @@
 #include <sys/param.h>
 #include <sys/queue.h>
 
+#include "common/spares.h"
 #include "memyard/backend.h"
 
 enum {
@@ -32,6 +33,8 @@ struct yard_backend_device {
     size_t peer_count;
     CUmodule own_module;
     CUfunction scatter, fill;
+
+    spares call_records, event_records;
 
     pthread_mutex_t event_guard;
     SLIST_HEAD(, yard_backend_event) spare_events[2]; ///< Untimed, then timed.

@@ -105,7 +105,7 @@ static CUresult make_event(yard_backend_device *device, bool timed, yard_backend
     }
     CUevent native = NULL;
     CUDA_TRY(cuEventCreate(&native, timed ? CU_EVENT_DEFAULT : CU_EVENT_DISABLE_TIMING));
-    *out = malloc(sizeof **out);
+    *out = spares_take(&device->event_records, sizeof **out);
     if (*out == NULL) {
         cuEventDestroy(native);
         return CUDA_ERROR_OUT_OF_MEMORY;
@@ -146,7 +146,7 @@ void cuda_event_destroy(yard_backend_event *event) {
     if (!kept) {
         CUDA_ENTER(device);
         cuEventDestroy(event->event);
-        free(event);
+        spares_give(&device->event_records, event);
     }
 }
 
@@ -154,7 +154,7 @@ void cuda_destroy_spare_events(yard_backend_device *device) {
     for (int timed = 0; timed < 2; timed++) {
         for (yard_backend_event *event; (event = take_spare_event(device, timed)) != NULL;) {
             cuEventDestroy(event->event);
-            free(event);
+            spares_give(&device->event_records, event);
         }
     }
 }

@@ -2,7 +2,6 @@
 #include "attendant.h"
 
 #include <signal.h>
-#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
@@ -20,7 +19,7 @@ struct host_call {
     cl_event gate;    ///< Holds back the work after it.
 };
 
-static void call_destroy(host_call *call) {
+static void call_destroy(attendant *self, host_call *call) {
     if (call->reached != NULL) {
         clReleaseEvent(call->reached);
     }
@@ -28,7 +27,7 @@ static void call_destroy(host_call *call) {
         clSetUserEventStatus(call->gate, CL_COMPLETE);
         clReleaseEvent(call->gate);
     }
-    free(call);
+    spares_give(&self->spare_calls, call);
 }
 
 void attendant_flush(attendant *self) {
@@ -55,7 +54,7 @@ static void wait_for_turn(attendant *self, host_call *call) {
 
 static void end_call(attendant *self, host_call *call) {
     DRIVER_SECTION(self->device);
-    call_destroy(call);
+    call_destroy(self, call);
     pthread_mutex_lock(&self->guard);
     self->calls_done++;
     pthread_cond_broadcast(&self->call_ended);
@@ -106,6 +105,7 @@ static void *attend(void *context) {
 yard_status attendant_start(attendant *self, yard_backend_device *device, cl_command_queue queue) {
     self->device = device;
     self->queue = queue;
+    spares_init(&self->spare_calls);
     pthread_mutex_init(&self->guard, NULL);
     pthread_cond_init(&self->has_work, NULL);
     pthread_cond_init(&self->call_ended, NULL);
@@ -135,6 +135,7 @@ void attendant_destroy(attendant *self) {
     pthread_cond_destroy(&self->call_ended);
     pthread_cond_destroy(&self->has_work);
     pthread_mutex_destroy(&self->guard);
+    spares_destroy(&self->spare_calls);
 }
 
 static cl_int enqueue_gap(attendant *self, host_call *call) {
@@ -147,14 +148,14 @@ static cl_int enqueue_gap(attendant *self, host_call *call) {
 }
 
 yard_status attendant_call(attendant *self, void (*function)(void *context), void *context) {
-    host_call *call = malloc(sizeof *call);
+    host_call *call = spares_take(&self->spare_calls, sizeof *call);
     if (call == NULL) {
         return driver_fail(self->device->host, CL_OUT_OF_HOST_MEMORY, "queue a host function");
     }
     *call = (host_call){.function = function, .context = context};
     cl_int error = enqueue_gap(self, call);
     if (error != CL_SUCCESS) {
-        call_destroy(call);
+        call_destroy(self, call);
         return driver_fail(self->device->host, error, "queue a host function");
     }
     pthread_mutex_lock(&self->guard);

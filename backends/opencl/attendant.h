@@ -3,6 +3,7 @@
 // OpenCL's own callbacks may not block, and a driver may sit on commands until it is told to flush them.
 #pragma once
 
+#include "common/spares.h"
 #include "device.h"
 
 typedef struct host_call host_call;
@@ -13,6 +14,7 @@ typedef struct attendant {
     pthread_t thread;
     atomic_bool is_flush_due;
     atomic_uint_least64_t calls_queued, calls_done;
+    spares spare_calls;
 
     pthread_mutex_t guard;
     pthread_cond_t has_work, call_ended;

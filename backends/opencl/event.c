@@ -79,7 +79,7 @@ static cl_int stamp_tail(yard_backend_queue *queue, cl_event *out) {
 }
 
 yard_status event_record(yard_backend_queue *queue, bool timed, yard_backend_event **out) {
-    yard_backend_event *event = malloc(sizeof *event);
+    yard_backend_event *event = spares_take(&queue->spare_events, sizeof *event);
     if (event == NULL) {
         return driver_fail(queue->device->host, CL_OUT_OF_HOST_MEMORY, "record an event");
     }
@@ -91,7 +91,7 @@ yard_status event_record(yard_backend_queue *queue, bool timed, yard_backend_eve
     }
     pthread_mutex_unlock(&queue->order);
     if (error != CL_SUCCESS) {
-        free(event);
+        spares_give(&queue->spare_events, event);
         return driver_fail(queue->device->host, error, "record an event");
     }
     queue->references++;
@@ -106,9 +106,10 @@ static void release_marker(const yard_backend_event *event) {
 
 void event_destroy(yard_backend_event *event) {
     if (--event->references == 0) {
+        yard_backend_queue *queue = event->queue;
         release_marker(event);
-        queue_release(event->queue);
-        free(event);
+        spares_give(&queue->spare_events, event);
+        queue_release(queue);
     }
 }
 

@@ -16,6 +16,7 @@ static yard_status wrap(yard_backend_device *device, cl_command_queue native, ya
     queue->device = device;
     queue->native = native;
     queue->references = 1;
+    spares_init(&queue->spare_events);
     pthread_mutex_init(&queue->order, NULL);
     *out = queue;
     return YARD_OK;
@@ -77,6 +78,7 @@ void queue_release(yard_backend_queue *queue) {
     if (--queue->references == 0) {
         attendant_destroy(&queue->attendant);
         pthread_mutex_destroy(&queue->order);
+        spares_destroy(&queue->spare_events);
         free(queue);
     }
 }

@@ -11,6 +11,7 @@ struct yard_backend_queue {
     yard_backend_device *device;
     cl_command_queue native;
     attendant attendant;
+    spares spare_events;
     atomic_size_t references; ///< The core's, and one for each event.
     atomic_bool is_shared;    ///< Others may submit to `native`.
 
