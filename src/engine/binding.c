@@ -51,7 +51,7 @@ static yard_status open_for_copies(yard_binding *binding, const boundary *edge) 
         return YARD_OK;
     }
     yard_device *host = NULL;
-    YARD_TRY(yard_device_find(yard_device_runtime(schedule_context(binding->plan, 0)->device), "cpu", &host));
+    YARD_TRY(device_find_host(schedule_context(binding->plan, 0)->device, &host));
     if (memory->source == YARD_SOURCE_DESCRIPTOR && add_import(binding, host, memory->size) == YARD_OK) {
         return YARD_OK;
     }

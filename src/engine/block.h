@@ -29,6 +29,11 @@ typedef struct block {
     yard_span spans[MAX_PORTS]; ///< One for each port.
 } block;
 
+/// The CPU device of the same runtime.
+static inline yard_status device_find_host(const yard_device *device, yard_device **out) {
+    return yard_device_find(yard_device_runtime(device), "cpu", out);
+}
+
 static inline bool heap_is_custom(const yard_heap *heap) {
     return heap->allocator.allocate != NULL;
 }

@@ -55,7 +55,7 @@ static yard_status choose_fallback(boundary *edge) {
     const yard_factory *factory = context_allocator(edge->sites[0].context);
     yard_heap host = {0};
     if (edge->site_count > 1) {
-        YARD_TRY(yard_device_find(yard_device_runtime(edge->sites[0].importer->device), "cpu", &host.device));
+        YARD_TRY(device_find_host(edge->sites[0].importer->device, &host.device));
     } else if (factory == NULL || !factory->maps) {
         return YARD_OK;
     }

@@ -142,6 +142,19 @@ static bool can_import_output(const schedule *plan, const node *producer, yard_i
            passage_find(plan, &given, &writer).route == YARD_ROUTE_SHARED;
 }
 
+/// Whether the tensor's last reader wants to overwrite it with a result in `factory`'s heap.
+static bool is_overwritten_in(const schedule *plan, yard_id id, const yard_factory *factory) {
+    const node *last = &plan->graph->nodes.items[MIN(plan->facts[id].last_use, plan->graph->nodes.count - 1)];
+    for (size_t i = 0; i < last->output_count; i++) {
+        const slot *output = &node_outputs(plan->graph, last)[i];
+        if (output->in_place == id && output->node == plan->facts[id].last_use &&
+            heaps_are_same(&plan->facts[output->id].factory->heap, &factory->heap)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static yard_status choose(schedule *plan, const node *producer, yard_id id) {
     facts *known = &plan->facts[id];
     if (can_import_output(plan, producer, id)) {
@@ -151,19 +164,26 @@ static yard_status choose(schedule *plan, const node *producer, yard_id id) {
     }
     const yard_context *context = schedule_context(plan, producer->context);
     uint64_t least = UNSERVABLE;
-    for (size_t rank = 0; rank < context->factory_count && least > 0; rank++) {
+    for (size_t rank = 0; rank < context->factory_count; rank++) {
         const yard_factory *factory = context->factories[rank];
-        if (!factory_allocates(factory)) {
+        // A tensor and its in-place result are one buffer, so it goes where the result has to be.
+        bool joins_result = known->factory != NULL && is_overwritten_in(plan, id, factory) &&
+                            !is_overwritten_in(plan, id, known->factory);
+        if (!factory_allocates(factory) || (least == 0 && !joins_result)) {
             continue;
         }
         uint64_t cost = cost_of(plan, producer, id, factory);
-        if (known->factory == NULL || cost < least) {
-            known->factory_reason = known->factory == NULL
-                                        ? "it ranks first, and no other copies fewer bytes"
-                                        : "it copies fewer bytes than those that rank higher";
-            known->factory = factory;
-            least = cost;
+        if (known->factory == NULL) {
+            known->factory_reason = "it ranks first, and no other copies fewer bytes";
+        } else if (cost < least) {
+            known->factory_reason = "it copies fewer bytes than those that rank higher";
+        } else if (cost == least && joins_result) {
+            known->factory_reason = "the result that overwrites it has to be there";
+        } else {
+            continue;
         }
+        known->factory = factory;
+        least = cost;
     }
     if (known->factory == NULL) {
         return yard_fail(YARD_UNSUPPORTED, "tensor \"%s\": no factory of \"%s\" can allocate it",

@@ -177,7 +177,7 @@ static yard_status importing_twin(const yard_factory *copying, const yard_contex
     if (options->pool == NULL && options->allocator == NULL &&
         (narrowed(imports, options->export_sources) & YARD_SOURCE_HOST)) {
         out->export_sources = YARD_SOURCE_HOST;
-        return yard_device_find(yard_device_runtime(copying->device), "cpu", &out->heap.device);
+        return device_find_host(copying->device, &out->heap.device);
     }
     return YARD_OK;
 }

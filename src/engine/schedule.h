@@ -232,7 +232,7 @@ yard_status lower_nodes(schedule *plan);
 /// Adds the waits that keep the queues from racing, on data and on reused memory alike.
 yard_status order_tasks(schedule *plan);
 
-// run.c
+// run.c and submit.c
 
 yard_status runs_prepare(schedule *plan, size_t count);
 void runs_destroy(schedule *plan);

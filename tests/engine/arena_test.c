@@ -90,7 +90,7 @@ static yard_status scattered_region_at(void *context, void *handle, size_t offse
     return YARD_OK;
 }
 
-CASE(a_tensor_is_where_the_allocator_says_even_if_that_is_no_sum) {
+SCENARIO(a_tensor_is_where_the_allocator_says_even_if_that_is_no_sum) {
     require(imports(YARD_SOURCE_HOST));
     ledger *record = scratch(sizeof *record);
     unsigned char *pages = record->bytes[LEDGER_CAPACITY - 1] = aligned_pattern(5 * 4096, 1);

@@ -25,7 +25,7 @@ static yard_edge check_chain(yard_context *first, yard_context *second, const ya
     return edge;
 }
 
-CASE(an_edge_between_queues_of_one_device_is_direct) {
+SCENARIO(an_edge_between_queues_of_one_device_is_direct) {
     yard_registry *registry = new_registry();
     yard_edge edge =
         check_chain(new_context(registry, subject.device), new_context(registry, subject.device), NULL);
@@ -33,7 +33,7 @@ CASE(an_edge_between_queues_of_one_device_is_direct) {
     assert_string_equal(edge.from, subject.info->id);
 }
 
-SCENARIO(an_edge_to_or_from_the_cpu_copies_nothing_if_the_device_can_share) {
+CASE(an_edge_to_or_from_the_cpu_copies_nothing_if_the_device_can_share) {
     require(!is_backend("cpu"));
     yard_registry *registry = new_registry();
     yard_context *device = new_context(registry, subject.device),
@@ -41,6 +41,20 @@ SCENARIO(an_edge_to_or_from_the_cpu_copies_nothing_if_the_device_can_share) {
     yard_route expected = imports(YARD_SOURCE_HOST) ? YARD_ROUTE_SHARED : YARD_ROUTE_COPY;
     assert_int_equal(check_chain(cpu, device, NULL).route, expected);
     assert_int_equal(check_chain(device, cpu, NULL).route, expected);
+}
+
+CASE(an_in_place_result_that_another_device_reads_takes_its_input_along) {
+    require(!is_backend("cpu") && imports(YARD_SOURCE_HOST));
+    yard_registry *registry = new_registry();
+    yard_context *device = new_context(registry, subject.device),
+                 *cpu = new_context(registry, find_device("cpu"));
+    yard_graph *graph = new_graph();
+    yard_id first = add_copy(graph, device, add_input(graph, "x", 1), add_tensor(graph, NULL, 1));
+    yard_id second = add_in_place(graph, device, first, add_tensor(graph, NULL, 1));
+    add_copy(graph, cpu, second, add_output(graph, "y", 1));
+    ok(yard_graph_compile(graph, NULL));
+    assert_int_equal(decision_of(graph, second).storage, YARD_STORAGE_IN_PLACE);
+    assert_int_equal(edge_of(graph, second, NULL).route, YARD_ROUTE_SHARED);
 }
 
 CASE(without_sharing_an_edge_between_devices_is_a_copy_that_says_why) {

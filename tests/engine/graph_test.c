@@ -5,12 +5,6 @@ static yard_context *own_context(void) {
     return new_context(new_registry(), subject.device);
 }
 
-static yard_id add_in_place(yard_graph *graph, yard_context *context, yard_id from, yard_id to) {
-    yard_node node = {NULL, context, YARD_IDS(from), YARD_IDS(to), launch_copy, .in_place = YARD_IDS(from)};
-    ok(yard_graph_add_node(graph, &node));
-    return to;
-}
-
 CASE(a_chain_needs_two_buffers_and_an_unread_output_lives_one_step) {
     yard_context *context = own_context();
     yard_graph *graph = new_graph();
@@ -26,7 +20,7 @@ CASE(a_chain_needs_two_buffers_and_an_unread_output_lives_one_step) {
     assert_int_equal(planned_size(graph), (2 + 8) * ROW);
 }
 
-CASE(constants_and_imported_ends_stay_outside_the_plan) {
+SCENARIO(constants_and_imported_ends_stay_outside_the_plan) {
     require(imports(YARD_SOURCE_HOST));
     yard_context *context = own_context();
     yard_graph *graph = new_graph();

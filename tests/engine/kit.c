@@ -89,7 +89,7 @@ bool imports(yard_source source) {
 
 yard_device *find_device(const char *id) {
     yard_device *device = NULL;
-    ok(yard_device_find(subject.runtime, id, &device));
+    waited(yard_device_find(subject.runtime, id, &device)); // A backend that failed to start stays absent.
     return device;
 }
 
@@ -128,6 +128,7 @@ static void destroy_registry(void *registry) {
 
 yard_registry *new_registry(void) {
     yard_registry *registry = NULL;
+    find_device("cpu");
     ok(yard_registry_create(&registry));
     at_end(destroy_registry, registry);
     return registry;
@@ -201,6 +202,12 @@ yard_status launch_copy(const yard_step *step) {
 
 yard_id add_copy(yard_graph *graph, yard_context *context, yard_id from, yard_id to) {
     yard_node node = {NULL, context, YARD_IDS(from), YARD_IDS(to), .launch = launch_copy};
+    ok(yard_graph_add_node(graph, &node));
+    return to;
+}
+
+yard_id add_in_place(yard_graph *graph, yard_context *context, yard_id from, yard_id to) {
+    yard_node node = {NULL, context, YARD_IDS(from), YARD_IDS(to), launch_copy, .in_place = YARD_IDS(from)};
     ok(yard_graph_add_node(graph, &node));
     return to;
 }

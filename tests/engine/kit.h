@@ -53,8 +53,9 @@ yard_id add_output(yard_graph *graph, const char *name, size_t rows);
 /// A copy of as many rows as fit, from the first input to each output.
 yard_status launch_copy(const yard_step *step);
 
-/// Adds a node that does that, and returns `to`.
+/// Each adds a node that does that, and returns `to`.
 yard_id add_copy(yard_graph *graph, yard_context *context, yard_id from, yard_id to);
+yard_id add_in_place(yard_graph *graph, yard_context *context, yard_id from, yard_id to);
 
 yard_status copy_operand(yard_queue *queue, yard_operand to, yard_operand from);
 

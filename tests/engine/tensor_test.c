@@ -88,7 +88,7 @@ CASE(a_view_of_a_view_maps_its_own_elements_and_outlives_its_root) {
     yard_tensor_destroy(inner);
 }
 
-CASE(a_view_prolongs_the_life_of_its_root_in_a_plan) {
+SCENARIO(a_view_prolongs_the_life_of_its_root_in_a_plan) {
     yard_arena *arena = new_arena(NULL, 0);
     yard_recorder *recorder = new_recorder(arena);
     const yard_factory *factory = ranked(0);

@@ -33,7 +33,7 @@ target_compile_definitions(test_unload PRIVATE LIBRARY="$<TARGET_FILE:memyard>")
 add_dependencies(test_unload memyard)
 
 memyard_test(failures SOURCES failures_test.c
-             LIBRARIES conformance_cases memory_cases memyard_suite memyard_internal)
+             LIBRARIES conformance_cases engine_cases memory_cases memyard_suite memyard_internal)
 foreach(function malloc calloc realloc aligned_alloc posix_memalign strdup strndup)
   target_link_options(test_failures PRIVATE "LINKER:--wrap=${function}")
 endforeach()

@@ -1,0 +1,25 @@
+// The inside of a run.
+#pragma once
+
+#include "engine/binding.h"
+
+/// What a run has for one input or output.
+typedef struct terminal {
+    const yard_binding *bound; ///< `own`, the caller's, or NULL.
+    yard_binding own;
+    block stand_in; ///< Made when first needed, and kept.
+} terminal;
+
+struct yard_run {
+    schedule *plan;
+    list link;
+    yard_backing *backings[GROUP_AREAS];
+    yard_queue *queues[YARD_GRAPH_MAX_CONTEXTS];
+    yard_event **events;
+    yard_operand *operands;
+    terminal *terminals;
+    bool is_pending;
+};
+
+/// Refuses a run whose work is pending.
+yard_status run_check_ready(const yard_run *run);
