@@ -38,6 +38,7 @@ yard_status cpu_map_aligned(size_t size, size_t alignment, int protection, void 
     size_t padded = CHECKED_ADD(size, slack, &padded) ? padded : SIZE_MAX;
     char *start = mmap(NULL, padded, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (start == MAP_FAILED) {
+        errno = errno == EINVAL ? ENOMEM : errno; // That is how Valgrind says that it lacks the addresses.
         return cpu_system_failure("map", size);
     }
     size_t before = slack == 0 ? 0 : align_up((uintptr_t)start, alignment) - (uintptr_t)start;

@@ -1,5 +1,6 @@
 memyard_device_test(conformance allocation_test.c batch_test.c copy_test.c device_test.c kernel_test.c
-                    native_test.c order_test.c program.c queue_test.c share_test.c strided_test.c)
+                    native_test.c order_test.c program.c queue_test.c share_test.c
+                    shuffle_test.c strided_test.c)
 
 # The same kernels for each backend, in a folder beside the test program.
 set(images "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/kernel_images")

@@ -2,7 +2,6 @@
 // queued reads must find that number however late they run.
 #include <pthread.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "memory/pools.h"
@@ -262,11 +261,9 @@ static void run_threads(world *shared, uint64_t seed, size_t thread_count) {
     }
 }
 
-/// MEMYARD_TEST_SEEDS asks for more than one program.
 static void run_worlds(size_t thread_count, size_t limit, yard_device *twin) {
-    const char *seeds = getenv("MEMYARD_TEST_SEEDS");
     mock_set_delay(60);
-    for (uint64_t seed = 0; seed < (seeds == NULL ? 1 : strtoull(seeds, NULL, 10)); seed++) {
+    for (uint64_t seed = 0; seed < suite_seed_count(); seed++) {
         suite_watch(subject.info->id, "a random program");
         world shared = {.twin = twin, .guard = PTHREAD_MUTEX_INITIALIZER};
         shared.pools[0] = limited_pool(limit);
@@ -302,6 +299,20 @@ CASE(random_programs_on_several_threads_match_the_model) {
 
 CASE(random_programs_on_several_threads_near_the_limit_match_the_model) {
     run_worlds(3, 24 * MIB, NULL);
+}
+
+CASE(random_programs_on_more_queues_than_a_word_has_bits_match_the_model) {
+    for (size_t i = 0; i < 59; i++) {
+        new_queue(subject.device);
+    }
+    run_worlds(3, 0, NULL);
+    run_worlds(3, 24 * MIB, NULL);
+}
+
+CASE(random_programs_on_a_driver_that_runs_dry_match_the_model) {
+    require(subject.is_mock);
+    mock_set_capacity(24 * MIB);
+    run_worlds(3, 0, NULL);
 }
 
 static void close_runtime(void *runtime) {

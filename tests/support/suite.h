@@ -88,6 +88,9 @@ void subject_open(const char *device);
 /// Returns what went wrong in the background, or NULL.
 const char *subject_close(void);
 
+/// How many seeds a random test tries: MEMYARD_TEST_SEEDS, or else 1.
+uint64_t suite_seed_count(void);
+
 bool has(yard_capability capability);
 bool is_backend(const char *name);
 bool has_kind(const yard_device *device, yard_memory_kind kind);

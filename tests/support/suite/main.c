@@ -118,6 +118,10 @@ static device_list find_devices(const char *wanted, const char *names) {
         }
     }
     count_absent_backends(runtime, wanted, names);
+    if (found.count == 0 && total.skipped == 0) {
+        printf("there is no device or backend named %s\n", wanted);
+        total.run = total.skipped = count_chosen(names);
+    }
     yard_runtime_close(runtime);
     return found;
 }

@@ -109,6 +109,11 @@ const char *subject_close(void) {
     return mock_problem != NULL ? mock_problem : gate_problem;
 }
 
+uint64_t suite_seed_count(void) {
+    const char *count = getenv("MEMYARD_TEST_SEEDS");
+    return count == NULL ? 1 : strtoull(count, NULL, 10);
+}
+
 bool has(yard_capability capability) {
     return (subject.info->capabilities & capability) != 0;
 }
