@@ -13,6 +13,10 @@ static uint64_t spread_bits(uint64_t value) {
     return (value | value << 1) & 0x5555555555555555U;
 }
 
+static uint64_t z_order(int32_t x, int32_t y) {
+    return spread_bits((uint64_t)x) << 1 | spread_bits((uint64_t)y);
+}
+
 static size_t nodes_for(size_t children) {
     return MAX(divide_up(children, FINDER_FAN), 1);
 }
@@ -37,7 +41,7 @@ yard_status finder_build(scratch *memory, const point *points, uint32_t count, f
     keyed *order;
     TAKE(memory, order, count);
     for (uint32_t i = 0; i < count; i++) {
-        order[i] = (keyed){spread_bits((uint64_t)points[i].x) << 1 | spread_bits((uint64_t)points[i].y), i};
+        order[i] = (keyed){z_order(points[i].x, points[i].y), i};
     }
     YARD_TRY(sort_keyed(memory, order, count));
     YARD_TRY(take_levels(memory, out));
@@ -120,14 +124,40 @@ static uint64_t best_lane(const int32_t *ranks) {
     return best;
 }
 
+void finder_map_sections(const finder *index, uint32_t section_count, uint32_t *slots) {
+    uint32_t section = 0;
+    for (uint32_t slot = 0; slot < index->count; slot++) {
+        const finder_node *leaf = &index->levels[0][slot / FINDER_FAN];
+        uint32_t first = (uint32_t)leaf->x[slot % FINDER_FAN];
+        // In Z-order a span comes after the points (s, s) that share its first's highest bits, up to the
+        // highest one in which its ends differ.
+        uint32_t last_before =
+            first | (((uint32_t)1 << floor_log2(first ^ (uint32_t)leaf->y[slot % FINDER_FAN])) - 1);
+        for (; section <= last_before; section++) {
+            slots[section] = slot;
+        }
+    }
+    for (; section <= section_count; section++) {
+        slots[section] = index->count;
+    }
+}
+
 uint32_t finder_best(const finder *index, point query, uint64_t *visits) {
+    return finder_best_among(index, query, 0, index->count, visits);
+}
+
+uint32_t finder_best_among(const finder *index, point query, uint32_t first, uint32_t end, uint64_t *visits) {
+    if (first == end) {
+        return YARD_NO_INDEX;
+    }
     int32_t untried[FINDER_MAX_LEVELS][FINDER_FAN];
     uint64_t best_rank = ABSENT;
     size_t best_slot = 0;
-    size_t position = 0;
-    unsigned level = index->level_count - 1;
-    match_children(index->levels[level], query, untried[level]);
-    while (level < index->level_count) {
+    unsigned top = floor_log2((first ^ (end - 1)) | 1) / FINDER_FAN_BITS;
+    unsigned level = top;
+    size_t position = (uint64_t)first >> (FINDER_FAN_BITS * (top + 1));
+    match_children(&index->levels[level][position], query, untried[level]);
+    while (level <= top) {
         uint64_t best = best_lane(untried[level]);
         size_t child = position * FINDER_FAN + (uint32_t)best;
         if (best >> 32 < best_rank && level > 0) {

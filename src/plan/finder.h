@@ -6,7 +6,8 @@
 #include "plan/scratch.h"
 
 enum {
-    FINDER_FAN = 8,
+    FINDER_FAN_BITS = 3,
+    FINDER_FAN = 1 << FINDER_FAN_BITS,
     FINDER_MAX_LEVELS = 11,
     ABSENT = INT32_MAX, ///< The rank of a span that is not to be found.
 };
@@ -54,6 +55,13 @@ void finder_rank(finder *index, uint32_t item, int32_t rank);
 
 /// The best item that matches, or YARD_NO_INDEX. Adds the nodes that it visits to `*visits`.
 uint32_t finder_best(const finder *index, point query, uint64_t *visits);
+
+/// For points of span_point(): fills `slots`, for each section up to `section_count`, so that spans inside
+/// a range have their slots from that of its first section up to that of its end.
+void finder_map_sections(const finder *index, uint32_t section_count, uint32_t *slots);
+
+/// The same as finder_best(), but sooner, given that all matches have slots from `first` up to `end`.
+uint32_t finder_best_among(const finder *index, point query, uint32_t first, uint32_t end, uint64_t *visits);
 
 /// Lists the items that match, up to `room` of them, and returns how many it listed.
 uint32_t finder_list(const finder *index, point query, uint32_t *items, uint32_t room);

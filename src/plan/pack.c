@@ -5,7 +5,15 @@
 
 #include "plan/bins.h"
 #include "plan/greedy.h"
-#include "plan/skyline.h"
+#include "plan/hints.h"
+#include "plan/improve.h"
+
+enum {
+    OPENING_PASSES = 16, ///< Most real networks reach their lower bound within these.
+    OPENING_WORK = 40000000,
+    ROW_PASSES = 48, ///< For a row of arenas, which the other methods do not know.
+    GREEDY_MAX_BLOCKS = 2000,
+};
 
 bool solution_offer(planner *self, const packing *problem, const goal *target, const uint64_t *offsets,
                     solution *best) {
@@ -26,24 +34,6 @@ bool solution_offer(planner *self, const packing *problem, const goal *target, c
     return true;
 }
 
-static yard_status pack_by_skyline(planner *self, const packing *problem, const goal *target,
-                                   uint64_t *offsets, solution *best) {
-    static const int32_t size_weights[] = {1, 256, 64};
-    skyline sky;
-    YARD_TRY(skyline_open(&self->memory, problem, &sky));
-    for (size_t rule = 0; rule < COUNT_OF(size_weights) && !is_settled(best, target); rule++) {
-        for (uint32_t i = 0; i < problem->count; i++) {
-            const block *item = &problem->blocks[i];
-            sky.ranks[i] = 128 * LOG_ONE - fixed_log2(item->end - item->first) -
-                           fixed_log2(item->size) / 256 * size_weights[rule];
-        }
-        if (skyline_pass(self, &sky, rule > 0, offsets) != UINT64_MAX) {
-            solution_offer(self, problem, target, offsets, best);
-        }
-    }
-    return YARD_OK;
-}
-
 static yard_status pack_greedily(planner *self, const packing *problem, const goal *target, uint64_t deadline,
                                  uint64_t *offsets, solution *best) {
     keyed *order;
@@ -53,6 +43,37 @@ static yard_status pack_greedily(planner *self, const packing *problem, const go
     scratch_drop(&self->memory, order);
     solution_offer(self, problem, target, offsets, best);
     return YARD_OK;
+}
+
+/// Any method could come out ahead, so the quick ones each have a turn before the budget goes to improving.
+static yard_status pack_by_default(planner *self, const packing *problem, const goal *target,
+                                   uint64_t *offsets, solution *best) {
+    if (target->hint != NULL) {
+        YARD_TRY(follow_hints(self, problem, target->hint, offsets));
+        solution_offer(self, problem, target, offsets, best);
+    }
+    if (is_settled(best, target)) {
+        return YARD_OK;
+    }
+    passes sky;
+    YARD_TRY(passes_open(&self->memory, problem, &sky));
+    uint64_t work_before = self->work;
+    uint32_t most_passes = problem->stride != 0 ? ROW_PASSES : OPENING_PASSES;
+    do {
+        if (passes_next(self, &sky, best->lower_bound) != UINT64_MAX) {
+            solution_offer(self, problem, target, sky.offsets, best);
+        }
+    } while (!is_settled(best, target) && sky.count < most_passes &&
+             planner_has_time(self, target->deadline) &&
+             (self->work - work_before < OPENING_WORK || problem->stride != 0));
+    uint64_t pass_work = (self->work - work_before) / sky.count;
+    // Greedy wins on few rectangles, but only it fills the space under the overhangs of blocks with pieces.
+    bool has_pieces = problem->rectangle_count != problem->count;
+    if (!is_settled(best, target) && (has_pieces || problem->count <= GREEDY_MAX_BLOCKS)) {
+        uint64_t deadline = planner_share(self, target->deadline, 1, has_pieces ? 3 : 64);
+        YARD_TRY(pack_greedily(self, problem, target, deadline, offsets, best));
+    }
+    return problem->stride != 0 ? YARD_OK : improve(self, &sky, pass_work, target, best);
 }
 
 static yard_status pack_in_bins(planner *self, const packing *problem, const goal *target, uint64_t *offsets,
@@ -80,7 +101,7 @@ yard_status pack(planner *self, const packing *problem, goal target, solution *o
         YARD_TRY(pack_greedily(self, problem, &target, UINT64_MAX, offsets, out));
     }
     if (out->height == UINT64_MAX) { // The default strategy, or a greedy one that was halted.
-        YARD_TRY(pack_by_skyline(self, problem, &target, offsets, out));
+        YARD_TRY(pack_by_default(self, problem, &target, offsets, out));
     }
     scratch_rewind(&self->memory, mark);
     return YARD_OK;

@@ -24,6 +24,11 @@ static inline bool is_settled(const solution *best, const goal *target) {
            (target->capacity != UINT64_MAX && best->height <= target->capacity);
 }
 
+/// The same, or else the capacity is proven too small.
+static inline bool is_decided(const solution *best, const goal *target) {
+    return is_settled(best, target) || best->lower_bound > target->capacity;
+}
+
 /// Keeps `offsets` if they are better than `best`, and tells whether they were.
 bool solution_offer(planner *self, const packing *problem, const goal *target, const uint64_t *offsets,
                     solution *best);

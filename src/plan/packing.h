@@ -6,6 +6,11 @@
 #include "plan/holdings.h"
 #include "plan/numbers.h"
 
+/// Sections, half-open.
+typedef struct range {
+    uint32_t first, end;
+} range;
+
 /// A rectangle of a block. Sections are half-open, and bytes count from the block's offset.
 typedef struct piece {
     uint32_t first, end;
@@ -52,6 +57,11 @@ uint64_t lowest_offset(const packing *problem, const block *item, uint64_t floor
 
 static inline bool is_fixed(const block *item) {
     return item->alignment == 0;
+}
+
+/// Whether a block is one rectangle, which any multiple of the grain suits.
+static inline bool is_plain(const packing *problem, const block *item) {
+    return !is_fixed(item) && item->piece_count == 0 && remainder_of(problem->grain, item->alignment) == 0;
 }
 
 /// The bytes that rounding added to a block's extent. The arena need not have those of its topmost block.

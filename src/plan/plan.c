@@ -144,7 +144,7 @@ yard_status yard_plan_create(const yard_problem *problem, const yard_plan_option
     supervisor shared;
     planner self;
     yard_plan *plan = NULL;
-    YARD_TRY(supervisor_init(&shared, options));
+    YARD_TRY(supervisor_init(&shared, options, problem->count));
     planner_init(&self, &shared, 0);
     yard_status status = make_plan(&self, problem, &plan);
     scratch_rewind(&self.memory, 0);

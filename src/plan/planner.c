@@ -5,7 +5,9 @@
 #include "plan/numbers.h"
 
 enum {
-    DEFAULT_BUDGET = 600000000, ///< With the work before the first plan, under a second on one thread.
+    BASE_BUDGET = 600000000, ///< With the work before the first plan, under a second on one thread.
+    BUDGET_PER_BUFFER = 400, ///< About what the first pass of the skyline takes.
+    MAX_EFFORT = 100000000,
     POLL_WORK = 100000,
     CALLBACK_NANOSECONDS = 2000000,
 };
@@ -30,22 +32,32 @@ static yard_status validate_options(const yard_plan_options *options) {
     return YARD_OK;
 }
 
-yard_status supervisor_init(supervisor *shared, const yard_plan_options *options) {
+yard_status supervisor_init(supervisor *shared, const yard_plan_options *options, size_t buffer_count) {
     *shared = (supervisor){.started = os_nanoseconds(), .caller = pthread_self()};
     if (options != NULL) {
         YARD_TRY(validate_options(options));
         shared->options = *options;
     }
     double seconds = MIN(shared->options.time_limit, MAX_SECONDS);
+    uint64_t work = BASE_BUDGET + (uint64_t)BUDGET_PER_BUFFER * MIN(buffer_count, YARD_PLAN_MAX_BUFFERS);
     shared->budget =
-        seconds > 0 ? (uint64_t)(seconds * 1e9) : (uint64_t)DEFAULT_BUDGET * MAX(shared->options.effort, 1);
+        seconds > 0 ? (uint64_t)(seconds * 1e9) : work * MIN(MAX(shared->options.effort, 1), MAX_EFFORT);
     lock_init(&shared->allocation);
-    workers_init(&shared->pool, 1);
     return YARD_OK;
 }
 
+unsigned supervisor_threads(supervisor *shared) {
+    if (shared->threads == 0) {
+        shared->threads = shared->options.threads != 0 ? shared->options.threads : os_processor_count();
+        workers_init(&shared->pool, shared->threads);
+    }
+    return shared->threads;
+}
+
 void supervisor_destroy(supervisor *shared) {
-    workers_destroy(&shared->pool);
+    if (shared->threads != 0) {
+        workers_destroy(&shared->pool);
+    }
     lock_destroy(&shared->allocation);
 }
 
@@ -62,8 +74,6 @@ static void run_callbacks(planner *self) {
     supervisor *shared = self->shared;
     const yard_plan_options *options = &shared->options;
     if (options->progress != NULL) {
-        double fraction = MIN((double)planner_clock(self) / (double)MAX(shared->budget, 1), 1.0);
-        shared->progress.fraction = MAX(shared->progress.fraction, fraction);
         options->progress(options->context, &shared->progress);
     }
     if (options->cancel != NULL && !shared->cancelled && options->cancel(options->context)) {
@@ -75,9 +85,13 @@ static void run_callbacks(planner *self) {
 void planner_poll(planner *self) {
     supervisor *shared = self->shared;
     self->next_poll = self->work + POLL_WORK;
+    self->is_beaten = self->winner != NULL && *self->winner < self->turn;
     uint64_t elapsed = os_nanoseconds() - shared->started;
     if (planner_is_timed(self) && elapsed >= shared->budget) {
         shared->halted = true;
+    }
+    if (self->winner == NULL) { // An attempt's work is only its own.
+        shared->progress.fraction = MIN((double)planner_clock(self) / (double)MAX(shared->budget, 1), 1.0);
     }
     if (pthread_equal(pthread_self(), shared->caller) && elapsed >= shared->next_callback) {
         shared->next_callback = elapsed + CALLBACK_NANOSECONDS;

@@ -18,6 +18,7 @@ typedef struct supervisor {
     uint64_t next_callback;
     lock allocation;
     workers pool;
+    unsigned threads; ///< 0 until the pool is first needed.
 } supervisor;
 
 /// What one thread works with.
@@ -26,10 +27,17 @@ typedef struct planner {
     scratch memory;
     uint64_t work, next_poll;
     uint64_t random;
+    /// For one of several attempts at a time: it ends early once `*winner` is below its `turn`.
+    const atomic_uint *winner;
+    unsigned turn;
+    bool is_beaten;
 } planner;
 
-yard_status supervisor_init(supervisor *shared, const yard_plan_options *options);
+yard_status supervisor_init(supervisor *shared, const yard_plan_options *options, size_t buffer_count);
 void supervisor_destroy(supervisor *shared);
+
+/// How many threads may work, the caller's included. Call it before using the pool.
+unsigned supervisor_threads(supervisor *shared);
 
 /// Release a planner by rewinding its memory to 0.
 void planner_init(planner *self, supervisor *shared, uint64_t seed);
@@ -48,7 +56,7 @@ static inline bool planner_halted(planner *self) {
     if (self->work >= self->next_poll) {
         planner_poll(self);
     }
-    return atomic_load_explicit(&self->shared->halted, memory_order_relaxed);
+    return self->is_beaten || atomic_load_explicit(&self->shared->halted, memory_order_relaxed);
 }
 
 /// Whether planning may go on, given that this part of it should end at `deadline` on the planner's clock.

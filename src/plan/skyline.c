@@ -7,8 +7,8 @@
 #define SKY UINT64_MAX
 
 enum {
-    WORK_PER_STEP = 40,
-    WORK_PER_VISIT = 14,
+    WORK_PER_STEP = 70,
+    WORK_PER_VISIT = 20,
 };
 
 typedef struct pass {
@@ -35,6 +35,8 @@ static yard_status index_blocks(scratch *memory, skyline *sky) {
     }
     YARD_TRY(finder_build(memory, points, problem->count, &sky->blocks));
     scratch_drop(memory, points);
+    TAKE(memory, sky->slots, (size_t)problem->section_count + 1);
+    finder_map_sections(&sky->blocks, problem->section_count, sky->slots);
     return YARD_OK;
 }
 
@@ -191,8 +193,9 @@ static void fill_valley(pass *state) {
         headroom = is_roof ? MIN(headroom, above->area.low - floor) : headroom;
         rim = MIN(rim, above->area.low);
     }
+    point query = span_point(first, end, size_key(sky, headroom));
     uint32_t best =
-        finder_best(&sky->blocks, span_point(first, end, size_key(sky, headroom)), &state->visits);
+        finder_best_among(&sky->blocks, query, sky->slots[first], sky->slots[end], &state->visits);
     if (best != YARD_NO_INDEX) {
         place(state, best, above != NULL);
     } else {

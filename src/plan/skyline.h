@@ -21,6 +21,7 @@ typedef struct obstacle {
 typedef struct skyline {
     const packing *problem;
     finder blocks, obstacle_index;
+    uint32_t *slots; ///< See finder_map_sections().
     stretch *stretches;
     obstacle *obstacles; ///< Lowest first.
     uint32_t obstacle_count;
