@@ -13,6 +13,7 @@ endfunction()
 
 add_subdirectory(support)
 add_subdirectory(base)
+add_subdirectory(plan)
 if(MEMYARD_COMMAND)
   add_subdirectory(cli)
 endif()
