@@ -1,5 +1,5 @@
 # Builds with Debian's cross compiler for MEMYARD_TRIPLET, and runs the tests under qemu-user.
-# MEMYARD_SYSROOT is where scripts/fetch-sysroot has put the libraries.
+# MEMYARD_SYSROOT is where scripts/fetch-cross-tools has put the libraries, beside the emulator.
 
 list(APPEND CMAKE_TRY_COMPILE_PLATFORM_VARIABLES MEMYARD_TRIPLET MEMYARD_SYSROOT)
 
@@ -7,7 +7,8 @@ set(CMAKE_SYSTEM_NAME Linux)
 string(REGEX MATCH "^[^-]+" CMAKE_SYSTEM_PROCESSOR "${MEMYARD_TRIPLET}")
 set(CMAKE_C_COMPILER ${MEMYARD_TRIPLET}-gcc)
 set(CMAKE_C_STANDARD_INCLUDE_DIRECTORIES "${MEMYARD_SYSROOT}/usr/include")
-set(CMAKE_CROSSCOMPILING_EMULATOR qemu-${CMAKE_SYSTEM_PROCESSOR} -L /usr/${MEMYARD_TRIPLET})
+set(CMAKE_CROSSCOMPILING_EMULATOR "${MEMYARD_SYSROOT}/../qemu/usr/bin/qemu-${CMAKE_SYSTEM_PROCESSOR}"
+                                  -L /usr/${MEMYARD_TRIPLET})
 
 set(CMAKE_FIND_ROOT_PATH "${MEMYARD_SYSROOT}")
 set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)

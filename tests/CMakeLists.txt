@@ -11,6 +11,10 @@ function(memyard_test name)
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
 endfunction()
 
+if(CMAKE_CROSSCOMPILING_EMULATOR)
+  add_compile_definitions(TEST_IS_EMULATED)
+endif()
+
 add_subdirectory(support)
 add_subdirectory(base)
 add_subdirectory(plan)

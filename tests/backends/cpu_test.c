@@ -152,6 +152,9 @@ static void a_fault_ends_the_launch_and_is_reported_once(void **state) {
 
 static void a_forked_child_cannot_write_its_parents_pages(void **state) {
     (void)state;
+#ifdef TEST_IS_EMULATED
+    skip(); // qemu-user ignores MADV_DONTFORK.
+#endif
     const yard_backend_pages *table = rig.table->pages;
     size_t size = table->granule(rig.device);
     uint64_t page = 0;

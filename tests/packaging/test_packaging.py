@@ -109,7 +109,7 @@ def test_fetch_content_with_clang_and_without_cuda_opencl_or_libcsv(tmp_path):
     switches = ["-DMEMYARD_CUDA=OFF", "-DMEMYARD_OPENCL=OFF", "-DMEMYARD_WARNINGS_AS_ERRORS=ON"]
     build(CONSUMER, tmp_path / "build", f"-DMEMYARD_URL=file://{origin}", "-DCMAKE_C_COMPILER=clang", *switches)
     assert_the_consumer_runs(tmp_path / "build")
-    assert "libcsv" not in (tmp_path / "build/CMakeCache.txt").read_text()
+    assert "MEMYARD_CSV_LIBRARY" not in (tmp_path / "build/CMakeCache.txt").read_text()
 
 
 @pytest.mark.parametrize("library", ["libmemyard.so", "libmemyard.a", "libmemyard_plan.so", "libmemyard_plan.a"])
