@@ -73,9 +73,7 @@ static yard_status place_and_count(yard_pool *pool, request *wanted) {
 
 /// The pool's page size is known only once it has its reservation.
 static yard_status place_resizable(yard_pool *pool, request *wanted) {
-    if (pool->pages.base == NULL) {
-        YARD_TRY(reservation_add(pool));
-    }
+    YARD_TRY(pool_reserve(pool, wanted->zone));
     size_t step = page_size(&pool->pages);
     wanted->alignment = MAX(wanted->alignment, step);
     wanted->capacity = align_up(wanted->capacity, step);
@@ -116,6 +114,7 @@ __attribute__((noinline)) static yard_status take_slowly(yard_pool *pool, yard_q
     request wanted = {
         .queue = ordered,
         .lane = ordered == NULL ? SETTLED_LANE : ordered->index,
+        .zone = size_class == NO_CLASS ? ZONE_LARGE : ZONE_SMALL,
         .size = size,
         .capacity = capacity,
         .backed = capacity,

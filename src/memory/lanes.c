@@ -46,31 +46,25 @@ static block *merge_with_next(yard_pool *pool, block *item) {
     block *next = block_of_range(item->range.after);
     item->work = stamp_join(pool->timeline, item->work, next->work);
     range_absorb_next(&item->range);
-    if (pool->last == &next->range) {
-        pool->last = &item->range;
+    if (item->range.after == NULL) {
+        item->slab->last = &item->range;
     }
     records_give(&pool->memory->blocks, next);
     return item;
 }
 
-static bool take_if_free(range *neighbour, const lane *own, const lane *settled) {
-    if (neighbour == NULL || (neighbour->bins != &own->free && neighbour->bins != &settled->free)) {
-        return false;
-    }
-    bins_remove(neighbour);
-    return true;
-}
-
 block *lane_insert(yard_pool *pool, size_t index, block *item) {
-    lane *own = pool->lanes[index], *settled = pool->lanes[SETTLED_LANE];
-    while (take_if_free(item->range.before, own, settled)) {
+    while (range_is_open(pool, item->range.before, index)) {
+        bins_remove(item->range.before);
         item = merge_with_next(pool, block_of_range(item->range.before));
     }
-    while (take_if_free(item->range.after, own, settled)) {
+    while (range_is_open(pool, item->range.after, index)) {
+        bins_remove(item->range.after);
         merge_with_next(pool, item);
     }
     item->work = stamp_remainder(pool->timeline, item->work);
-    bins_add(item->work.queues == 0 ? &settled->free : &own->free, &item->range);
+    lane *home = pool->lanes[item->work.queues == 0 ? SETTLED_LANE : index];
+    bins_add(&home->free[item->slab->zone], &item->range);
     return item;
 }
 
@@ -151,8 +145,8 @@ static void sweep_quarantine(yard_pool *pool, size_t index, const claim *user) {
     }
 }
 
-static void sweep_lane(yard_pool *pool, lane *from, size_t index, const claim *user) {
-    for (range *item = bins_first(&from->free, 0), *next; item != NULL; item = next) {
+static void sweep_bins(yard_pool *pool, bins *from, size_t index, const claim *user) {
+    for (range *item = bins_first(from, 0), *next; item != NULL; item = next) {
         next = bins_next(item);
         if (claim_covers(user, block_of_range(item)->work)) {
             bins_remove(item);
@@ -170,7 +164,8 @@ void pool_reclaim(yard_pool *pool, size_t index, const claim *user) {
     LANES_EACH(other, pool) {
         lane *from = pool->lanes[other];
         if (other != index && other != SETTLED_LANE && sweep_is_due(pool, &from->swept_at, user)) {
-            sweep_lane(pool, from, index, user);
+            sweep_bins(pool, &from->free[ZONE_LARGE], index, user);
+            sweep_bins(pool, &from->free[ZONE_SMALL], index, user);
         }
     }
 }

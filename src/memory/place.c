@@ -44,9 +44,9 @@ static spot best_in_hole(yard_pool *pool, range *hole, uintptr_t start, const re
     return other.quote < first.quote ? other : first;
 }
 
-static void search_lane(yard_pool *pool, const lane *within, const request *wanted, spot *best) {
+static void search_bins(yard_pool *pool, const bins *within, const request *wanted, spot *best) {
     int fits = 0, misfits = 0;
-    range *hole = bins_first(&within->free, wanted->capacity);
+    range *hole = bins_first(within, wanted->capacity);
     while (hole != NULL && fits < FITS_COMPARED) {
         uintptr_t start = align_up(hole->start, wanted->alignment);
         if (start - hole->start + wanted->capacity > hole->size) {
@@ -62,50 +62,51 @@ static void search_lane(yard_pool *pool, const lane *within, const request *want
     }
 }
 
-static spot search(yard_pool *pool, const request *wanted) {
+static spot search(yard_pool *pool, const request *wanted, zone within) {
     spot best = {.quote = QUOTE_REFUSED};
-    search_lane(pool, pool->lanes[wanted->lane], wanted, &best);
+    search_bins(pool, &pool->lanes[wanted->lane]->free[within], wanted, &best);
     if (wanted->lane != SETTLED_LANE) {
-        search_lane(pool, pool->lanes[SETTLED_LANE], wanted, &best);
+        search_bins(pool, &pool->lanes[SETTLED_LANE]->free[within], wanted, &best);
     }
     return best;
 }
 
 /// The end of the addresses that have ever been given out. No slot beyond it is mapped.
-static uintptr_t frontier(const yard_pool *pool) {
-    return pool->last == NULL ? (uintptr_t)pool->pages.base : pool->last->start + pool->last->size;
+static uintptr_t frontier(const slab *within) {
+    return within->last == NULL ? within->origin + within->offset : within->last->start + within->last->size;
 }
 
 static bool can_start_at(yard_pool *pool, uintptr_t start, const request *wanted) {
-    return range_fits(start - (uintptr_t)pool->pages.base, wanted->capacity, pool->pages.size) &&
+    const slab *within = pool->reserved[wanted->zone];
+    return range_fits(start - within->origin - within->offset, wanted->capacity, within->size) &&
            quote_for(pool, start, wanted) != QUOTE_REFUSED;
 }
 
 static yard_status push_frontier(yard_pool *pool, const request *wanted, spot *out) {
-    const range *last = pool->last;
-    const lane *own = pool->lanes[wanted->lane], *settled = pool->lanes[SETTLED_LANE];
-    bool joins = last != NULL && (last->bins == &own->free || last->bins == &settled->free);
-    uintptr_t start = joins ? align_up(last->start, wanted->alignment) : 0;
+    YARD_TRY(pool_reserve(pool, wanted->zone));
+    slab *within = pool->reserved[wanted->zone];
+    bool joins = range_is_open(pool, within->last, wanted->lane);
+    uintptr_t start = joins ? align_up(within->last->start, wanted->alignment) : 0;
     if (!joins || !can_start_at(pool, start, wanted)) {
-        start = align_up(frontier(pool), wanted->alignment);
+        start = align_up(frontier(within), wanted->alignment);
     }
     if (!can_start_at(pool, start, wanted)) {
         return yard_fail(YARD_OUT_OF_MEMORY, "the pool is at its limit");
     }
-    if (start + wanted->capacity > frontier(pool)) {
+    if (start + wanted->capacity > frontier(within)) {
         block *added = records_take(&pool->memory->blocks);
         if (added == NULL) {
             return out_of_host_memory();
         }
-        size_t size = align_up(start + wanted->capacity - frontier(pool), page_size(&pool->pages));
-        added->range = (range){.start = frontier(pool), .size = size, .before = pool->last};
+        size_t size = align_up(start + wanted->capacity - frontier(within), page_size(&pool->pages));
+        added->range = (range){.start = frontier(within), .size = size, .before = within->last};
         added->work = (stamp){0};
-        added->slab = CONTAINER_OF(pool->slabs.next, slab, in_pool);
-        *(pool->last == NULL ? &added->slab->first : &pool->last->after) = &added->range;
-        pool->last = &added->range;
+        added->slab = within;
+        *(within->last == NULL ? &within->first : &within->last->after) = &added->range;
+        within->last = &added->range;
         lane_insert(pool, wanted->lane, added);
     }
-    *out = (spot){pool->last, start, 0};
+    *out = (spot){within->last, start, 0};
     return YARD_OK;
 }
 
@@ -139,13 +140,16 @@ static void shake_caches(yard_pool *pool, const request *wanted) {
 }
 
 static yard_status find_spot(yard_pool *pool, const request *wanted, spot *out) {
-    *out = search(pool, wanted);
+    *out = search(pool, wanted, wanted->zone);
     if (out->quote == 0) {
         return YARD_OK;
     }
     shake_caches(pool, wanted);
     pool_reclaim(pool, wanted->lane, &wanted->claim);
-    *out = search(pool, wanted);
+    *out = search(pool, wanted, wanted->zone);
+    if (out->hole == NULL && wanted->pressed) {
+        *out = search(pool, wanted, wanted->zone == ZONE_SMALL ? ZONE_LARGE : ZONE_SMALL);
+    }
     if (out->hole != NULL) {
         return YARD_OK;
     }
@@ -163,8 +167,8 @@ static yard_status split_hole(yard_pool *pool, range *hole, size_t size) {
     range_split(hole, size, &rest->range);
     rest->work = block_of_range(hole)->work;
     rest->slab = block_of_range(hole)->slab;
-    if (pool->last == hole) {
-        pool->last = &rest->range;
+    if (rest->range.after == NULL) {
+        rest->slab->last = &rest->range;
     }
     bins_add(set, hole);
     bins_add(set, &rest->range);
@@ -196,9 +200,6 @@ static yard_status back_block(yard_pool *pool, block *item, const request *wante
 
 yard_status pool_place(yard_pool *pool, request *wanted) {
     YARD_TRY(lane_create(pool, wanted->lane));
-    if (pool->lends && pool->pages.base == NULL) {
-        YARD_TRY(reservation_add(pool));
-    }
     if (pool->pages.mappings > pool->pages.count && ++pool->unmarked == PLACEMENTS_BETWEEN_MARKERS) {
         stamp_poll(pool->timeline, pool->freed);
         pool->unmarked = 0;

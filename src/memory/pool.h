@@ -1,6 +1,7 @@
 // The inside of a pool.
 //
-// A pool cuts blocks out of slabs. One that lends pages has a single slab, a large reservation of addresses.
+// A pool cuts blocks out of slabs, which are either for small blocks or for large ones. In a pool that lends
+// pages, there is one slab for each, and both are parts of a large reservation of addresses.
 // Free space is kept in lanes. A queue's lane has what only that queue may still be using, and so may have
 // again at once. The settled lane has what nobody is using. What others may be using waits in quarantine.
 // In front of each lane is a cache of small blocks, with a latch of its own.
@@ -22,6 +23,13 @@ enum {
     NO_CLASS = 255,
 };
 
+/// Kept apart, a small block that lives long cannot split the room of large ones, or hold on to their memory.
+typedef enum zone {
+    ZONE_LARGE,
+    ZONE_SMALL,
+    ZONES
+} zone;
+
 typedef struct slab {
     yard_region extent; ///< Its entry in the index of slabs.
     yard_backend_memory memory;
@@ -30,7 +38,9 @@ typedef struct slab {
     uintptr_t origin; ///< What `range.start` would be at offset 0 of `memory`.
     void *handle;     ///< From the custom allocator.
     bool indexed;
+    zone zone;
     range *first;
+    range *last; ///< In a pool that lends.
     list in_pool;
 } slab;
 
@@ -77,7 +87,7 @@ typedef struct lane {
 
     uint64_t bit;      ///< 0 for the settled lane.
     uint64_t swept_at; ///< The timeline's progress when it was last searched for settled blocks.
-    bins free;
+    bins free[ZONES];
 } lane;
 
 struct yard_pool {
@@ -98,7 +108,7 @@ struct yard_pool {
     uint64_t lanes_in_use;
     list slabs;
     pages pages;
-    range *last; ///< In a pool that lends, the highest block.
+    slab *reserved[ZONES];
     block *quarantine;
     uint64_t quarantine_swept_at;
     stamp freed;  ///< All work that free blocks and idle pages may be waiting for.
@@ -117,6 +127,7 @@ struct yard_pool {
 typedef struct request {
     yard_queue *queue; ///< NULL if the memory has to be settled.
     uint8_t lane;
+    zone zone;
     size_t size;     ///< As asked for.
     size_t capacity; ///< In addresses.
     size_t backed;
@@ -132,6 +143,16 @@ static inline block *block_of_range(range *item) {
 
 static inline block *block_of_region(yard_region *region) {
     return CONTAINER_OF(region, block, region);
+}
+
+/// Whether a range is free space that the user of lane `index` may have.
+static inline bool range_is_open(const yard_pool *pool, range *item, size_t index) {
+    if (item == NULL || item->bins == NULL) {
+        return false;
+    }
+    zone which = block_of_range(item)->slab->zone;
+    return item->bins == &pool->lanes[index]->free[which] ||
+           item->bins == &pool->lanes[SETTLED_LANE]->free[which];
 }
 
 static inline void tally_change(tally *counts, int64_t bytes) {
@@ -172,8 +193,8 @@ void pool_reclaim(yard_pool *pool, size_t index, const claim *user);
 /// Adds a slab that has room for the request, and gives it as one block that is in no lane.
 yard_status slab_add(yard_pool *pool, const request *wanted, block **out);
 
-/// Adds the reservation of a pool that lends. It starts without blocks.
-yard_status reservation_add(yard_pool *pool);
+/// Makes sure that a pool that lends has its addresses, and a slab of them for the zone.
+yard_status pool_reserve(yard_pool *pool, zone which);
 
 /// Gives back a slab with all its blocks, none of which is cached, in quarantine or in use by work.
 void slab_destroy(yard_pool *pool, slab *victim);

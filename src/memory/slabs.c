@@ -8,7 +8,8 @@
 #define LARGEST_SHARED_SLAB (64 * MIB)
 
 enum {
-    GROWTH_DIVISOR = 8 ///< A slab for small blocks is this share of what is held, which bounds the waste.
+    GROWTH_DIVISOR = 8, ///< A slab for several blocks is this share of what is held, which bounds the waste.
+    SMALL_ZONE_DIVISOR = 4, ///< Of a reservation.
 };
 
 static yard_status take_custom(yard_pool *pool, size_t alignment, slab *made) {
@@ -119,6 +120,7 @@ static yard_status fill_slab(yard_pool *pool, const request *wanted, slab *made,
     whole->range = (range){.start = start, .size = size - size % pool->alignment};
     whole->work = (stamp){0};
     whole->slab = made;
+    made->zone = wanted->zone;
     made->first = &whole->range;
     return YARD_OK;
 }
@@ -136,27 +138,39 @@ yard_status slab_add(yard_pool *pool, const request *wanted, block **out) {
     return YARD_OK;
 }
 
-static yard_status fill_reservation(yard_pool *pool, slab *made) {
-    pages *set = &pool->pages;
-    YARD_TRY(pages_init(set, pool->device, &pool->holdings, pool->limit != 0));
+static yard_status fill_reserved(yard_pool *pool, zone which, slab *made) {
+    const pages *set = &pool->pages;
+    size_t border = align_up(set->size - set->size / SMALL_ZONE_DIVISOR, page_size(set));
     made->memory = (yard_backend_memory){NULL, set->base, set->size, YARD_MEMORY_DEVICE,
                                          device_has(pool->device, YARD_HAS_HOST_ACCESS)};
-    made->offset = 0;
-    made->size = set->size;
+    made->zone = which;
+    made->offset = which == ZONE_LARGE ? 0 : border;
+    made->size = which == ZONE_LARGE ? border : set->size - border;
     made->origin = (uintptr_t)set->base;
-    made->first = NULL;
-    yard_status status = enter_slab(pool, made);
-    if (status != YARD_OK) {
-        pages_destroy(set);
-    }
-    return status;
+    made->first = made->last = NULL;
+    YARD_TRY(enter_slab(pool, made));
+    pool->reserved[which] = made;
+    return YARD_OK;
 }
 
-yard_status reservation_add(yard_pool *pool) {
+static void unreserve_if_unused(yard_pool *pool) {
+    if (list_is_empty(&pool->slabs)) {
+        pages_destroy(&pool->pages);
+    }
+}
+
+yard_status pool_reserve(yard_pool *pool, zone which) {
+    if (pool->reserved[which] != NULL) {
+        return YARD_OK;
+    }
+    if (pool->pages.base == NULL) {
+        YARD_TRY(pages_init(&pool->pages, pool->device, &pool->holdings, pool->limit != 0));
+    }
     slab *made = records_take(&pool->memory->slab_records);
-    yard_status status = made != NULL ? fill_reservation(pool, made) : out_of_host_memory();
+    yard_status status = made != NULL ? fill_reserved(pool, which, made) : out_of_host_memory();
     if (status != YARD_OK) {
         records_give(&pool->memory->slab_records, made);
+        unreserve_if_unused(pool);
     }
     return status;
 }
@@ -176,13 +190,13 @@ void slab_destroy(yard_pool *pool, slab *victim) {
     if (victim->indexed) {
         index_remove(&pool->memory->slabs, victim->origin + victim->offset, victim->size, &victim->extent);
     }
+    list_remove(&victim->in_pool);
     if (pool->lends) {
-        pages_destroy(&pool->pages);
-        pool->last = NULL;
+        pool->reserved[victim->zone] = NULL;
+        unreserve_if_unused(pool);
     } else {
         give_memory(pool, victim);
     }
-    list_remove(&victim->in_pool);
     records_give(&pool->memory->slab_records, victim);
 }
 
