@@ -14,7 +14,7 @@ enum {
     WARM_STEPS = 1,
     THREADS = 8,
     THREAD_LIVE = 2000,
-    THREAD_STEPS = 3,
+    THREAD_STEPS = 10, ///< Enough that starting the threads is a small part of a sample.
     SOAK_PARTS = 10,
     SOAK_PART_STEPS = 10,
 };

@@ -21,7 +21,6 @@ static char **spare_link(const records *store, char *record) {
 
 void records_init(records *store, size_t record_size) {
     *store = (records){.stride = align_up(record_size + sizeof(char *), CACHE_LINE)};
-    lock_init(&store->guard);
 }
 
 void records_destroy(records *store) {
@@ -29,7 +28,6 @@ void records_destroy(records *store) {
         free(store->chunks.items[i]);
     }
     VECTOR_FREE(&store->chunks);
-    lock_destroy(&store->guard);
 }
 
 static void add_chunk(records *store) {
@@ -51,7 +49,7 @@ static void add_chunk(records *store) {
 }
 
 void *records_take(records *store) {
-    lock_acquire(&store->guard);
+    latch_acquire(&store->guard);
     if (store->spare == NULL) {
         add_chunk(store);
     }
@@ -59,7 +57,7 @@ void *records_take(records *store) {
     if (record != NULL) {
         store->spare = *spare_link(store, record);
     }
-    lock_release(&store->guard);
+    latch_release(&store->guard);
     return record;
 }
 
@@ -67,10 +65,10 @@ void records_give(records *store, void *record) {
     if (record == NULL) {
         return;
     }
-    lock_acquire(&store->guard);
+    latch_acquire(&store->guard);
     *spare_link(store, record) = store->spare;
     store->spare = record;
-    lock_release(&store->guard);
+    latch_release(&store->guard);
 }
 
 void records_each(records *store, void (*visit)(void *record)) {

@@ -7,7 +7,7 @@
 #include "base/vector.h"
 
 typedef struct records {
-    lock guard;
+    latch guard;
     size_t stride;
     char *spare;
     VECTOR(char *) chunks;

@@ -7,14 +7,14 @@
 
 /// Up to this, handing a copy to another thread takes longer than doing it.
 #define LARGEST_INLINE (256 * KIB)
-#define SMALLEST_PIECE (64 * KIB)
+#define SMALLEST_PIECE (32 * KIB)
 #define LARGEST_PIECE (4 * MIB)
 
 /// From here on, the target would not stay in the cache anyway.
 #define SMALLEST_STREAMED (8 * MIB)
 
 enum {
-    PIECES_IN_PART = 16,
+    PIECES_IN_PART = 32,
     NARROWEST_STREAMED_ROW = 4 * CACHE_LINE,
 };
 

@@ -15,7 +15,6 @@ enum {
     CONDUCTED_SLOTS = 8,
     QUEUED_SLOTS =
         2, ///< Each host function leaves the device idle for a moment, so few large chunks are best.
-    CHUNKS_IN_SMALL_COPY = 8,
 };
 
 typedef struct ring {
@@ -32,8 +31,7 @@ static yard_status ring_open(ring *out, yard_queue *queue, const transfer *work,
     out->threads = &queue->device->runtime->workers;
     out->host_side = host_side;
     out->slots = slots;
-    out->chunk_size =
-        MIN(align_up(divide_up(size, CHUNKS_IN_SMALL_COPY), SMALLEST_CHUNK), LARGEST_RING / slots);
+    out->chunk_size = MIN(align_up(divide_up(size, slots), SMALLEST_CHUNK), LARGEST_RING / slots);
     out->chunks = divide_up(size, out->chunk_size);
     YARD_TRY(staging_alloc(queue, MIN(size, slots * out->chunk_size), slots == QUEUED_SLOTS, &out->memory));
     transfer_split(work, &out->memory, host_side == FROM ? &out->host_leg : &out->device_leg,
