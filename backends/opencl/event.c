@@ -188,6 +188,7 @@ static bool may_hide_work(yard_backend_queue *queue, bool block) {
 yard_status queue_wait(yard_backend_queue *queue, bool block) {
     pthread_mutex_lock(&queue->order);
     yard_backend_event end = {queue, NULL, queue->attendant.calls_queued, 1};
+    queue->has_work_after_wait &= !block;
     bool is_probably_idle = !queue->has_work_after_tail && may_hide_work(queue, block);
     cl_int error = queue->has_work_after_tail || is_probably_idle ? mark_tail(queue) : CL_SUCCESS;
     if (error == CL_SUCCESS && queue->tail != NULL) {

@@ -71,6 +71,7 @@ void queue_destroy(yard_backend_queue *queue) {
         clReleaseMemObject(queue->dial);
     }
     clReleaseCommandQueue(queue->native);
+    free(queue->snapshots);
     queue_release(queue);
 }
 
@@ -182,6 +183,7 @@ yard_status submission_end(yard_backend_queue *queue, yard_status status) {
     } else {
         start_work(queue);
     }
+    queue->has_work_after_wait = true;
     cl_int error = queue->acquired == NULL ? CL_SUCCESS : release_acquired(queue);
     driver_leave(&device->traits.is_serial);
     pthread_mutex_unlock(&queue->order);

@@ -19,6 +19,9 @@ struct yard_backend_queue {
     pthread_mutex_t order;
     cl_event tail; ///< The latest marker or blocking copy, or NULL.
     bool has_work_after_tail;
+    bool has_work_after_wait; ///< Something was submitted since anybody last waited for the queue.
+    char *snapshots; ///< Small uploads' sources, until the driver has read them. Allocated on first use.
+    size_t snapshot_bytes;
     cl_command_queue clock; ///< Takes the timestamps of timed events. Created on first use.
     cl_mem dial;            ///< What `clock` writes to, likewise.
     memory *acquired;       ///< The external memory of the submission in progress.

@@ -1,10 +1,15 @@
 // Picks the driver's command for each pair of memories.
 #include "transfer.h"
 
+#include <stdlib.h>
+#include <string.h>
+
 #include "copier.h"
 
 enum {
-    MAX_PATTERN_SIZE = 128
+    MAX_PATTERN_SIZE = 128,
+    LARGEST_SNAPSHOT = 16 << 10,
+    SNAPSHOT_CAPACITY = 256 << 10
 };
 
 static bool is_buffer(const memory *self) {
@@ -49,9 +54,29 @@ static yard_status enqueue_copy(yard_backend_queue *queue, yard_backend_address 
     return driver_check(device->host, error, "queue a copy");
 }
 
+/// A copy that blocks waits for all the work before it. A small one reads a snapshot of its source instead,
+/// so that the queue is drained only when the room for snapshots has run out.
+static void take_snapshot(yard_backend_queue *queue, yard_backend_address *from, size_t size) {
+    if (queue->snapshots == NULL) {
+        queue->snapshots = malloc(SNAPSHOT_CAPACITY);
+    }
+    if (size > SNAPSHOT_CAPACITY - queue->snapshot_bytes && clFinish(queue->native) == CL_SUCCESS) {
+        queue->snapshot_bytes = 0;
+    }
+    if (queue->snapshots != NULL && size <= SNAPSHOT_CAPACITY - queue->snapshot_bytes) {
+        from->pointer = memcpy(queue->snapshots + queue->snapshot_bytes, from->pointer, size);
+        from->kind = YARD_MEMORY_HOST;
+        queue->snapshot_bytes += size;
+    }
+}
+
 yard_status transfer_copy(yard_backend_queue *queue, yard_backend_address to, yard_backend_address from,
                           size_t size) {
-    submission_begin(queue, from.kind == YARD_MEMORY_ORDINARY);
+    bool is_ordinary = from.kind == YARD_MEMORY_ORDINARY;
+    submission_begin(queue, is_ordinary);
+    if (is_ordinary && size <= LARGEST_SNAPSHOT && queue->has_work_after_wait) {
+        take_snapshot(queue, &from, size);
+    }
     return submission_end(queue, enqueue_copy(queue, to, from, size));
 }
 

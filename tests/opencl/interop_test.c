@@ -63,6 +63,19 @@ static void copies_work_between_an_imported_buffer_and_every_kind_of_memory(void
     clReleaseMemObject(buffer);
 }
 
+static void many_small_uploads_each_read_their_source_at_once(void **state) {
+    (void)state;
+    const uint32_t count = 200;
+    uint32_t words[WORDS];
+    yard_span span = fixture_counting(&the, count * BYTES, 0);
+    for (uint32_t i = 0; i < count; i++) {
+        count_from(words, BYTES, 9 + i * WORDS);
+        assert_ok(
+            yard_copy(the.queue, yard_span_slice(span, i * BYTES, BYTES), yard_span_at(words, BYTES), NULL));
+    }
+    assert_span_counts_from(&the, span, 9);
+}
+
 static void a_kernel_takes_part_of_an_imported_sub_buffer(void **state) {
     (void)state;
     const size_t quarter = BYTES / 4;
@@ -348,6 +361,7 @@ int main(void) {
     print_message("%s: %s\n", the.info->id, the.info->name);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(copies_work_between_an_imported_buffer_and_every_kind_of_memory),
+        cmocka_unit_test(many_small_uploads_each_read_their_source_at_once),
         cmocka_unit_test(a_kernel_takes_part_of_an_imported_sub_buffer),
         cmocka_unit_test(objects_of_a_foreign_context_are_refused),
         cmocka_unit_test(an_exported_span_is_a_buffer_and_an_offset),
