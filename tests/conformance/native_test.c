@@ -84,17 +84,9 @@ CASE(legacy_stream_can_be_adopted) {
     ok(yard_queue_destroy(legacy));
 }
 
-static void close_runtime(void *runtime) {
-    yard_runtime_close(runtime);
-}
-
 CASE(pointers_of_other_libraries_can_be_copied_and_filled) {
     require(is_backend("cuda") || is_backend("discrete") || is_backend("cpu"));
-    yard_runtime *other = NULL;
-    yard_device *twin = NULL;
-    ok(suite_open_runtime(subject.info->id, &other));
-    at_end(close_runtime, other);
-    ok(yard_device_find(other, subject.info->id, &twin));
+    yard_device *twin = twin_device();
 
     const size_t sizes[] = {100, 9 * MIB};
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {

@@ -28,17 +28,6 @@ typedef struct route {
     yard_span from, to;
 } route;
 
-typedef struct host_write {
-    yard_span span;
-    unsigned char byte;
-} host_write;
-
-static yard_status write_on_host(void *context) {
-    const host_write *write = context;
-    memset(write->span.pointer, write->byte, write->span.size);
-    return YARD_OK;
-}
-
 static bool is_on_host(yard_span span) {
     yard_allocation allocation = {.host_accessible = true};
     if (span.region != NULL) {
@@ -75,9 +64,7 @@ static gate *queue_write(writer how, const route *way, unsigned char byte) {
     yard_queue *queue = how == WRITER_AWAITED_QUEUE ? way->helper : way->queue;
     gate *closed = how == WRITER_DEVICE_COPY ? NULL : gate_close(queue);
     if (how == WRITER_HOST_FUNCTION && is_on_host(way->from)) {
-        host_write *write = scratch(sizeof *write);
-        *write = (host_write){way->from, byte};
-        ok(yard_queue_call(queue, write_on_host, write));
+        queue_memset(queue, way->from.pointer, byte, way->from.size);
     } else {
         queue_fill(queue, way->origin, byte);
         ok(yard_copy(queue, way->from, way->origin, NULL));
@@ -199,8 +186,7 @@ CASE(large_copies_reach_every_other_device_and_come_back) {
 }
 
 SCENARIO(copy_reaches_another_backend_and_comes_back) {
-    yard_device *peer = NULL;
-    waited(yard_device_find(subject.runtime, is_backend("slabs") ? "handles" : "slabs", &peer));
+    yard_device *peer = another_mock();
     check_relay(peer, 1000);
 
     yard_queue *theirs = new_queue(peer);
@@ -264,12 +250,6 @@ static void check_free_with(yard_device *peer) {
 
 CASE(free_comes_after_another_devices_use) {
     with_each_peer(check_free_with);
-}
-
-static yard_device *another_mock(void) {
-    yard_device *peer = NULL;
-    ok(yard_device_find(subject.runtime, is_backend("slabs") ? "handles" : "slabs", &peer));
-    return peer;
 }
 
 CASE(queued_copies_across_devices_share_one_helper_queue) {

@@ -28,6 +28,7 @@ image image_of_subject(void) {
     if (is_backend("cpu")) {
         return image_read("kernels.so");
     }
+    require(is_backend("cuda") || is_backend("opencl"));
     return image_read(is_backend("cuda") ? "kernels.ptx" : "kernels.cl");
 }
 

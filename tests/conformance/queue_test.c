@@ -241,12 +241,13 @@ static void *submit_round_trips(void *context) {
     submitter *self = context;
     for (uint64_t round = 1; round <= 60; round++) {
         uint64_t back = 0;
+        atomic_size_t counter = 0;
+        turn taken = {.counter = &counter};
         yard_event *done = NULL;
-        bool is_done =
-            yard_copy(subject.queue, self->device, yard_span_at(&round, 8), NULL) == YARD_OK &&
-            yard_queue_call(subject.queue, take_turn, &(turn){.counter = &(atomic_size_t){0}}) == YARD_OK &&
-            yard_copy(subject.queue, yard_span_at(&back, 8), self->device, &done) == YARD_OK &&
-            (round % 2 ? yard_event_wait(done) : yard_queue_wait(subject.queue)) == YARD_OK;
+        bool is_done = yard_copy(subject.queue, self->device, yard_span_at(&round, 8), NULL) == YARD_OK &&
+                       yard_queue_call(subject.queue, take_turn, &taken) == YARD_OK &&
+                       yard_copy(subject.queue, yard_span_at(&back, 8), self->device, &done) == YARD_OK &&
+                       (round % 2 ? yard_event_wait(done) : yard_queue_wait(subject.queue)) == YARD_OK;
         self->wrong_count += !is_done || back != round;
         yard_event_destroy(done);
     }

@@ -21,12 +21,6 @@ typedef struct shuffle {
     size_t steps_held;
 } shuffle;
 
-typedef struct host_write {
-    void *bytes;
-    size_t size;
-    unsigned char byte;
-} host_write;
-
 static size_t pick(shuffle *self, size_t bound) {
     return (size_t)random_below(&self->random, bound);
 }
@@ -83,21 +77,14 @@ static void swap_halves(shuffle *self, const buffer *to) {
     ok(yard_copy_strided(self->queue, to->span, from->span, &shape, NULL));
 }
 
-static yard_status write_on_host(void *context) {
-    const host_write *write = context;
-    memset(write->bytes, write->byte, write->size);
-    return YARD_OK;
-}
-
 static void overwrite_start(shuffle *self, const buffer *target) {
-    host_write *write = scratch(sizeof *write);
-    *write =
-        (host_write){target->host_pointer, 1 + pick(self, self->size / 2), (unsigned char)pick(self, 256)};
-    memset(target->model, write->byte, write->size);
-    if (write->bytes != NULL && pick(self, 2) == 0) {
-        ok(yard_queue_call(self->queue, write_on_host, write));
+    size_t size = 1 + pick(self, self->size / 2);
+    unsigned char byte = (unsigned char)pick(self, 256);
+    memset(target->model, byte, size);
+    if (target->host_pointer != NULL && pick(self, 2) == 0) {
+        queue_memset(self->queue, target->host_pointer, byte, size);
     } else {
-        queue_fill(self->queue, part_of(self, target, 0, write->size), write->byte);
+        queue_fill(self->queue, part_of(self, target, 0, size), byte);
     }
 }
 

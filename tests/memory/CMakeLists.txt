@@ -4,6 +4,7 @@ memyard_device_test(memory capture_test.c control_test.c custom_test.c insight_t
 find_program(MEMYARD_VALGRIND valgrind)
 if(MEMYARD_VALGRIND AND NOT MEMYARD_SANITIZERS AND NOT CMAKE_CROSSCOMPILING)
   add_test(NAME memory.valgrind
-           COMMAND "${MEMYARD_VALGRIND}" --quiet --error-exitcode=1 $<TARGET_FILE:test_memory> cpu "checker_*")
+           COMMAND "${MEMYARD_VALGRIND}" --quiet --error-exitcode=1
+                   "--suppressions=${CMAKE_CURRENT_SOURCE_DIR}/loader.supp" $<TARGET_FILE:test_memory> cpu "checker_*")
   set_tests_properties(memory.valgrind PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
 endif()

@@ -131,12 +131,7 @@ CASE(stable_pool_leaves_freed_memory_at_its_pages) {
     finish(subject.queue);
 
     // A graph would read the freed address without this runtime's knowledge.
-    yard_runtime *graph = NULL;
-    yard_device *twin = NULL;
     yard_span seen = place(YARD_MEMORY_ORDINARY, first.size);
-    ok(suite_open_runtime(subject.info->id, &graph));
-    ok(yard_device_find(graph, subject.info->id, &twin));
-    ok(yard_copy_now(twin, seen, yard_span_at(first.pointer, first.size)));
-    yard_runtime_close(graph);
+    ok(yard_copy_now(twin_device(), seen, yard_span_at(first.pointer, first.size)));
     expect_filled(seen, 1);
 }

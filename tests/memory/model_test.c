@@ -315,17 +315,9 @@ CASE(random_programs_on_a_driver_that_runs_dry_match_the_model) {
     run_worlds(3, 0, NULL);
 }
 
-static void close_runtime(void *runtime) {
-    yard_runtime_close(runtime);
-}
-
 CASE(random_programs_that_work_behind_the_pools_back_match_the_model) {
     require(is_backend("cuda") || is_backend("discrete"));
-    yard_runtime *other = NULL;
-    yard_device *twin = NULL;
-    ok(suite_open_runtime(subject.info->id, &other));
-    at_end(close_runtime, other);
-    ok(yard_device_find(other, subject.info->id, &twin));
+    yard_device *twin = twin_device();
     run_worlds(2, 0, twin);
     run_worlds(2, 16 * MIB, twin);
 }

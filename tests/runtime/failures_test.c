@@ -95,7 +95,8 @@ static void expect_runtime_to_work(void) {
 /// Returns false if the scenario ended before the call that was to fail.
 static bool run_with_failure(const sweep *plan) {
     yard_fail(YARD_OK, "%s", "");
-    reports = failed_allocations = 0;
+    reports = 0;
+    failed_allocations = 0;
     suite_injection = (struct suite_injection){explains, abandon};
     mock_set_delay(0);
     mock_fail(MOCK_ANY, plan->fails_backend ? ordinal : 0);

@@ -11,11 +11,11 @@ typedef enum flaw {
 #ifndef FLAW
 #define FLAW NONE
 #endif
-#ifndef MAJOR
-#define MAJOR YARD_BACKEND_MAJOR
+#ifndef MAJOR_AHEAD
+#define MAJOR_AHEAD 0
 #endif
-#ifndef MINOR
-#define MINOR YARD_BACKEND_MINOR
+#ifndef MINOR_AHEAD
+#define MINOR_AHEAD 0
 #endif
 #ifndef ENTRY
 #define ENTRY yard_backend_module
@@ -34,8 +34,8 @@ const yard_backend *ENTRY(void) {
     const flaw chosen = FLAW;
     table = *yard_backend_cpu();
     table.name = NAME;
-    table.major = MAJOR;
-    table.minor = MINOR;
+    table.major += MAJOR_AHEAD;
+    table.minor += MINOR_AHEAD;
     table.copy = chosen == NO_COPY ? NULL : table.copy;
     table.start = chosen == NO_DRIVER ? fail_to_start : table.start;
     return chosen == NO_TABLE ? NULL : &table;

@@ -200,6 +200,9 @@ static void child_gets_private_host_memory_and_a_runtime_of_its_own(void **state
 }
 
 static void close_the_parents_runtime(void) {
+    yard_span span;
+    refused(yard_alloc(subject.queue, YARD_MEMORY_DEVICE, 1, &span), YARD_UNSUPPORTED, "fork");
+    refused(yard_queue_wait(subject.queue), YARD_UNSUPPORTED, "fork");
     yard_runtime_close(subject.runtime);
     _exit(0);
 }

@@ -103,6 +103,12 @@ bool has_kind(const yard_device *device, yard_memory_kind kind);
 /// Has `run` called when the case ends, before its runtime closes.
 void at_end(void (*run)(void *context), void *context);
 
+/// The device under test in a second runtime, whose memory and work are foreign to the first.
+yard_device *twin_device(void);
+
+/// A mock device of another backend than the one under test.
+yard_device *another_mock(void);
+
 /// Zeroed ordinary memory that outlives the case's runtime.
 void *scratch(size_t size);
 
@@ -123,6 +129,9 @@ void check_contents(yard_span span, const void *bytes, int filling, const char *
 #define expect_filled(span, byte) check_contents((span), NULL, (byte), __FILE__, __LINE__)
 
 void queue_fill(yard_queue *queue, yard_span span, unsigned char byte);
+
+/// Has a host function do it.
+void queue_memset(yard_queue *queue, void *bytes, unsigned char byte, size_t size);
 
 /// A host function that blocks until it is opened. If that takes seconds, it gives up and the case fails.
 ///

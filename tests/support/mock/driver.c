@@ -168,7 +168,8 @@ const char *mock_finish(void) {
         }
     }
     for (size_t call = 0; call < MOCK_CALL_COUNT; call++) {
-        calls[call] = cues[call] = 0;
+        calls[call] = 0;
+        cues[call] = 0;
     }
     has_failed = false;
     delay = DEFAULT_DELAY;

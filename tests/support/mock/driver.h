@@ -12,10 +12,10 @@ typedef enum mock_variant {
 } mock_variant;
 
 struct yard_backend_device {
-    mock_variant variant;
     const char *id;
     size_t granule;
     size_t held[YARD_MEMORY_ORDINARY];
+    mock_variant variant;
     bool in_host_function;
 };
 

@@ -53,6 +53,7 @@ static void work_destroy(mock_work *work) {
 
 /// As in CUDA, a device runs its host functions one at a time.
 static bool takes_turns(const yard_backend_queue *queue, const mock_work *work) {
+    // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): work leaves the list before it is freed.
     return work->function != NULL && !work->blocks && queue->device->variant == MOCK_DISCRETE;
 }
 
@@ -100,7 +101,7 @@ static void *serve(void *context) {
         if (list_is_empty(&queue->pending)) {
             condition_wait(&queue->has_work, &mock_guard);
         } else {
-            do_first_work(queue); // NOLINT(clang-analyzer-unix.Malloc): the freed work left the list first.
+            do_first_work(queue);
         }
     }
     lock_release(&mock_guard);

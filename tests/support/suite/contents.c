@@ -53,6 +53,24 @@ void queue_fill(yard_queue *queue, yard_span span, unsigned char byte) {
     ok(yard_fill(queue, span, &byte, 1, NULL));
 }
 
+typedef struct host_write {
+    void *bytes;
+    unsigned char byte;
+    size_t size;
+} host_write;
+
+static yard_status write_on_host(void *context) {
+    const host_write *write = context;
+    memset(write->bytes, write->byte, write->size);
+    return YARD_OK;
+}
+
+void queue_memset(yard_queue *queue, void *bytes, unsigned char byte, size_t size) {
+    host_write *write = scratch(sizeof *write);
+    *write = (host_write){bytes, byte, size};
+    ok(yard_queue_call(queue, write_on_host, write));
+}
+
 static size_t first_difference(const unsigned char *actual, const unsigned char *expected, size_t size) {
     if (memcmp(actual, expected, size) == 0) {
         return size;

@@ -133,6 +133,25 @@ void at_end(void (*run)(void *context), void *context) {
     endings = added;
 }
 
+static void close_runtime(void *runtime) {
+    yard_runtime_close(runtime);
+}
+
+yard_device *twin_device(void) {
+    yard_runtime *other = NULL;
+    yard_device *twin = NULL;
+    ok(suite_open_runtime(subject.info->id, &other));
+    at_end(close_runtime, other);
+    ok(yard_device_find(other, subject.info->id, &twin));
+    return twin;
+}
+
+yard_device *another_mock(void) {
+    yard_device *peer = NULL;
+    waited(yard_device_find(subject.runtime, is_backend("slabs") ? "handles" : "slabs", &peer));
+    return peer;
+}
+
 void *scratch(size_t size) {
     // Tests wrap the usual functions to make them fail, and leave this one alone.
     scratch_block *block = memalign(_Alignof(scratch_block), sizeof *block + size);
