@@ -92,6 +92,16 @@ const yard_heap *arena_heap_at(yard_arena *arena, size_t index) {
     return heap;
 }
 
+static void group_free(yard_group *group) {
+    free(group->plan.placement.offset);
+    free(group->plan.placement.arena);
+    free(group->plan.placement.memory);
+    free(group->plan.arenas);
+    free(group->sizes);
+    free(group->ranks);
+    free(group);
+}
+
 yard_status group_create(size_t count, yard_group **out) {
     yard_group *group = calloc(1, sizeof *group);
     if (group == NULL) {
@@ -106,7 +116,7 @@ yard_status group_create(size_t count, yard_group **out) {
     const yard_placement *columns = &group->plan.placement;
     if (columns->offset == NULL || columns->arena == NULL || columns->memory == NULL ||
         group->sizes == NULL) {
-        group_release(group);
+        group_free(group);
         return out_of_host_memory();
     }
     *out = group;
@@ -118,16 +128,9 @@ void group_retain(yard_group *group) {
 }
 
 void group_release(yard_group *group) {
-    if (group == NULL || --group->references > 0) {
-        return;
+    if (group != NULL && --group->references == 0) {
+        group_free(group);
     }
-    free(group->plan.placement.offset);
-    free(group->plan.placement.arena);
-    free(group->plan.placement.memory);
-    free(group->plan.arenas);
-    free(group->sizes);
-    free(group->ranks);
-    free(group);
 }
 
 yard_status group_absorb(yard_group *group, const yard_plan *part, const uint32_t *buffers,
@@ -238,12 +241,12 @@ yard_status arena_adopt(yard_arena *arena, yard_status status, yard_group *group
     if (status == YARD_OK) {
         status = join(arena, group);
     }
-    if (status != YARD_OK) {
-        group_release(group);
-        return status;
+    if (status == YARD_OK) {
+        *out = group;
+    } else if (group != NULL) {
+        group_free(group);
     }
-    *out = group;
-    return YARD_OK;
+    return status;
 }
 
 static yard_status check_heaps(yard_arena *arena, const yard_problem *problem) {

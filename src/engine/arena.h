@@ -72,7 +72,7 @@ void group_release(yard_group *group);
 yard_status group_absorb(yard_group *group, const yard_plan *part, const uint32_t *buffers,
                          size_t first_heap);
 
-/// Adds a group to the arena if `status` is YARD_OK. On any failure the group is released.
+/// Adds a group to the arena if `status` is YARD_OK. On any failure the group is freed.
 yard_status arena_adopt(yard_arena *arena, yard_status status, yard_group *group, yard_group **out);
 
 /// Plans each heap's buffers, and adds them all as one group.

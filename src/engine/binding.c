@@ -17,7 +17,8 @@ yard_status binding_find_boundary(const schedule *plan, yard_id id, uint32_t *ou
 
 static void end_imports(yard_binding *binding) {
     while (binding->import_count > 0) {
-        yard_free(NULL, binding->spans[--binding->import_count]);
+        // The runs that used it are complete. Naming no queue would wait for all the others too.
+        yard_free(schedule_context(binding->plan, 0)->queue, binding->spans[--binding->import_count]);
     }
 }
 

@@ -155,6 +155,19 @@ static yard_status import_pooled(yard_span span, port through, yard_span *out) {
     return status;
 }
 
+static yard_status find_pool(const supply *source, unsigned flags, yard_pool **out) {
+    const yard_heap *heap = &source->heap;
+    *out = heap->pool;
+    if (*out != NULL) {
+        return YARD_OK;
+    }
+    // The CPU's device memory is pages of a file, which its pool lends. A driver should pin private memory.
+    unsigned like_the_cpu = YARD_HAS_HOST_ACCESS | YARD_HAS_HOST_ARGUMENTS | YARD_HAS_VIRTUAL_MEMORY;
+    bool is_pinned = source->port_count > 1 && flags == 0 &&
+                     (yard_device_describe(heap->device)->capabilities & like_the_cpu) == like_the_cpu;
+    return yard_device_pool(heap->device, is_pinned ? YARD_MEMORY_HOST : heap->kind, out);
+}
+
 static yard_status fill_pooled(const supply *source, size_t size, size_t alignment, block *memory) {
     yard_alloc_options options = {.alignment = alignment, .label = "tensors"};
     for (size_t i = 1; i < source->port_count; i++) {
@@ -165,10 +178,8 @@ static yard_status fill_pooled(const supply *source, size_t size, size_t alignme
         options.alignment = MAX(alignment, (size_t)getpagesize());
         size = MAX(size, align_up(size, options.alignment));
     }
-    yard_pool *pool = source->heap.pool;
-    if (pool == NULL) {
-        YARD_TRY(yard_device_pool(source->heap.device, source->heap.kind, &pool));
-    }
+    yard_pool *pool = NULL;
+    YARD_TRY(find_pool(source, options.flags, &pool));
     YARD_TRY(yard_pool_alloc(pool, NULL, size, &options, &memory->spans[0]));
     for (memory->span_count = 1; memory->span_count < source->port_count; memory->span_count++) {
         size_t next = memory->span_count;

@@ -137,7 +137,7 @@ static bool can_import_output(const schedule *plan, const node *producer, yard_i
     const symbol *tensor = &plan->graph->symbols.items[id];
     offer given = {&plan->caller_outputs, .is_whole = true};
     reader writer = {schedule_context(plan, producer->context), producer->strided, 1};
-    return tensor->role == ROLE_OUTPUT &&
+    return tensor->role == ROLE_OUTPUT && context_may_write(writer.context, given.factory) &&
            layout_create("", &tensor->shape, NULL, NULL, &given.layout) == YARD_OK &&
            passage_find(plan, &given, &writer).route == YARD_ROUTE_SHARED;
 }
@@ -169,7 +169,8 @@ static yard_status choose(schedule *plan, const node *producer, yard_id id) {
         // A tensor and its in-place result are one buffer, so it goes where the result has to be.
         bool joins_result = known->factory != NULL && is_overwritten_in(plan, id, factory) &&
                             !is_overwritten_in(plan, id, known->factory);
-        if (!factory_allocates(factory) || (least == 0 && !joins_result)) {
+        if (!factory_allocates(factory) || !context_may_write(context, factory) ||
+            (least == 0 && !joins_result)) {
             continue;
         }
         uint64_t cost = cost_of(plan, producer, id, factory);

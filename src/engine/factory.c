@@ -14,7 +14,7 @@ enum {
     ID_CAPACITY = 128
 };
 
-static const char TWIN_SUFFIX[] = "/import";
+static const char TWIN_SUFFIX[] = "/import", PLAIN_SUFFIX[] = "/plain";
 
 /// A factory with the strings that it points to.
 typedef struct entry {
@@ -259,6 +259,7 @@ static yard_status rank_factories(const yard_registry *registry, const char *con
         }
         context->factories[context->factory_count++] = factory;
         context->alignment = MAX(context->alignment, factory->alignment);
+        context->is_protected |= factory_is_protected(factory);
     }
     if (context->factory_count == 0) {
         return yard_fail(YARD_INVALID_ARGUMENT, "%s: the ranking of factories is empty", info->id);
@@ -274,8 +275,18 @@ static yard_status set_up(yard_registry *registry, const yard_context_options *o
     }
     const yard_factory *copying = NULL;
     YARD_TRY(add_pair(registry, context->device, options, &copying));
-    const char *pair[] = {copying->id, copying->importer, NULL};
-    YARD_TRY(rank_factories(registry, options->ranking == NULL ? pair : options->ranking, context));
+    const char *usual[] = {copying->id, copying->importer, NULL, NULL};
+    char plain_id[ID_CAPACITY + sizeof PLAIN_SUFFIX];
+    if (factory_is_protected(copying)) {
+        // The host cannot write protected memory, so weights need somewhere else to go.
+        snprintf(plain_id, sizeof plain_id, "%s%s", copying->id, PLAIN_SUFFIX);
+        usual[2] = plain_id;
+        YARD_TRY(add(
+            registry,
+            &(yard_factory){
+                plain_id, context->device, {.device = context->device}, .maps = true, .has_views = true}));
+    }
+    YARD_TRY(rank_factories(registry, options->ranking == NULL ? usual : options->ranking, context));
     context->queue = options->queue;
     if (context->queue == NULL) {
         YARD_TRY(yard_queue_create(context->device, &context->queue));

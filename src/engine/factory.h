@@ -9,7 +9,8 @@ struct yard_context {
     yard_device *device;
     yard_queue *queue;
     bool owns_queue;
-    size_t alignment; ///< Enough for the device's kernels and for each factory.
+    bool is_protected; ///< One of its factories is.
+    size_t alignment;  ///< Enough for the device's kernels and for each factory.
     size_t factory_count;
     const yard_factory *factories[YARD_MAX_FACTORIES];
 };
@@ -28,4 +29,9 @@ static inline bool factory_pads(const yard_factory *factory) {
 static inline bool factory_is_protected(const yard_factory *factory) {
     unsigned sources = factory->import_sources | factory->export_sources | factory->heap.allocator.source;
     return (sources & YARD_SOURCE_PROTECTED) != 0;
+}
+
+/// What an operator computes from protected tensors must be protected too.
+static inline bool context_may_write(const yard_context *context, const yard_factory *factory) {
+    return !context->is_protected || factory_is_protected(factory);
 }

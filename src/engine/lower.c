@@ -1,7 +1,6 @@
 // Walking the nodes in order: giving each its operands, by a copy where need be, and a home for its outputs.
-#include <string.h>
-
 #include "base/checked.h"
+#include "base/status.h"
 #include "engine/layout.h"
 #include "engine/schedule.h"
 
@@ -12,7 +11,7 @@ typedef struct lowering {
     const symbol *symbols;
     uint32_t node_index;
     const char *node_name;
-    VECTOR(touch) operands; ///< Of the node at hand. They wait here while its copies are added.
+    touch *operands; ///< Of the node at hand. They wait here while its copies are added.
 } lowering;
 
 static place *place_at(const lowering *state, uint32_t index) {
@@ -183,7 +182,7 @@ static uint32_t sole_operand(const lowering *state, const node *operation, yard_
     uint32_t found = NONE, count = 0;
     for (size_t i = 0; i < operation->input_count; i++) {
         if (node_inputs(state->plan->graph, operation)[i].id == id) {
-            found = state->operands.items[i].place;
+            found = state->operands[i].place;
             count++;
         }
     }
@@ -239,11 +238,10 @@ static yard_status house_scratch(const lowering *state, const node *operation, t
     return YARD_OK;
 }
 
-static yard_status lower_operator(lowering *state, const node *operation) {
+static yard_status lower_operator(const lowering *state, const node *operation) {
     schedule *plan = state->plan;
     uint32_t reads = operation->input_count, writes = operation->output_count + (operation->scratch_size > 0);
-    YARD_TRY(VECTOR_RESERVE(&state->operands, reads + writes + 1));
-    touch *next = state->operands.items;
+    touch *next = state->operands;
     for (size_t i = 0; i < operation->input_count; i++) {
         YARD_TRY(serve(state, node_inputs(plan->graph, operation)[i].id, operation->context,
                        operation->strided, next++));
@@ -257,9 +255,8 @@ static yard_status lower_operator(lowering *state, const node *operation) {
     task launch = {state->node_index, operation->context, (uint32_t)plan->touches.count, reads, writes,
                    .event = NONE};
     for (size_t i = 0; i < reads + writes; i++) {
-        YARD_TRY(VECTOR_PUSH(&plan->touches, state->operands.items[i]));
+        YARD_TRY(VECTOR_PUSH(&plan->touches, state->operands[i]));
     }
-    plan->most_touches = MAX(plan->most_touches, reads + writes);
     return VECTOR_PUSH(&plan->tasks, launch);
 }
 
@@ -365,8 +362,13 @@ static yard_status lower_all(lowering *state) {
 }
 
 yard_status lower_nodes(schedule *plan) {
-    lowering state = {.plan = plan, .symbols = plan->graph->symbols.items};
-    yard_status status = lower_all(&state);
-    VECTOR_FREE(&state.operands);
+    for (size_t i = 0; i < plan->graph->nodes.count; i++) {
+        const node *operation = &plan->graph->nodes.items[i];
+        plan->most_touches = MAX(plan->most_touches, operation->input_count + operation->output_count + 1);
+    }
+    lowering state = {plan, plan->graph->symbols.items,
+                      .operands = calloc(plan->most_touches + 1, sizeof(touch))};
+    yard_status status = state.operands == NULL ? out_of_host_memory() : lower_all(&state);
+    free(state.operands);
     return status;
 }

@@ -20,7 +20,8 @@ bool factories_can_copy(const yard_factory *from, const yard_factory *to) {
 
 const yard_factory *context_allocator(const yard_context *context) {
     for (size_t rank = 0; rank < context->factory_count; rank++) {
-        if (factory_allocates(context->factories[rank])) {
+        if (factory_allocates(context->factories[rank]) &&
+            context_may_write(context, context->factories[rank])) {
             return context->factories[rank];
         }
     }

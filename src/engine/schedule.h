@@ -176,7 +176,7 @@ bool factories_can_copy(const yard_factory *from, const yard_factory *to);
 const char *factories_join_obstacle(const schedule *plan, const yard_factory *part, const yard_factory *whole,
                                     const yard_context *context);
 
-/// The best factory that allocates, or NULL.
+/// The best factory that allocates what the context's operators may write, or NULL.
 const yard_factory *context_allocator(const yard_context *context);
 
 // choose.c

@@ -217,10 +217,10 @@ typedef struct borrower {
     yard_group *group;
     yard_queue *queue;
     yard_span seen; ///< Pinned, with room for every round.
-    unsigned char mark;
     atomic_int *holders;
-    bool saw_too_many;
     yard_status status;
+    unsigned char mark;
+    bool saw_too_many;
 } borrower;
 
 static yard_status borrow_once(borrower *self, size_t round) {

@@ -132,13 +132,23 @@ CASE(an_edge_that_no_factory_can_serve_names_its_tensor) {
     refused(yard_graph_compile(net.graph, NULL), YARD_UNSUPPORTED, "tensor \"middle\": no factory");
 }
 
+CASE(a_protected_node_reads_plain_constants_and_writes_nothing_plain) {
+    require(imports(YARD_SOURCE_PROTECTED));
+    yard_context *secure = protected_context(new_registry());
+    yard_graph *graph = new_graph();
+    yard_id weights = 0;
+    ok(yard_graph_add_constant(graph, "weights", YARD_SHAPE(YARD_U8, 1, ROW), pattern(ROW, 1), &weights));
+    yard_id y = add_copy(graph, secure, weights, add_output(graph, "y", 1));
+    refused(yard_graph_compile(graph, NULL), YARD_UNSUPPORTED, "protected memory is not copied out");
+    ok(yard_graph_compile(graph, &(yard_graph_options){.output_sources = YARD_SOURCE_PROTECTED}));
+    assert_string_equal(edge_of(graph, weights, NULL).to, "secure/plain");
+    assert_string_equal(edge_of(graph, y, NULL).from, "secure/import");
+}
+
 CASE(protected_tensors_run_from_import_to_import_and_never_leave) {
     require(imports(YARD_SOURCE_PROTECTED) && subject.is_mock);
     yard_registry *registry = new_registry();
-    yard_allocator allocator = protected_allocator();
-    yard_context *secure = NULL;
-    ok(yard_context_create(registry, subject.device,
-                           &(yard_context_options){"secure", .allocator = &allocator}, &secure));
+    yard_context *secure = protected_context(registry);
     yard_graph_options options = {.input_sources = YARD_SOURCE_PROTECTED};
     refused(yard_graph_compile(new_chain(secure, new_context(registry, subject.device)).graph, &options),
             YARD_UNSUPPORTED, "protected memory is not copied out");

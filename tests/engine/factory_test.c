@@ -15,7 +15,10 @@ CASE(the_first_factory_of_an_id_wins_and_the_registry_owns_its_copy) {
 static void check_pair(yard_registry *registry, unsigned import_sources) {
     const yard_factory *copying = yard_registry_find(registry, subject.info->id);
     const yard_factory *importer = yard_registry_importer(registry, subject.info->id);
-    assert_true(copying != NULL && importer != NULL && importer != copying);
+    if (copying == NULL || importer == NULL || importer == copying) {
+        fail_msg("the pair is not registered");
+        return;
+    }
     assert_mentions(importer->id, "/import");
     assert_true(copying->import_sources == 0 && copying->heap.device == subject.device);
     assert_ptr_equal(importer->device, subject.device);

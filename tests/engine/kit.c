@@ -149,6 +149,14 @@ yard_context *context_of_factory(yard_registry *registry, yard_factory factory) 
     return context;
 }
 
+yard_context *protected_context(yard_registry *registry) {
+    yard_allocator allocator = protected_allocator();
+    yard_context_options options = {"secure", .allocator = &allocator};
+    yard_context *context = NULL;
+    ok(yard_context_create(registry, subject.device, &options, &context));
+    return context;
+}
+
 static void destroy_graph(void *graph) {
     yard_graph_destroy(graph);
 }

@@ -42,6 +42,9 @@ yard_graph *new_graph(void);
 /// A context that ranks only `factory`, which gets its device's default heap unless it has one.
 yard_context *context_of_factory(yard_registry *registry, yard_factory factory);
 
+/// A context named "secure", whose allocator is the protected one.
+yard_context *protected_context(yard_registry *registry);
+
 /// Tensors of bytes, in rows of ROW.
 enum {
     ROW = 512

@@ -19,8 +19,8 @@ static void count(const void *caller) {
     Dl_info place;
     if (is_counting) {
         all_calls++;
-        const char *file = dladdr(caller, &place) != 0 ? strrchr(place.dli_fname, '/') : NULL;
-        library_calls += file != NULL && strstr(file, "memyard") != NULL;
+        const char *file = dladdr(caller, &place) != 0 ? place.dli_fname : "";
+        library_calls += strstr(file, "/libmemyard.") != NULL || strstr(file, "/memyard/backends/") != NULL;
     }
 }
 

@@ -144,10 +144,10 @@ CASE(a_tensor_is_probed_imported_reimported_and_unimported_without_a_copy) {
 }
 
 CASE(a_tensor_imports_a_descriptor) {
-    require(imports(YARD_SOURCE_DESCRIPTOR) && imports(YARD_SOURCE_HOST));
     yard_tensor *tensor = new_tensor(ranked(1), YARD_SHAPE(YARD_U8, 4096));
     const unsigned char *bytes = pattern(8192, 1);
     yard_external file = {YARD_SOURCE_DESCRIPTOR, NULL, new_descriptor(bytes, 8192), 4096, .size = 4096};
+    require(yard_import_probe(subject.device, &file) != YARD_UNSUPPORTED);
     ok(yard_tensor_import(tensor, &file));
     assert_memory_equal(read_all(tensor, NULL, 4096), bytes + 4096, 4096);
 }
@@ -193,10 +193,7 @@ CASE(an_import_is_refused_with_the_reason) {
 
 CASE(a_protected_tensor_is_never_shown_to_the_host) {
     require(imports(YARD_SOURCE_PROTECTED));
-    yard_allocator allocator = protected_allocator();
-    yard_context *context = NULL;
-    ok(yard_context_create(new_registry(), subject.device, &(yard_context_options){.allocator = &allocator},
-                           &context));
+    yard_context *context = protected_context(new_registry());
     yard_tensor *tensor = new_tensor(yard_context_factory(context, 0), YARD_SHAPE(YARD_U8, 64));
     ok(yard_tensor_allocate(tensor));
     yard_mapping mapping;

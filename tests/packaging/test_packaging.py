@@ -87,6 +87,11 @@ def test_find_package(prefix, tmp_path):
     assert_the_consumer_runs(tmp_path)
 
 
+def test_the_engine_example_builds_against_the_install(prefix, tmp_path):
+    build(ROOT / "examples/engine", tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}")
+    assert "24 of 24 requests" in run(tmp_path / "engine")
+
+
 @pytest.mark.parametrize("package, program", [("memyard", "main_job"), ("memyard-plan", "plan_only")])
 @pytest.mark.parametrize("static", [False, True])
 def test_pkg_config(prefix, tmp_path, package, program, static):
