@@ -178,6 +178,7 @@ static void start_work(yard_backend_queue *queue) {
 yard_status submission_end(yard_backend_queue *queue, yard_status status) {
     yard_backend_device *device = queue->device;
     if (queue->ending != NULL) {
+        attendant_flush(&queue->attendant);
         queue_set_tail(queue, queue->ending);
         queue->ending = NULL;
     } else {

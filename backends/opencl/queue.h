@@ -17,7 +17,7 @@ struct yard_backend_queue {
 
     /// Keeps the commands of one submission together, and guards the fields below.
     pthread_mutex_t order;
-    cl_event tail; ///< The latest marker or blocking copy, or NULL.
+    cl_event tail; ///< The latest marker or `ending`, or NULL.
     bool has_work_after_tail;
     bool has_work_after_wait; ///< Something was submitted since anybody last waited for the queue.
     char *snapshots; ///< Small uploads' sources, until the driver has read them. Allocated on first use.

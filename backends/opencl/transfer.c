@@ -29,7 +29,8 @@ static yard_status enqueue_copy(yard_backend_queue *queue, yard_backend_address 
                                 size_t size) {
     yard_backend_device *device = queue->device;
     cl_bool blocks = from.kind == YARD_MEMORY_ORDINARY;
-    cl_event *ending = blocks ? &queue->ending : NULL;
+    // The core waits at once for a copy to ordinary memory.
+    cl_event *ending = blocks || to.kind == YARD_MEMORY_ORDINARY ? &queue->ending : NULL;
     if (is_kernel_only(to.handle) || is_kernel_only(from.handle)) {
         return copier_copy(queue, to, from, size);
     }
@@ -46,7 +47,7 @@ static yard_status enqueue_copy(yard_backend_queue *queue, yard_backend_address 
                                      ending);
     } else if (target == NULL) {
         error = clEnqueueReadBuffer(queue->native, source, CL_FALSE, from.offset, size, to.pointer, 0, NULL,
-                                    NULL);
+                                    ending);
     } else {
         error =
             clEnqueueCopyBuffer(queue->native, source, target, from.offset, to.offset, size, 0, NULL, NULL);
