@@ -16,7 +16,9 @@ test:
 	cmake --preset test --log-level=WARNING
 	cmake --build --preset test
 	ctest --preset test --parallel $$(nproc) --output-junit report.xml
-	@scripts/count-tests build/test/report.xml
+	scripts/python-environment
+	build/venv/bin/pytest --quiet --junit-xml=build/python/report.xml
+	@scripts/count-tests build/test/report.xml build/python/report.xml
 
 # `make bench ROWS="cuda:0 batch"` measures only the rows whose names contain that text.
 # PEERS lists the prefixes of other libraries to compare with, separated by semicolons.

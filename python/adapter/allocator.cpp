@@ -2,6 +2,7 @@
 #include "device_memory.hpp"
 
 #include <c10/cuda/CUDACachingAllocator.h>
+#include <torch/headeronly/version.h>
 
 #include <pthread.h>
 
@@ -125,6 +126,11 @@ class Allocator final : public caching::CUDAAllocator {
         std::lock_guard lock(mutex);
         observers.push_back(std::move(observer));
     }
+
+#if TORCH_VERSION_MAJOR > 2 || TORCH_VERSION_MINOR >= 12
+    // These hear of requests that PyTorch's allocator turns down before trying. This one tries them all.
+    void attachOomRejectionObserver(caching::OomRejectionObserver /*observer*/) override {}
+#endif
 
     // Asking about a device that was never used must not make a context on it.
     DeviceStats getDeviceStats(DeviceIndex device) override {

@@ -106,7 +106,7 @@ def pool_set_limit(key: _PoolKey, limit: int, /) -> None: ...
 def problem(
     count: int,
     columns: tuple[bytes | None, ...],
-    names: tuple[str, ...],
+    names: tuple[str, ...] | None,
     gaps: bytes,
     memories: tuple[tuple[str, float, int], ...],
     capacity: float,

@@ -145,7 +145,7 @@ class Problem:
         self._handle = _native.problem(
             self._count,
             columns,
-            () if names is None else tuple(map(str, names)),
+            None if names is None else tuple(map(str, names)),
             pack("gaps", [value for gap in gaps for value in _whole_gap(gap)], least=None),
             tuple((each.name, _positive("capacity", each.capacity), each.cost) for each in memories),
             _positive("capacity", capacity),

@@ -82,10 +82,9 @@ static bool read_layout(const DLTensor *tensor, array_layout *layout) {
     }
     for (int i = 0; i < layout->rank; i++) {
         layout->shape[i] = (Py_ssize_t)tensor->shape[i];
-        if (tensor->strides != NULL &&
-            __builtin_mul_overflow(tensor->strides[i], bits / 8, &layout->strides[i])) {
-            return refuse(PyExc_OverflowError, "a stride has more bytes than an address can count");
-        }
+        // CuPy divides a negative stride by the item size as if it were unsigned, and wrapping undoes that.
+        layout->strides[i] =
+            tensor->strides == NULL ? 0 : (Py_ssize_t)((uint64_t)tensor->strides[i] * (bits / 8));
     }
     return tensor->strides != NULL || layout_pack(layout);
 }
@@ -175,17 +174,36 @@ typedef struct dlpack_loan {
     DLManagedTensor plain;
     DLManagedTensorVersioned versioned;
     buffer_object *buffer;
+    struct dlpack_loan *next;
     int64_t shape[LAYOUT_MAX_RANK], strides[LAYOUT_MAX_RANK];
 } dlpack_loan;
+
+// A view of a view ends the next loan from within its own end. Taking them in turn keeps the stack flat.
+static void release_in_turn(dlpack_loan *loan) {
+    static _Thread_local dlpack_loan *waiting;
+    static _Thread_local bool is_releasing;
+    loan->next = waiting;
+    waiting = loan;
+    if (is_releasing) {
+        return;
+    }
+    is_releasing = true;
+    while (waiting != NULL) {
+        dlpack_loan *ended = waiting;
+        waiting = ended->next;
+        buffer_release(ended->buffer);
+        free(ended);
+    }
+    is_releasing = false;
+}
 
 // Consumers call this from any thread, even after the interpreter has gone.
 static void end_loan(dlpack_loan *loan) {
     if (Py_IsInitialized()) {
         PyGILState_STATE state = PyGILState_Ensure();
-        buffer_release(loan->buffer);
+        release_in_turn(loan);
         PyGILState_Release(state);
     }
-    free(loan);
 }
 
 static void delete_plain(DLManagedTensor *managed) {

@@ -78,10 +78,10 @@ static bool read_columns(yard_problem *fields, PyObject *columns) {
 }
 
 static bool read_names(owned_problem *problem, PyObject *names) {
-    size_t count = (size_t)PyTuple_Size(names);
-    if (count == 0) {
+    if (!PyTuple_Check(names)) {
         return true;
     }
+    size_t count = (size_t)PyTuple_Size(names);
     if (count != problem->fields.count) {
         return refuse(PyExc_ValueError, "names has %zu values, but there are %zu buffers", count,
                       problem->fields.count);
@@ -116,10 +116,9 @@ static bool read_problem(owned_problem *problem, PyObject *arguments) {
     yard_problem *fields = &problem->fields;
     PyObject *columns, *names, *gaps, *memories;
     int bins;
-    if (!PyArg_ParseTuple(arguments, "O&O!O!SO!O&O&O&p", to_size, &fields->count, &PyTuple_Type, &columns,
-                          &PyTuple_Type, &names, &gaps, &PyTuple_Type, &memories, to_uint64,
-                          &fields->capacity, to_uint64, &fields->min_alignment, to_uint64,
-                          &fields->max_arena_size, &bins)) {
+    if (!PyArg_ParseTuple(arguments, "O&O!OSO!O&O&O&p", to_size, &fields->count, &PyTuple_Type, &columns,
+                          &names, &gaps, &PyTuple_Type, &memories, to_uint64, &fields->capacity, to_uint64,
+                          &fields->min_alignment, to_uint64, &fields->max_arena_size, &bins)) {
         return false;
     }
     fields->bins = bins;

@@ -20,7 +20,7 @@ def main() -> NoReturn:
     if os.environ.get("TORCH_DEVICE_BACKEND_AUTOLOAD", "1") != "1":
         print("memyard: TORCH_DEVICE_BACKEND_AUTOLOAD keeps PyTorch from loading memyard", file=sys.stderr)
         sys.exit(2)
-    own_options = sys.orig_argv[1 : -len(arguments) - 2]
+    own_options = sys.orig_argv[1 : -len(arguments) - 2]  # Those before "-m memyard.torch".
     os.execve(sys.executable, [sys.executable, *own_options, *arguments], os.environ | {"MEMYARD_TORCH": "1"})
 
 

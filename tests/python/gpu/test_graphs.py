@@ -17,6 +17,12 @@ def is_untouched(bystanders):
     return all((tensor == -1).all() for tensor in bystanders)
 
 
+@pytest.fixture(autouse=True)
+def forget_compiled_code(torch):
+    yield
+    torch.compiler.reset()
+
+
 def make_model(torch):
     return torch.nn.Sequential(torch.nn.Linear(64, 256), torch.nn.GELU(), torch.nn.Linear(256, 8)).cuda()
 
