@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from memyard import _native
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
@@ -24,7 +26,10 @@ def is_array(values: object) -> bool:
 def pack(name: str, values: Column, code: Code = "q", *, least: int | None = 0) -> bytes:
     """Packs signed integers of 64 bits ("q") or 32 ("i"). With `least=EMPTY`, None is an empty cell."""
     try:
-        packed, smallest = _pack_array(values, code) if is_array(values) else _pack_items(values, code, least)
+        if is_array(values):
+            packed, smallest = _pack_array(values, code)
+        else:
+            packed, smallest = _native.pack_integers(values, code == "q", least == EMPTY)
     except TypeError as error:
         raise TypeError(f"{name} must be a sequence of integers: {error}") from None
     except OverflowError:
@@ -46,16 +51,6 @@ def unpack(packed: bytes, code: Code, *, as_array: bool) -> Integers:
     import numpy as np
 
     return np.array(memoryview(packed).cast(code))
-
-
-def _pack_items(values: Column, code: Code, least: int | None) -> tuple[bytes, int]:
-    from array import array
-
-    # An array would take bytes for its raw contents.
-    items: list[Any] = (
-        [EMPTY if value is None else value for value in values] if least == EMPTY else list(values)
-    )
-    return array(code, items).tobytes(), 0 if least is None else min(items, default=0)
 
 
 def _pack_array(values: Column, code: Code) -> tuple[bytes, int]:

@@ -58,7 +58,7 @@ PyObject *device_wrap(const yard_device *device) {
 static PyObject *describe_device(PyObject *Py_UNUSED(module), PyObject *id) {
     static const char *const types[] = {
         [YARD_DEVICE_CPU] = "cpu", [YARD_DEVICE_GPU] = "gpu", [YARD_DEVICE_OTHER] = "other"};
-    yard_device *device;
+    yard_device *device = NULL;
     if (!to_device(id, &device)) {
         return NULL;
     }

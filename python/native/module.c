@@ -144,7 +144,7 @@ PyMODINIT_FUNC PyInit__native(void) { // NOLINT(bugprone-reserved-identifier)
     bool is_ready = PyModule_AddStringConstant(module, "version", yard_version()) == 0 &&
                     add_exceptions(module) && add_runtime_source(module) && add_devices(module) &&
                     add_queues(module) && add_blocks(module) && add_buffers(module) && add_dlpack(module) &&
-                    add_copies(module) && add_planner(module);
+                    add_copies(module) && add_columns(module) && add_planner(module);
     if (!is_ready) {
         Py_CLEAR(module);
     }

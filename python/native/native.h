@@ -71,6 +71,7 @@ bool add_blocks(PyObject *module);
 bool add_buffers(PyObject *module);
 bool add_dlpack(PyObject *module);
 bool add_copies(PyObject *module);
+bool add_columns(PyObject *module);
 bool add_planner(PyObject *module);
 
 #endif

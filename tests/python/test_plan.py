@@ -127,6 +127,8 @@ def test_the_picture_is_svg_in_which_names_stay_text():
         ({"size": [2**62] * 3}, OverflowError, "2"),
         ({"upper": [2, 1, 4]}, ValueError, "upper"),
         ({"parent": [7, None, None]}, ValueError, "parent"),
+        ({"parent": [2**32, None, None]}, OverflowError, "parent"),
+        ({"size": [1, None, 3]}, TypeError, "size must be"),
         ({"gaps": [(0, 1)]}, ValueError, "a gap is"),
         ({"capacity": 0}, ValueError, "capacity must be positive"),
         ({"capacity": 1.5}, TypeError, "float"),
