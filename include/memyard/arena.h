@@ -58,8 +58,7 @@ YARD_API yard_status yard_arena_add_plan(yard_arena *arena, const yard_problem *
 /// Takes a group out of its arena and frees it. Backings shrink when next acquired. NULL is ignored.
 YARD_API void yard_group_withdraw(yard_group *group);
 
-/// The group's plan, to inspect or to store. Its memories are the arena's heaps. It lives as long as the
-/// group.
+/// The plan, to inspect or to store. Its memories are the arena's heaps. It lives as long as the group.
 YARD_API const yard_plan *yard_group_plan(const yard_group *group);
 
 /// One allocation of a backing.

@@ -67,8 +67,7 @@ YARD_API yard_status yard_graph_create(yard_graph **out);
 /// Release the graph's runs and destroy its bindings first. NULL is ignored.
 YARD_API void yard_graph_destroy(yard_graph *graph);
 
-/// Each adds a tensor. `name` is copied, and may be NULL. Inputs, outputs and constants are dense to the
-/// caller.
+/// Each adds a tensor. `name` is copied, and may be NULL. The caller's side of a tensor is dense.
 YARD_API yard_status yard_graph_add_tensor(yard_graph *graph, const char *name, yard_shape shape,
                                            yard_id *out);
 YARD_API yard_status yard_graph_add_input(yard_graph *graph, const char *name, yard_shape shape,
@@ -88,8 +87,7 @@ YARD_API yard_status yard_graph_add_node(yard_graph *graph, const yard_node *des
 YARD_API yard_status yard_graph_add_concat(yard_graph *graph, yard_context *context, yard_ids inputs,
                                            size_t axis, yard_id output);
 
-/// Makes `view` the window of its shape at `origin` in `parent`. A node that cannot read it there gets a
-/// copy.
+/// Makes `view` the window at `origin` in `parent`. A node that cannot read it there gets a copy.
 ///
 /// Returns YARD_OUT_OF_RANGE if it is not within its parent.
 YARD_API yard_status yard_graph_add_view(yard_graph *graph, yard_id parent, const size_t *origin,

@@ -6,8 +6,7 @@
 //     yard_tensor_destroy(tensor);
 //
 // A tensor holds no address of planned memory. Calls that need one take the run's backing, which may be NULL
-// for other tensors. Calls on a const tensor are thread-safe while no other changes it, its root or its
-// views.
+// for other tensors. Calls on a const tensor are thread-safe while none changes its root or views.
 #ifndef MEMYARD_TENSOR_H
 #define MEMYARD_TENSOR_H
 
@@ -72,8 +71,7 @@ YARD_API yard_status yard_tensor_create(const yard_factory *factory, const char 
 /// Makes a window of `extents` elements from `origin` on a tensor or a view. It shares its root's span, state
 /// and strides, and keeps that root alive, in a plan too.
 ///
-/// Returns YARD_OUT_OF_RANGE if it is not within its parent, and YARD_UNSUPPORTED if the factory has no
-/// views.
+/// Returns YARD_OUT_OF_RANGE if it is outside its parent, and YARD_UNSUPPORTED for a factory without views.
 YARD_API yard_status yard_tensor_view(yard_tensor *parent, const char *name, const size_t *origin,
                                       const size_t *extents, yard_tensor **out);
 

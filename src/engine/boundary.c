@@ -30,8 +30,7 @@ uint32_t boundary_site_of(const boundary *edge, const yard_device *device) {
     return 0;
 }
 
-/// Whether the importer can see memory that another device sees too: the caller's, and our stand-in on the
-/// host.
+/// Whether the importer can see what another device sees: the caller's memory, and a stand-in on the host.
 static bool can_share(const boundary *edge, const yard_factory *importer) {
     return (factories_meet(edge->caller, importer) & (YARD_SOURCE_HOST | YARD_SOURCE_DESCRIPTOR)) &&
            (yard_device_describe(importer->device)->import_sources & YARD_SOURCE_HOST);

@@ -202,8 +202,7 @@ const char *place_join(schedule *plan, uint32_t part, uint32_t whole, const size
     return NULL;
 }
 
-/// A kernel's argument must start at an aligned offset, so a span starts there rather than at the first
-/// element.
+/// A kernel's argument must be aligned, so a span may start before the first element.
 static void settle(place *self, const place *lender, yard_layout layout) {
     if (!factory_pads(self->factory)) {
         self->span_offset = layout.offset - layout.offset % self->alignment;

@@ -1,5 +1,4 @@
-// Turning lifetimes into a group: each heap's buffers go to the planner, or to the checker if they are
-// stored.
+// Turning lifetimes into a group: each heap's buffers go to the planner, or a stored plan to the checker.
 #include "base/checked.h"
 #include "base/status.h"
 #include "engine/arena.h"

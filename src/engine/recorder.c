@@ -8,8 +8,7 @@ struct yard_recorder {
     yard_arena *arena;
     VECTOR(lifetime) buffers; ///< `upper` is 0 until the end.
     VECTOR(yard_tensor *) tensors;
-    /// Moves only at the first end after a begin, so each tick is a largest set of buffers that live
-    /// together.
+    /// Moves only at the first end after a begin, so that each tick is a peak of live buffers.
     int64_t clock;
     bool just_began, is_sealed;
 };

@@ -288,29 +288,25 @@ yard_status yard_tensor_map(const yard_tensor *tensor, const yard_backing *backi
     return named(tensor, yard_map(yard_span_slice(span, layout.offset, layout_reach(&layout)), access, out));
 }
 
-/// The caller's side of a copy.
-static yard_status describe_array(const yard_tensor *tensor, const size_t *strides, yard_layout *out) {
-    YARD_TRY(layout_create(tensor->name, &tensor->shape, NULL, NULL, out));
+static yard_status copy_array(const yard_tensor *tensor, const yard_backing *backing, yard_queue *queue,
+                              yard_span array, const size_t *strides, yard_access access) {
+    yard_span span = {0};
+    YARD_TRY(span_for_host(tensor, backing, &span));
+    yard_layout theirs, ours = yard_tensor_layout(tensor);
+    YARD_TRY(layout_create(tensor->name, &tensor->shape, NULL, NULL, &theirs));
     if (strides != NULL) {
-        memcpy(out->strides, strides, tensor->shape.rank * sizeof *strides);
+        memcpy(theirs.strides, strides, tensor->shape.rank * sizeof *strides);
     }
-    return YARD_OK;
+    return named(tensor, access == YARD_WRITE ? layout_copy(queue, span, &ours, array, &theirs)
+                                              : layout_copy(queue, array, &theirs, span, &ours));
 }
 
 yard_status yard_tensor_write(const yard_tensor *tensor, const yard_backing *backing, yard_queue *queue,
                               yard_span from, const size_t *strides) {
-    yard_span span = {0};
-    yard_layout array, layout = yard_tensor_layout(tensor);
-    YARD_TRY(span_for_host(tensor, backing, &span));
-    YARD_TRY(describe_array(tensor, strides, &array));
-    return named(tensor, layout_copy(queue, span, &layout, from, &array));
+    return copy_array(tensor, backing, queue, from, strides, YARD_WRITE);
 }
 
 yard_status yard_tensor_read(const yard_tensor *tensor, const yard_backing *backing, yard_queue *queue,
                              yard_span to, const size_t *strides) {
-    yard_span span = {0};
-    yard_layout array, layout = yard_tensor_layout(tensor);
-    YARD_TRY(span_for_host(tensor, backing, &span));
-    YARD_TRY(describe_array(tensor, strides, &array));
-    return named(tensor, layout_copy(queue, to, &array, span, &layout));
+    return copy_array(tensor, backing, queue, to, strides, YARD_READ);
 }

@@ -1,8 +1,7 @@
 // Warming a run's queues, so that no run after the first has to allocate.
 //
 // A queue gets threads and records when it first has to wait for another, and pinned memory when a copy first
-// has to be queued behind such a wait. Whether it has to is a matter of timing, so that could come in any
-// run.
+// has to be queued behind such a wait. Timing decides in which run that is.
 #pragma once
 
 #include "memyard/queue.h"

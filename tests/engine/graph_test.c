@@ -56,6 +56,38 @@ CASE(in_place_is_honoured_only_where_the_input_dies) {
     assert_mentions(decision_of(graph, longer).storage_reason, "does not fit");
 }
 
+CASE(only_one_output_takes_over_an_input) {
+    yard_context *context = own_context();
+    yard_graph *graph = new_graph();
+    yard_id whole = add_copy(graph, context, add_input(graph, "x", 2), add_tensor(graph, NULL, 2));
+    yard_id first = add_tensor(graph, NULL, 1), second = add_tensor(graph, NULL, 1);
+    yard_node node = {NULL,
+                      context,
+                      YARD_IDS(whole),
+                      YARD_IDS(first, second),
+                      launch_copy,
+                      .in_place = YARD_IDS(whole, whole)};
+    ok(yard_graph_add_node(graph, &node));
+    ok(yard_graph_compile(graph, NULL));
+    assert_int_equal(decision_of(graph, first).storage, YARD_STORAGE_IN_PLACE);
+    assert_int_equal(decision_of(graph, second).storage, YARD_STORAGE_PLANNED);
+}
+
+CASE(a_part_stays_dense_for_a_node_that_reads_a_view_of_it) {
+    yard_context *context = own_context();
+    yard_graph *graph = new_graph();
+    yard_id x = add_input(graph, "x", 2), part = add_tensor(graph, NULL, 2),
+            view = add_tensor(graph, NULL, 2), wide = 0;
+    ok(yard_graph_add_node(
+        graph, &(yard_node){NULL, context, YARD_IDS(x), YARD_IDS(part), launch_copy, .strided = true}));
+    ok(yard_graph_add_view(graph, part, (size_t[]){0, 0}, view));
+    add_copy(graph, context, view, add_tensor(graph, NULL, 2));
+    ok(yard_graph_add_tensor(graph, NULL, YARD_SHAPE(YARD_U8, 2, 2 * ROW), &wide));
+    ok(yard_graph_add_concat(graph, context, YARD_IDS(part, x), 1, wide));
+    ok(yard_graph_compile(graph, NULL));
+    assert_mentions(edge_of(graph, part, NULL).reason, "needs it dense");
+}
+
 /// Splits x in two along `axis`, passes each half through two nodes, and joins them the other way round.
 static size_t bytes_copied_by_swap(size_t axis, bool strided) {
     yard_context *context = own_context();

@@ -13,8 +13,7 @@ static atomic_size_t all_calls, library_calls;
 #else
 #define CAN_COUNT true
 
-/// What a driver allocates for itself is not ours to prevent, so calls are told apart by where they come
-/// from.
+/// What a driver allocates for itself is not ours to prevent, so calls are told apart by their origin.
 static void count(const void *caller) {
     Dl_info place;
     if (is_counting) {
@@ -24,8 +23,7 @@ static void count(const void *caller) {
     }
 }
 
-// NOLINTBEGIN(bugprone-reserved-identifier,readability-inconsistent-declaration-parameter-name): glibc's
-// names.
+// NOLINTBEGIN(bugprone-reserved-identifier,readability-inconsistent-declaration-parameter-name)
 void *__libc_malloc(size_t size);
 void *__libc_calloc(size_t items, size_t size);
 void *__libc_realloc(void *pointer, size_t size);
