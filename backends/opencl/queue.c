@@ -71,7 +71,6 @@ void queue_destroy(yard_backend_queue *queue) {
         clReleaseMemObject(queue->dial);
     }
     clReleaseCommandQueue(queue->native);
-    free(queue->snapshots);
     queue_release(queue);
 }
 

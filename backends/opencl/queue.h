@@ -7,6 +7,10 @@
 #include "attendant.h"
 #include "memory.h"
 
+enum {
+    SNAPSHOT_CAPACITY = 256 << 10
+};
+
 struct yard_backend_queue {
     yard_backend_device *device;
     cl_command_queue native;
@@ -20,13 +24,13 @@ struct yard_backend_queue {
     cl_event tail; ///< The latest marker or `ending`, or NULL.
     bool has_work_after_tail;
     bool has_work_after_wait; ///< Something was submitted since anybody last waited for the queue.
-    char *snapshots; ///< Small uploads' sources, until the driver has read them. Allocated on first use.
-    size_t snapshot_bytes;
-    cl_command_queue clock; ///< Takes the timestamps of timed events. Created on first use.
-    cl_mem dial;            ///< What `clock` writes to, likewise.
-    memory *acquired;       ///< The external memory of the submission in progress.
+    cl_command_queue clock;   ///< Takes the timestamps of timed events. Created on first use.
+    cl_mem dial;              ///< What `clock` writes to, likewise.
+    memory *acquired;         ///< The external memory of the submission in progress.
     cl_event
         ending; ///< That submission may put the event of a blocking last command here, to spare a marker.
+    size_t snapshot_bytes;
+    char snapshots[SNAPSHOT_CAPACITY]; ///< Small uploads' sources, until the driver has read them.
 };
 
 yard_status queue_create(yard_backend_device *device, yard_backend_queue **out);

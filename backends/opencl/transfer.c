@@ -1,15 +1,13 @@
 // Picks the driver's command for each pair of memories.
 #include "transfer.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "copier.h"
 
 enum {
     MAX_PATTERN_SIZE = 128,
-    LARGEST_SNAPSHOT = 16 << 10,
-    SNAPSHOT_CAPACITY = 256 << 10
+    LARGEST_SNAPSHOT = 16 << 10
 };
 
 static bool is_buffer(const memory *self) {
@@ -58,13 +56,10 @@ static yard_status enqueue_copy(yard_backend_queue *queue, yard_backend_address 
 /// A copy that blocks waits for all the work before it. A small one reads a snapshot of its source instead,
 /// so that the queue is drained only when the room for snapshots has run out.
 static void take_snapshot(yard_backend_queue *queue, yard_backend_address *from, size_t size) {
-    if (queue->snapshots == NULL) {
-        queue->snapshots = malloc(SNAPSHOT_CAPACITY);
-    }
     if (size > SNAPSHOT_CAPACITY - queue->snapshot_bytes && clFinish(queue->native) == CL_SUCCESS) {
         queue->snapshot_bytes = 0;
     }
-    if (queue->snapshots != NULL && size <= SNAPSHOT_CAPACITY - queue->snapshot_bytes) {
+    if (size <= SNAPSHOT_CAPACITY - queue->snapshot_bytes) {
         from->pointer = memcpy(queue->snapshots + queue->snapshot_bytes, from->pointer, size);
         from->kind = YARD_MEMORY_HOST;
         queue->snapshot_bytes += size;
