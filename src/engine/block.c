@@ -28,7 +28,7 @@ unsigned heap_export_sources(const yard_heap *heap) {
         return heap->allocator.source;
     }
     uint32_t capabilities = yard_device_describe(heap->device)->capabilities;
-    bool host_reaches = (capabilities & YARD_HAS_HOST_ACCESS) || heap->kind != YARD_MEMORY_DEVICE;
+    bool host_reaches = device_is_like_host(heap->device) || heap->kind != YARD_MEMORY_DEVICE;
     return YARD_SOURCE_NATIVE | (host_reaches ? YARD_SOURCE_HOST : 0) |
            (capabilities & YARD_HAS_DESCRIPTOR_EXPORT ? YARD_SOURCE_DESCRIPTOR : 0);
 }

@@ -34,6 +34,11 @@ static inline yard_status device_find_host(const yard_device *device, yard_devic
     return yard_device_find(yard_device_runtime(device), "cpu", out);
 }
 
+/// Whether the host reaches the device's memory, so that copies to and from it are plain ones.
+static inline bool device_is_like_host(const yard_device *device) {
+    return (yard_device_describe(device)->capabilities & YARD_HAS_HOST_ACCESS) != 0;
+}
+
 static inline bool heap_is_custom(const yard_heap *heap) {
     return heap->allocator.allocate != NULL;
 }

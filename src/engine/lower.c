@@ -54,9 +54,8 @@ static yard_status add_copy(const lowering *state, uint32_t to, uint32_t from, u
     schedule *plan = state->plan;
     // A device's own queue reads its memory without a detour.
     uint32_t writer = place_at(state, from)->context;
-    if (writer != NONE &&
-        yard_device_describe(schedule_context(plan, context)->device)->type == YARD_DEVICE_CPU &&
-        schedule_context(plan, writer)->device != schedule_context(plan, context)->device) {
+    if (writer != NONE && device_is_like_host(schedule_context(plan, context)->device) &&
+        !device_is_like_host(schedule_context(plan, writer)->device)) {
         context = writer;
     }
     task copy = {NONE, context, (uint32_t)plan->touches.count, 1, 1, .event = NONE};
