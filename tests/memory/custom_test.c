@@ -39,10 +39,10 @@ static yard_status region_at(void *context, void *handle, size_t offset, yard_ex
     return YARD_OK;
 }
 
-static bool has_byte(const numbered_allocator *numbers, int byte) {
+static bool starts_a_slab(const numbered_allocator *numbers, char byte) {
     bool found = false;
     for (size_t i = 0; i < numbers->taken; i++) {
-        found |= numbers->slabs[i] != NULL && memchr(numbers->slabs[i], byte, numbers->sizes[i]) != NULL;
+        found |= numbers->slabs[i] != NULL && numbers->slabs[i][0] == byte;
     }
     return found;
 }
@@ -65,7 +65,7 @@ SCENARIO(pool_carves_up_what_the_allocator_gives_and_returns_it) {
     }
     finish(subject.queue);
     assert_in_range(numbers->taken - numbers->given_back, 1, 2);
-    assert_true(has_byte(numbers, 1));
+    assert_true(starts_a_slab(numbers, 1));
     assert_int_equal(mock_bytes_held(subject.device, YARD_MEMORY_DEVICE), 0);
     for (size_t i = 0; i < COUNT_OF(spans); i++) {
         expect_filled(spans[i], (int)i + 1);

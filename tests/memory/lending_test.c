@@ -1,4 +1,5 @@
 // Pools with virtual memory lend idle pages to new addresses, and so hold little more than is live.
+#include "base/poison.h"
 #include "memory/pools.h"
 
 #define BLOCK (16 * MIB)
@@ -50,7 +51,9 @@ CASE(scattered_idle_pages_back_one_large_block) {
         mark(subject.queue, blocks[i], i);
     }
     yard_span large = take(pool, subject.queue, BLOCKS / 2 * BLOCK);
-    assert_in_range(measure(pool).peak_held, BLOCKS * BLOCK, BLOCKS * BLOCK + 8 * MIB);
+    // With red zones between them, neighbouring blocks share a page.
+    size_t slack = poison_is_checked() && has(YARD_HAS_HOST_ACCESS) ? 40 * MIB : 8 * MIB;
+    assert_in_range(measure(pool).peak_held, BLOCKS * BLOCK, BLOCKS * BLOCK + slack);
     mark(subject.queue, large, 100);
 
     // The old addresses still map the lent pages, and must get others.

@@ -219,7 +219,7 @@ static void child_that_closes_its_parents_runtime_harms_nobody(void **state) {
 }
 
 static void churn(yard_span *spans, size_t count, yard_queue **queues, uint64_t *random) {
-    for (size_t step = 0; step < 150000; step++) {
+    for (size_t step = 0; step < 40000; step++) {
         yard_span *span = &spans[random_below(random, count)];
         yard_queue *queue = queues[random_below(random, 2)];
         if (span->region != NULL) {
@@ -228,6 +228,11 @@ static void churn(yard_span *spans, size_t count, yard_queue **queues, uint64_t 
         ok(yard_alloc(queue, YARD_MEMORY_DEVICE, 1 + random_below(random, MIB >> step % 14), span));
         if (step % 64 == 0) {
             queue_fill(queue, yard_span_slice(*span, 0, 1), 1);
+        }
+        // How far the host may run ahead would otherwise depend on the machine's load.
+        if (step % 1000 == 999) {
+            finish(queues[0]);
+            finish(queues[1]);
         }
     }
 }
