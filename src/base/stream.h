@@ -16,7 +16,7 @@
 /// Copies at least a cache line. Call stream_finish() before anyone else is told.
 static inline void stream_copy(char *to, const char *from, size_t size) {
     enum {
-        PREFETCH_DISTANCE = 2048
+        PREFETCH_DISTANCE = 4096
     };
     size_t done = -(uintptr_t)to % CACHE_LINE;
     memcpy(to, from, done);

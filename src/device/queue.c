@@ -16,7 +16,6 @@ static yard_status queue_wrap(yard_device *device, yard_backend_queue *native, y
     queue->timeline = &device->runtime->timeline;
     queue->native = native;
     queue->references = 1;
-    lock_init(&queue->guard);
     timeline_join(queue->timeline, queue);
     *out = queue;
     return YARD_OK;
@@ -32,10 +31,10 @@ yard_status yard_queue_create(yard_device *device, yard_queue **out) {
 }
 
 static void expose(yard_queue *queue) {
-    lock_acquire(&queue->guard);
+    latch_acquire(&queue->guard);
     queue->exposed = true;
     queue->timeline->busy |= queue->bit;
-    lock_release(&queue->guard);
+    latch_release(&queue->guard);
 }
 
 yard_status yard_queue_adopt(yard_device *device, void *native, unsigned flags, yard_queue **out) {
@@ -76,7 +75,6 @@ yard_status yard_queue_destroy(yard_queue *queue) {
 
 void queue_release(yard_queue *queue) {
     if (--queue->references == 0) {
-        lock_destroy(&queue->guard);
         free(queue);
     }
 }
@@ -87,12 +85,12 @@ yard_device *yard_queue_device(const yard_queue *queue) {
 
 yard_status queue_submitted(yard_queue *queue, yard_status status) {
     // Counted after the backend has the work, so that whoever sees the count also waits for the work.
-    lock_acquire(&queue->guard);
+    latch_acquire(&queue->guard);
     SET_RELAXED(queue->submitted, RELAXED(queue->submitted) + 1);
     if ((queue->timeline->busy & queue->bit) == 0) {
         queue->timeline->busy |= queue->bit;
     }
-    lock_release(&queue->guard);
+    latch_release(&queue->guard);
     return device_result(queue->device, status);
 }
 
@@ -103,7 +101,7 @@ queue_point queue_point_now(yard_queue *queue) {
 
 void queue_reached(yard_queue *queue, queue_point point) {
     timeline *line = queue->timeline;
-    lock_acquire(&queue->guard);
+    latch_acquire(&queue->guard);
     if (point.time > queue->settled || point.count > queue->completed) {
         atomic_raise(&queue->completed, point.count);
         atomic_raise(&queue->settled, point.time);
@@ -115,7 +113,7 @@ void queue_reached(yard_queue *queue, queue_point point) {
         }
         line->progress++;
     }
-    lock_release(&queue->guard);
+    latch_release(&queue->guard);
 }
 
 bool queue_finish(yard_queue *queue, bool block) {
@@ -137,13 +135,13 @@ bool queue_finish(yard_queue *queue, bool block) {
 }
 
 void queue_stick_failure(yard_queue *queue, yard_status status, uint64_t after) {
-    lock_acquire(&queue->guard);
+    latch_acquire(&queue->guard);
     if (queue->failure == YARD_OK) {
         snprintf(queue->failure_message, sizeof queue->failure_message, "%s", yard_error_message());
         queue->failed_after = after;
         queue->failure = status;
     }
-    lock_release(&queue->guard);
+    latch_release(&queue->guard);
 }
 
 yard_status queue_report_failure(yard_queue *queue, uint64_t count, bool forget) {
@@ -151,12 +149,12 @@ yard_status queue_report_failure(yard_queue *queue, uint64_t count, bool forget)
         return YARD_OK;
     }
     yard_status status = YARD_OK;
-    lock_acquire(&queue->guard);
+    latch_acquire(&queue->guard);
     if (queue->failure != YARD_OK && queue->failed_after < count) {
         status = yard_fail(queue->failure, "%s", queue->failure_message);
         queue->failure = forget ? YARD_OK : status;
     }
-    lock_release(&queue->guard);
+    latch_release(&queue->guard);
     return status;
 }
 

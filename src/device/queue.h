@@ -29,7 +29,7 @@ struct yard_queue {
     _Atomic uint64_t
         host_copies_until; ///< The count after the last copy by a host function, or wait for one.
 
-    lock guard;
+    latch guard;
     _Atomic yard_status failure;
     uint64_t failed_after; ///< The count before the work that failed.
     char failure_message[512];

@@ -51,14 +51,14 @@ void timeline_leave(timeline *line, yard_queue *queue) {
 /// The oldest marker that settles `time`, with a reference for the caller, or NULL.
 static yard_event *find_marker(yard_queue *queue, uint64_t time) {
     yard_event *found = NULL;
-    lock_acquire(&queue->guard);
+    latch_acquire(&queue->guard);
     for (size_t i = 0; i < queue->marker_count && found == NULL; i++) {
         if (queue->markers[i]->point.time >= time) {
             found = queue->markers[i];
             found->references++;
         }
     }
-    lock_release(&queue->guard);
+    latch_release(&queue->guard);
     return found;
 }
 
@@ -67,7 +67,7 @@ static yard_event *find_marker(yard_queue *queue, uint64_t time) {
 static void keep_marker(yard_queue *queue, yard_event *marker) {
     yard_event *dropped = NULL;
     marker->references++;
-    lock_acquire(&queue->guard);
+    latch_acquire(&queue->guard);
     if (queue->marker_count == QUEUE_MARKERS) {
         dropped = queue->markers[--queue->marker_count];
         if (queue->markers[0]->point.time <= queue->settled) {
@@ -78,7 +78,7 @@ static void keep_marker(yard_queue *queue, yard_event *marker) {
         }
     }
     queue->markers[queue->marker_count++] = marker;
-    lock_release(&queue->guard);
+    latch_release(&queue->guard);
     yard_event_destroy(dropped);
 }
 

@@ -12,6 +12,9 @@
 
 /// From here on, the target would not stay in the cache anyway.
 #define SMALLEST_STREAMED (8 * MIB)
+/// In a longer upload, chunks have left the cores' own caches by the time that the device reads them. Plain
+/// stores were then faster by a quarter.
+#define LARGEST_STREAMED_UPLOAD (32 * MIB)
 
 enum {
     PIECES_IN_PART = 32,
@@ -61,6 +64,11 @@ static void stream_rectangle(char *to, const char *from, const rectangle *area) 
     }
 }
 
+static bool is_streamed(const part *piece) {
+    size_t size = piece->whole->shape.size;
+    return piece->for_device ? size <= LARGEST_STREAMED_UPLOAD : size >= SMALLEST_STREAMED;
+}
+
 static void copy_piece(void *context, size_t index) {
     const part *piece = context;
     char *to = piece->whole->ends[TO].address.pointer;
@@ -70,7 +78,7 @@ static void copy_piece(void *context, size_t index) {
     rectangle area;
     shape_walk_start(&walk, &piece->whole->shape, piece->begin + skipped,
                      MIN(piece->piece, piece->size - skipped));
-    bool streamed = piece->for_device || piece->whole->shape.size >= SMALLEST_STREAMED;
+    bool streamed = is_streamed(piece);
     while (shape_walk_next(&walk, &area)) {
         (streamed && area.width >= NARROWEST_STREAMED_ROW ? stream_rectangle : copy_rectangle)(
             to + (piece->shifts[TO] + area.offsets[TO]), from + (piece->shifts[FROM] + area.offsets[FROM]),
