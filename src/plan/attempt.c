@@ -73,8 +73,9 @@ static yard_status run_fused(attempt *task, const packing *part) {
     for (outcome result = OUTCOME_IMPOSSIBLE; result == OUTCOME_IMPOSSIBLE && has_work_left(task);) {
         fusion fused;
         uint64_t *offsets;
-        YARD_TRY(
-            fuse(self, part, draw_below(&self->random, 2) * draw_below(&self->random, MAX_SKIPPED), &fused));
+        uint32_t skipped =
+            (uint32_t)subtract_or_zero(draw_below(&self->random, 2 * MAX_SKIPPED), MAX_SKIPPED);
+        YARD_TRY(fuse(self, part, skipped, &fused));
         task->is_futile = fused.problem.rectangle_count > SEARCH_MAX_RECTANGLES ||
                           part->count - fused.problem.count <= part->count / 8;
         if (task->is_futile) {

@@ -8,7 +8,7 @@
 #include "plan/loads.h"
 
 enum {
-    WORK_PER_BLOCK = 250,
+    WORK_PER_BLOCK = 300,
     PATIENCE = 64, ///< Attempts without a gain.
 };
 
@@ -19,6 +19,7 @@ typedef struct binning {
     int32_t *ranks;
     point *idle; ///< A stack of times when the bin at hand is free.
     uint32_t *bin_of;
+    uint64_t visits;
 } binning;
 
 yard_status bins_lower_bound(scratch *memory, const packing *problem, uint64_t *out) {
@@ -71,11 +72,12 @@ static void rank_blocks(planner *self, binning *state, unsigned attempt) {
 }
 
 static void fill_bin(binning *state, uint32_t bin, uint32_t opener) {
-    uint64_t visits = 0;
+
     state->idle[0] = span_point(0, state->problem->section_count, 0);
     for (size_t depth = 1; depth > 0; opener = YARD_NO_INDEX) {
         point idle = state->idle[--depth];
-        uint32_t index = opener != YARD_NO_INDEX ? opener : finder_best(&state->waiting, idle, &visits);
+        uint32_t index =
+            opener != YARD_NO_INDEX ? opener : finder_best(&state->waiting, idle, &state->visits);
         if (index != YARD_NO_INDEX) {
             const block *item = &state->problem->blocks[index];
             state->bin_of[index] = bin;
@@ -110,7 +112,8 @@ yard_status bins_assign(planner *self, const packing *problem, uint64_t goal, ui
          attempt++) {
         rank_blocks(self, &state, attempt);
         uint64_t total = fill_bins(&state);
-        self->work += (uint64_t)WORK_PER_BLOCK * problem->count;
+        self->work += (uint64_t)WORK_PER_BLOCK * problem->count + WORK_PER_VISIT * state.visits;
+        state.visits = 0;
         if (total < best) {
             best = total;
             last_gain = attempt;

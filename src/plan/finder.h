@@ -9,6 +9,7 @@ enum {
     FINDER_FAN_BITS = 3,
     FINDER_FAN = 1 << FINDER_FAN_BITS,
     FINDER_MAX_LEVELS = 11,
+    WORK_PER_VISIT = 20,
     ABSENT = INT32_MAX, ///< The rank of a span that is not to be found.
 };
 

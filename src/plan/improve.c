@@ -103,10 +103,10 @@ static range choose_sections(improver *state, method kind, unsigned nth, uint64_
     range part = incumbent_part_around(&state->plan, peak->first);
     if (kind == METHOD_WINDOW) {
         uint32_t reach = WINDOW_REACH * (state->plan.mean_length + 2);
-        part.first =
-            MAX(part.first,
-                (uint32_t)subtract_or_zero(peak->first, reach + draw_below(&state->self->random, reach)));
-        part.end = MIN(part.end, peak->end + reach + draw_below(&state->self->random, reach));
+        uint32_t before = reach + draw_below(&state->self->random, reach);
+        uint32_t after = reach + draw_below(&state->self->random, reach);
+        part.first = MAX(part.first, (uint32_t)subtract_or_zero(peak->first, before));
+        part.end = MIN(part.end, peak->end + after);
     }
     return part;
 }
@@ -189,9 +189,10 @@ static uint64_t patience(const improver *state, uint64_t budget) {
     if (planner_is_timed(state->self) || state->target->capacity != UINT64_MAX) {
         return budget;
     }
-    return gap > best->lower_bound >> 7    ? budget / 2
-           : gap > best->lower_bound >> 11 ? budget / 4
-                                           : budget / 10;
+    if (gap > best->lower_bound >> 11) {
+        return budget / (gap > best->lower_bound >> 7 ? 2 : 4);
+    }
+    return budget / (gap >= state->plan.problem->grain ? 8 : 64); // Less than a grain is only padding.
 }
 
 yard_status improve(planner *self, passes *sky, uint64_t pass_work, const goal *target, solution *best) {

@@ -146,8 +146,8 @@ static bool raise_hangers(board *game, node *state, range *stale) {
     }
     for (uint32_t i = 0; i < count; i++) {
         hangers[i] = state->entries[slots[i]];
-        hangers[i].floor =
-            lift(game, &hangers[i], MAX(hangers[i].floor, lowest_support(game, state, &hangers[i])));
+        uint64_t support = lowest_support(game, state, &hangers[i]);
+        hangers[i].floor = lift(game, &hangers[i], MAX(hangers[i].floor, support));
     }
     rest_on_each_other(game, state, hangers, slots, count);
     bool moved = false;

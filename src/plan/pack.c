@@ -67,10 +67,10 @@ static yard_status pack_by_default(planner *self, const packing *problem, const 
              planner_has_time(self, target->deadline) &&
              (self->work - work_before < OPENING_WORK || problem->stride != 0));
     uint64_t pass_work = (self->work - work_before) / sky.count;
-    // Greedy wins on few rectangles, but only it fills the space under the overhangs of blocks with pieces.
-    bool has_pieces = problem->rectangle_count != problem->count;
-    if (!is_settled(best, target) && (has_pieces || problem->count <= GREEDY_MAX_BLOCKS)) {
-        uint64_t deadline = planner_share(self, target->deadline, 1, has_pieces ? 3 : 64);
+    // Greedy sometimes wins on few blocks. It is also best at filling holes under overhangs and obstacles.
+    bool has_holes = problem->rectangle_count != problem->count || sky.sky.obstacle_count != 0;
+    if (!is_settled(best, target) && (has_holes || problem->count <= GREEDY_MAX_BLOCKS)) {
+        uint64_t deadline = planner_share(self, target->deadline, 1, has_holes ? 3 : 64);
         YARD_TRY(pack_greedily(self, problem, target, deadline, offsets, best));
     }
     return problem->stride != 0 ? YARD_OK : improve(self, &sky, pass_work, target, best);

@@ -8,7 +8,9 @@
 
 enum {
     WORK_PER_STEP = 70,
-    WORK_PER_VISIT = 20,
+
+    SHORT_WAITS = 200000,
+    SHORT_WAITS_PER_BLOCK = 4,
 };
 
 typedef struct pass {
@@ -16,6 +18,7 @@ typedef struct pass {
     uint64_t *offsets;
     uint32_t valley; ///< The first section of the stretch at hand.
     uint32_t blocks_left, obstacles_left;
+    uint64_t short_waits_left;
     uint64_t height, visits;
 } pass;
 
@@ -76,6 +79,7 @@ yard_status skyline_open(scratch *memory, const packing *problem, skyline *out) 
     TAKE(memory, out->stretches, (size_t)problem->section_count + 1);
     TAKE(memory, out->ranks, problem->count);
     TAKE(memory, out->next_waiting, out->obstacle_count != 0 ? problem->count : 0);
+    TAKE(memory, out->waits, out->obstacle_count != 0 ? problem->count : 0);
     return YARD_OK;
 }
 
@@ -142,10 +146,36 @@ static void take_in(pass *state, obstacle *reached) {
     skyline *sky = state->sky;
     finder_rank(&sky->obstacle_index, (uint32_t)(reached - sky->obstacles), ABSENT);
     state->obstacles_left--;
+    reached->is_taken_in = true;
     for (uint32_t i = reached->waiting; i != YARD_NO_INDEX; i = sky->next_waiting[i]) {
         finder_rank(&sky->blocks, i, sky->ranks[i]);
     }
     raise_valley(state, reached->area.first, reached->area.end, reached->area.high);
+}
+
+/// A block could come back for each of thousands of obstacles. So once a pass has had many waits, each block
+/// skips twice as many obstacles as the time before, and with them the holes that it might have fitted.
+static void wait_for(pass *state, uint32_t index, obstacle *above) {
+    skyline *sky = state->sky;
+    const block *item = &sky->problem->blocks[index];
+    if (state->short_waits_left > 0) {
+        state->short_waits_left--;
+    } else {
+        size_t start = (size_t)(above - sky->obstacles);
+        size_t next = MIN(start + ((size_t)4 << sky->waits[index]), sky->obstacle_count - 1);
+        if (sky->obstacle_count >> sky->waits[index] > 4) {
+            sky->waits[index]++;
+        }
+        for (; next > start; next--) {
+            const obstacle *later = &sky->obstacles[next];
+            if (!later->is_taken_in && later->area.first < item->end && item->first < later->area.end) {
+                break;
+            }
+        }
+        above = &sky->obstacles[next];
+    }
+    sky->next_waiting[index] = above->waiting;
+    above->waiting = index;
 }
 
 /// Puts a block in the valley, or has it wait for the obstacle that is in its way.
@@ -156,8 +186,7 @@ static void place(pass *state, uint32_t index, bool has_obstacles) {
     finder_rank(&sky->blocks, index, ABSENT);
     obstacle *above = has_obstacles ? lowest_obstacle(state, item->first, item->end) : NULL;
     if (above != NULL && above->area.low < offset + item->size) {
-        sky->next_waiting[index] = above->waiting;
-        above->waiting = index;
+        wait_for(state, index, above);
         return;
     }
     state->offsets[index] = offset;
@@ -208,8 +237,10 @@ static void begin(pass *state) {
     const packing *problem = sky->problem;
     state->blocks_left = problem->count;
     state->obstacles_left = sky->obstacle_count;
+    state->short_waits_left = SHORT_WAITS + (uint64_t)SHORT_WAITS_PER_BLOCK * problem->count;
     for (uint32_t i = 0; i < problem->count && sky->obstacle_count != 0; i++) {
         const block *item = &problem->blocks[i];
+        sky->waits[i] = 0;
         if (is_fixed(item)) {
             sky->ranks[i] = ABSENT;
             state->offsets[i] = item->phase;
@@ -219,7 +250,7 @@ static void begin(pass *state) {
     }
     finder_rank_all(&sky->blocks, sky->ranks);
     for (uint32_t i = 0; i < sky->obstacle_count; i++) {
-        sky->obstacles[i].waiting = YARD_NO_INDEX;
+        sky->obstacles[i] = (obstacle){.area = sky->obstacles[i].area, .waiting = YARD_NO_INDEX};
         finder_rank(&sky->obstacle_index, i, (int32_t)i);
     }
     sky->stretches[problem->section_count] = (stretch){SKY, 0, 0};

@@ -14,6 +14,7 @@ typedef struct stretch {
 /// A rectangle of a fixed block. The skyline grows up to it and then takes it in.
 typedef struct obstacle {
     piece area;
+    bool is_taken_in;
     uint32_t waiting; ///< The first of the blocks that do not fit below it.
 } obstacle;
 
@@ -25,7 +26,8 @@ typedef struct skyline {
     stretch *stretches;
     obstacle *obstacles; ///< Lowest first.
     uint32_t obstacle_count;
-    uint32_t *next_waiting;
+    uint32_t *next_waiting; ///< For each block, as is the next.
+    uint8_t *waits;
     unsigned size_shift; ///< Makes any extent fit the finder's 31 bits.
     int32_t *ranks;      ///< The caller sets these before a pass. Lower goes first, and none is negative.
 } skyline;

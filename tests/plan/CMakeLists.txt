@@ -5,6 +5,6 @@ target_include_directories(memyard_plan_test_support PUBLIC "${PROJECT_SOURCE_DI
                            "${PROJECT_SOURCE_DIR}/src" "${PROJECT_SOURCE_DIR}/tests")
 target_link_libraries(memyard_plan_test_support PUBLIC PkgConfig::cmocka)
 
-foreach(topic exact)
+foreach(topic draw exact refusal scale)
   memyard_test(plan_${topic} SOURCES ${topic}_test.c LIBRARIES memyard_plan_test_support)
 endforeach()

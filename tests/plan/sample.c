@@ -88,8 +88,8 @@ static void add_small_buffer(sample *made, uint32_t i, unsigned features, uint64
     bool is_root = made->parent[i] == YARD_NO_INDEX;
     made->alignment[i] = one_in(random, is_root ? 2 : 5) ? random_below(random, 5) : 1;
     if (!(features & WITH_BINS) && one_in(random, is_root ? 4 : 12)) {
-        made->fixed_offset[i] =
-            random_below(random, 4) * (one_in(random, 8) ? 1 : MAX(made->alignment[i], 2));
+        made->fixed_offset[i] = random_below(random, 4);
+        made->fixed_offset[i] *= one_in(random, 8) ? 1 : MAX(made->alignment[i], 2);
     }
     made->hint[i] = one_in(random, 3) ? YARD_NO_OFFSET : random_below(random, 12);
     made->weight[i] = random_below(random, 9);

@@ -1,0 +1,1 @@
+memyard_benchmark(plan SOURCES main.c peers.c LIBRARIES memyard_lifetimes)
