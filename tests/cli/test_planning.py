@@ -122,6 +122,25 @@ def test_json_survives_ids_that_are_not_utf8():
     assert result["overload"]["buffers"] == [r"caf\xe9"]
 
 
+def test_ctrl_c_during_the_progress_bar_writes_the_best_plan_so_far():
+    Path("model.csv").write_text(random_lifetimes(1000, longest=200))
+    terminal, its_end = pty.openpty()
+    with subprocess.Popen(
+        [*MEMYARD, "plan", "model.csv", "--time-limit", "400", "-o", "plan.csv", "--json"],
+        stdout=subprocess.PIPE,
+        stderr=its_end,
+        env={**os.environ, "TERM": "xterm"},
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        os.close(its_end)
+        assert b"planning [" in os.read(terminal, 1000)
+        process.send_signal(signal.SIGINT)
+        result = json.load(process.stdout)
+    os.close(terminal)
+    assert (process.returncode, result["interrupted"]) == (0, True)
+    assert answer("check", "plan.csv")["arena_size"] == result["arena_size"]
+
+
 PLAN = "id,lower,upper,size,offset\nfirst,0,2,8,0\nsecond,1,3,8,{}\n"
 
 
