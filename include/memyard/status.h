@@ -54,6 +54,11 @@ YARD_API const char *yard_error_message(void);
 YARD_API yard_status yard_fail(yard_status status, const char *format, ...)
     __attribute__((format(printf, 2, 3), cold));
 
+#ifdef __clang_analyzer__
+// Or the analyzer would follow paths on which a failure returns YARD_OK.
+#define yard_fail(status, ...) (yard_fail(status, __VA_ARGS__), (status))
+#endif
+
 /// Returns from the calling function if `call` fails.
 #define YARD_TRY(call)                                                                                       \
     do {                                                                                                     \

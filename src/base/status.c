@@ -37,6 +37,7 @@ const char *yard_error_message(void) {
     return message;
 }
 
+#undef yard_fail
 yard_status yard_fail(yard_status status, const char *format, ...) {
     // Formatted apart, because an argument may be the current message.
     char text[MESSAGE_CAPACITY];
