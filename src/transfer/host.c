@@ -10,11 +10,10 @@
 #define SMALLEST_PIECE (32 * KIB)
 #define LARGEST_PIECE (4 * MIB)
 
-/// From here on, the target would not stay in the cache anyway.
-#define SMALLEST_STREAMED (8 * MIB)
-/// In a longer upload, chunks have left the cores' own caches by the time that the device reads them. Plain
-/// stores were then faster by a quarter.
-#define LARGEST_STREAMED_UPLOAD (32 * MIB)
+/// About what the cores' own caches hold together. A longer copy gains nothing from them, and bypasses them.
+/// Uploads are the reverse: in a short one the device would find its chunks dirty in a core's cache, and in
+/// a long one plain stores were faster by a quarter.
+#define CACHED_COPY (32 * MIB)
 
 enum {
     PIECES_IN_PART = 32,
@@ -65,8 +64,7 @@ static void stream_rectangle(char *to, const char *from, const rectangle *area) 
 }
 
 static bool is_streamed(const part *piece) {
-    size_t size = piece->whole->shape.size;
-    return piece->for_device ? size <= LARGEST_STREAMED_UPLOAD : size >= SMALLEST_STREAMED;
+    return piece->for_device == (piece->whole->shape.size <= CACHED_COPY);
 }
 
 static void copy_piece(void *context, size_t index) {
