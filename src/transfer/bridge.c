@@ -97,30 +97,31 @@ static yard_status relay(const bridge *state, const transfer *work) {
 }
 
 static yard_status cross(const bridge *state, transfer *work) {
-    yard_queue *queue = state->caller, *reader = state->queues[FROM], *writer = state->queues[TO];
-    YARD_TRY(follow_queue(state, reader, queue));
-    YARD_TRY(writer == reader ? YARD_OK : follow_queue(state, writer, queue));
+    yard_queue *reader = state->queues[FROM], *writer = state->queues[TO];
+    YARD_TRY(follow_queue(state, state->queues[FROM], state->caller));
+    YARD_TRY(writer == reader ? YARD_OK : follow_queue(state, writer, state->caller));
     YARD_TRY(writer == reader ? transfer_submit(writer, work) : relay(state, work));
-    return follow_queue(state, queue, writer);
+    return follow_queue(state, state->caller, writer);
 }
 
-/// The device that has to touch this end, or NULL if the host can.
-static yard_device *owner_of(const endpoint *end, yard_device *local) {
-    reach kind = endpoint_reach(end, local);
-    return kind == REACH_REMOTE ? end->region->device : kind == REACH_DEVICE ? local : NULL;
+/// The device that copies this end. An end on the host goes with the other one, which is then remote.
+static yard_device *owner_of(const transfer *work, side end, yard_device *local) {
+    if (endpoint_reach(&work->ends[end], local) == REACH_DEVICE) {
+        return local;
+    }
+    side other = end == TO ? FROM : TO;
+    return work->ends[endpoint_reach(&work->ends[end], local) == REACH_REMOTE ? end : other].region->device;
 }
 
 yard_status bridge_submit(yard_queue *queue, transfer *work) {
     yard_device *owners[SIDES];
     for (side end = TO; end < SIDES; end++) {
-        owners[end] = owner_of(&work->ends[end], queue->device);
+        owners[end] = owner_of(work, end, queue->device);
         // What the caller's driver knows of a raw host pointer means nothing to another.
-        if (owners[end] == NULL && work->ends[end].region == NULL) {
+        if (work->ends[end].region == NULL && work->ends[end].address.kind == YARD_MEMORY_HOST) {
             work->ends[end].address.kind = YARD_MEMORY_ORDINARY;
         }
     }
-    owners[TO] = owners[TO] == NULL ? owners[FROM] : owners[TO];
-    owners[FROM] = owners[FROM] == NULL ? owners[TO] : owners[FROM];
 
     bridge state = {queue, {queue, queue}, queue_can_drain(queue)};
     yard_status status =

@@ -53,7 +53,6 @@ static void work_destroy(mock_work *work) {
 
 /// As in CUDA, a device runs its host functions one at a time.
 static bool takes_turns(const yard_backend_queue *queue, const mock_work *work) {
-    // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): work leaves the list before it is freed.
     return work->function != NULL && !work->blocks && queue->device->variant == MOCK_DISCRETE;
 }
 
@@ -72,6 +71,7 @@ static bool run(mock_work *work) {
 /// Locked.
 static void do_first_work(yard_backend_queue *queue) {
     mock_work *work = CONTAINER_OF(queue->pending.next, mock_work, link);
+    // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): work leaves the list before it is freed.
     bool takes_turn = takes_turns(queue, work);
     while ((work->awaits != NULL && !work->awaits->is_complete) ||
            (takes_turn && queue->device->in_host_function)) {
