@@ -415,7 +415,8 @@ void install(RuntimeSource runtime_source) {
     installed = new Allocator(runtime_source, current);
     pthread_atfork(nullptr, nullptr, [] { installed->after_fork(); });
     caching::allocator.store(installed);
-    c10::SetAllocator(c10::kCUDA, installed);
+    // torch.accelerator looks here, where newer releases enter their own allocator at a raised priority.
+    c10::SetAllocator(c10::kCUDA, installed, UINT8_MAX);
 }
 
 } // namespace
