@@ -13,6 +13,7 @@ static bool is_traced(const yard_pool *pool) {
 }
 
 /// The pool's lock keeps a label from going away under yard_pool_list().
+// NOLINTNEXTLINE(readability-non-const-parameter): the region takes the label over.
 static void set_label(yard_pool *pool, block *item, char *label) {
     lock_acquire(&pool->guard);
     free(item->region.label);

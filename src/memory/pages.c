@@ -155,6 +155,7 @@ static void unmap(pages *set, slot *at) {
     set->holdings->driver_calls++;
     set->mappings--;
     slot **link = &at->page->aliases;
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a slot is among its page's aliases.
     while (*link != at) {
         link = &(*link)->next_alias;
     }

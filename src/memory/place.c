@@ -177,6 +177,7 @@ static yard_status split_hole(yard_pool *pool, range *hole, size_t size) {
 
 /// Leaves `at->hole` as just the block's addresses.
 static yard_status trim_hole(yard_pool *pool, spot *at, size_t capacity) {
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a spot that was found has a hole.
     if (at->start > at->hole->start) {
         YARD_TRY(split_hole(pool, at->hole, at->start - at->hole->start));
         at->hole = at->hole->after;

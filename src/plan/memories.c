@@ -227,6 +227,7 @@ static yard_status fill_memory(planner *self, const model *source, const uint64_
 static yard_status fill_memories(planner *self, const model *source, const uint64_t *values,
                                  const keyed *order, uint64_t deadline, layout *out) {
     uint32_t count = memory_count_of(source->work.problem);
+    // NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): there are several memories.
     memset(out->memory, 0xff, source->whole.count * sizeof *out->memory);
     for (uint32_t turn = 0; turn < count; turn++) {
         YARD_TRY(fill_memory(self, source, values, order[turn].item, turn + 1 == count,

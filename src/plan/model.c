@@ -35,6 +35,7 @@ static yard_status narrow_offsets(block *item, uint64_t alignment, uint64_t phas
         return YARD_OK;
     }
     uint64_t shared = greatest_common_divisor(item->alignment, alignment);
+    // NOLINTNEXTLINE(clang-analyzer-core.DivideZero): an alignment is at least 1.
     uint64_t missing = (phase + alignment - item->phase % alignment) % alignment;
     uint64_t steps = alignment / shared;
     uint64_t combined;

@@ -84,6 +84,7 @@ yard_status squeeze_open(planner *self, const packing *problem, squeeze *out) {
         by_start[i] = (keyed){problem->blocks[i].first, i};
         out->contact += (int64_t)problem->blocks[i].size;
     }
+    // NOLINTNEXTLINE(clang-analyzer-core.DivideZero): an empty problem is never squeezed.
     out->contact = out->contact / problem->count / 2 + 1;
     YARD_TRY(sort_keyed(memory, by_start, problem->count));
     TAKE_ZEROED(memory, out->first_border, (size_t)problem->count + 1);

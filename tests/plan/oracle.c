@@ -127,8 +127,8 @@ static uint32_t next_root(const oracle *state, unsigned left) {
     return best;
 }
 
-static bool fits(oracle *state, unsigned placed, unsigned left,
-                 uint64_t capacity) { // NOLINT(misc-no-recursion)
+// NOLINTNEXTLINE(misc-no-recursion)
+static bool fits(oracle *state, unsigned placed, unsigned left, uint64_t capacity) {
     if (left == 0) {
         return true;
     }

@@ -34,7 +34,8 @@ kernel void double_table(void) {
 }
 #endif
 
-// With a kernel that has no parameters, NVIDIA's compiler would describe none, and packed arguments need that.
+// With a kernel that has no parameters, NVIDIA's compiler would describe none, and packed arguments need
+// that.
 kernel void fault(local uint *unused) {
     *(volatile global uint *)(get_global_id(0) * 4 + 64) = 1;
 }
