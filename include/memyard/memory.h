@@ -16,6 +16,7 @@ typedef struct yard_pool yard_pool;
 ///
 /// Device memory is for work submitted to `queue` from now on: another queue must wait for `queue` before it
 /// uses the span. Host and managed memory can be used anywhere at once. The contents are undefined.
+/// A queue that is capturing a graph is refused: only a stable pool serves it.
 /// Returns YARD_OUT_OF_MEMORY if the request does not fit even after waiting and trimming.
 YARD_API yard_status yard_alloc(yard_queue *queue, yard_memory_kind kind, size_t size, yard_span *out);
 

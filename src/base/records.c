@@ -71,10 +71,18 @@ void records_give(records *store, void *record) {
     latch_release(&store->guard);
 }
 
-void records_each(records *store, void (*visit)(void *record)) {
-    for (size_t chunk = 0; chunk < store->chunks.count; chunk++) {
-        for (size_t i = 0; i < chunk_size(chunk) / store->stride; i++) {
-            visit(store->chunks.items[chunk] + i * store->stride);
+static char *chunk_at(records *store, size_t index) {
+    latch_acquire(&store->guard);
+    char *chunk = index < store->chunks.count ? store->chunks.items[index] : NULL;
+    latch_release(&store->guard);
+    return chunk;
+}
+
+void records_each(records *store, void (*visit)(void *record, void *context), void *context) {
+    char *chunk;
+    for (size_t index = 0; (chunk = chunk_at(store, index)) != NULL; index++) {
+        for (size_t i = 0; i < chunk_size(index) / store->stride; i++) {
+            visit(chunk + i * store->stride, context);
         }
     }
 }

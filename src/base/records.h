@@ -22,5 +22,5 @@ void *records_take(records *store);
 /// NULL is ignored.
 void records_give(records *store, void *record);
 
-/// Visits every record, taken or not. No other thread may be using the store.
-void records_each(records *store, void (*visit)(void *record));
+/// Visits every record, taken or not. Other threads may be using them meanwhile.
+void records_each(records *store, void (*visit)(void *record, void *context), void *context);

@@ -67,6 +67,10 @@ yard_status yard_queue_destroy(yard_queue *queue) {
     yard_status status = yard_queue_wait(queue);
     queue->settled = UINT64_MAX; // Its events live on, and must not speak for the next owner of its bit.
     queue->completed = UINT64_MAX;
+    const yard_runtime *runtime = queue->device->runtime;
+    if (runtime->on_queue_gone != NULL && queue->own_bit != 0) {
+        runtime->on_queue_gone(runtime->memory, queue->bit);
+    }
     timeline_leave(queue->timeline, queue);
     queue->device->table->queue_destroy(queue->native);
     queue_release(queue);
@@ -114,6 +118,10 @@ void queue_reached(yard_queue *queue, queue_point point) {
         line->progress++;
     }
     latch_release(&queue->guard);
+    const yard_runtime *runtime = queue->device->runtime;
+    if (runtime->on_work_complete != NULL) {
+        runtime->on_work_complete(runtime->memory);
+    }
 }
 
 bool queue_finish(yard_queue *queue, bool block) {
@@ -175,6 +183,16 @@ yard_status yard_queue_query(yard_queue *queue) {
     return queue_report_failure(queue, UINT64_MAX, true);
 }
 
+/// A spare queue keeps its failure while an event of the last borrower may have yet to report it.
+static bool shed_failure(yard_queue *spare) {
+    if (spare->failure != YARD_OK && queue_is_idle(spare)) {
+        latch_acquire(&spare->guard);
+        spare->failure = spare->references == 1 + spare->marker_count ? YARD_OK : spare->failure;
+        latch_release(&spare->guard);
+    }
+    return spare->failure == YARD_OK;
+}
+
 yard_status queue_borrow(yard_device *device, const yard_queue *borrower, yard_queue **out) {
     YARD_TRY(device_open(device));
     yard_queue *found = NULL;
@@ -182,8 +200,7 @@ yard_status queue_borrow(yard_device *device, const yard_queue *borrower, yard_q
     LIST_EACH(link, &device->spare_queues) {
         yard_queue *spare = CONTAINER_OF(link, yard_queue, in_spares);
         bool is_ours = borrower != NULL && spare->borrower == borrower;
-        // A failure stays where it is, because an event of the last borrower may have yet to report it.
-        if ((is_ours || queue_is_idle(spare) || queue_finish(spare, false)) && spare->failure == YARD_OK) {
+        if ((is_ours || queue_is_idle(spare) || queue_finish(spare, false)) && shed_failure(spare)) {
             list_remove(link);
             found = spare;
             break;

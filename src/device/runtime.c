@@ -54,7 +54,8 @@ yard_status runtime_init(yard_runtime *runtime, const yard_runtime_options *opti
     return status == YARD_OK ? modules_load(runtime, options) : status;
 }
 
-static void discard_event(void *record) {
+static void discard_event(void *record, void *context) {
+    (void)context;
     yard_event *event = record;
     if (event->references > 0) {
         event->references = 1;
@@ -67,7 +68,7 @@ void runtime_destroy(yard_runtime *runtime) {
     while (!list_is_empty(queues)) {
         yard_queue_destroy(CONTAINER_OF(queues->next, yard_queue, in_timeline));
     }
-    records_each(&runtime->events, discard_event);
+    records_each(&runtime->events, discard_event, NULL);
     for (size_t i = 0; i < runtime->backends.count; i++) {
         backend *entry = &runtime->backends.items[i];
         backend_stop(entry);

@@ -46,6 +46,9 @@ struct yard_device {
 struct yard_runtime {
     unsigned forks; ///< process_forks when it was opened.
     struct memory *memory;
+    /// The memory layer's. Either is NULL while it has no need to know.
+    void (*on_work_complete)(struct memory *shared);
+    void (*on_queue_gone)(struct memory *shared, uint64_t bit);
     timeline timeline;
     yard_backend_host host;
     lock guard; ///< Over starting backends, opening devices and lending queues.

@@ -4,7 +4,19 @@
 #include "memory/index.h"
 #include "memyard/pool.h"
 
+enum {
+    DOOMED_KEPT = 64
+};
+
+/// Freed bytes that a memory checker is to forbid as soon as their work is complete.
+typedef struct doomed {
+    char *bytes;
+    size_t size; ///< 0 in an unused entry.
+    stamp work;
+} doomed;
+
 typedef struct memory {
+    const timeline *timeline;
     address_index allocations;
     address_index slabs; ///< Tells freed memory from memory that was never ours.
     records blocks, slab_records, shared;
@@ -13,6 +25,9 @@ typedef struct memory {
     bool traced;
     void (*on_leak)(void *context, const yard_allocation *allocation);
     void *leak_context;
+    latch doomed_guard;
+    size_t next_doomed;
+    doomed doomed[DOOMED_KEPT]; ///< The latest ones.
 } memory;
 
 /// Gives a default pool, or the one for POOL_STAGING, creating it on first use.

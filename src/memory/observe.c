@@ -21,6 +21,37 @@ static void set_label(yard_pool *pool, block *item, char *label) {
     lock_release(&pool->guard);
 }
 
+void pardon(memory *shared, char *bytes, size_t size) {
+    latch_acquire(&shared->doomed_guard);
+    for (doomed *entry = shared->doomed; entry < shared->doomed + DOOMED_KEPT; entry++) {
+        uintptr_t start = (uintptr_t)entry->bytes;
+        if (start < (uintptr_t)bytes + size && (uintptr_t)bytes < start + entry->size) {
+            entry->size = 0;
+        }
+    }
+    latch_release(&shared->doomed_guard);
+    unpoison(bytes, size);
+}
+
+void poison_settled(memory *shared) {
+    latch_acquire(&shared->doomed_guard);
+    for (doomed *entry = shared->doomed; entry < shared->doomed + DOOMED_KEPT; entry++) {
+        if (entry->size > 0 && stamp_is_settled(shared->timeline, entry->work)) {
+            poison(entry->bytes, entry->size);
+            entry->size = 0;
+        }
+    }
+    latch_release(&shared->doomed_guard);
+}
+
+/// Pending work may still use the bytes, and a checker cannot tell that from a mistake.
+static void doom(memory *shared, doomed freed) {
+    latch_acquire(&shared->doomed_guard);
+    shared->doomed[shared->next_doomed++ % DOOMED_KEPT] = freed;
+    latch_release(&shared->doomed_guard);
+    poison_settled(shared);
+}
+
 void observe_alloc(yard_pool *pool, block *item, size_t size, char *label) {
     if (label != NULL) {
         set_label(pool, item, label);
@@ -32,7 +63,7 @@ void observe_alloc(yard_pool *pool, block *item, size_t size, char *label) {
         // Earlier work of the queue may have yet to touch the bytes beyond the new size.
         bool settled = stamp_now(pool->timeline, pool->lanes[item->lane]->bit).queues == 0;
         char *bytes = item->region.pointer;
-        unpoison(bytes, settled ? size : item->backed);
+        pardon(pool->memory, bytes, item->backed);
         poison(bytes + size, settled ? item->backed - size : 0);
     }
 }
@@ -43,7 +74,7 @@ void observe_resize(yard_pool *pool, block *item, size_t size) {
         item->trace_row = trace_alloc(size);
     }
     if (is_checked(pool, item)) {
-        unpoison(item->region.pointer, size);
+        pardon(pool->memory, item->region.pointer, size);
     }
 }
 
@@ -54,8 +85,7 @@ void observe_free(yard_pool *pool, block *item, stamp work) {
     if (is_traced(pool)) {
         trace_free(item->trace_row);
     }
-    // Pending work may still use the bytes, and a checker cannot tell that from a mistake.
-    if (is_checked(pool, item) && work.queues == 0) {
-        poison(item->region.pointer, item->backed);
+    if (is_checked(pool, item)) {
+        doom(pool->memory, (doomed){item->region.pointer, item->backed, work});
     }
 }

@@ -216,7 +216,13 @@ yard_status pool_insist(yard_pool *pool, request *wanted, yard_status (*attempt)
 /// Reclaims for nobody in particular, and then does pool_release_idle().
 void pool_shrink(yard_pool *pool, size_t keep);
 
-// observe.c; the caller does not hold the lock.
+// observe.c; for observe_*, the caller does not hold the lock.
+
+/// Tells a memory checker that these bytes may be touched again.
+void pardon(memory *shared, char *bytes, size_t size);
+
+/// Has it forbid the freed bytes whose work is now complete.
+void poison_settled(memory *shared);
 
 /// Takes over `label`.
 void observe_alloc(yard_pool *pool, block *item, size_t size, char *label);

@@ -1,4 +1,5 @@
 // Opening and closing a runtime, which is the device layer with the memory layer on top.
+#include "base/poison.h"
 #include "base/status.h"
 #include "memory/pool.h"
 #include "memory/trace.h"
@@ -17,13 +18,13 @@ static yard_status memory_init(memory *shared, const yard_runtime_options *optio
     return trace_start(&shared->traced);
 }
 
-static void discard_shared(void *record) {
+static void discard_shared(void *record, void *context) {
+    const memory *shared = context;
     shared_region *leaked = record;
     yard_region *region = &leaked->region;
     if (region->generation % 2 == 0) {
         return;
     }
-    const memory *shared = region->device->runtime->memory;
     if (shared->on_leak != NULL) {
         yard_allocation allocation = region_describe(region);
         shared->on_leak(shared->leak_context, &allocation);
@@ -34,7 +35,7 @@ static void discard_shared(void *record) {
 
 /// Imports go first, and pools from the newest, because either may rest on an older pool's memory.
 static void memory_destroy(memory *shared) {
-    records_each(&shared->shared, discard_shared);
+    records_each(&shared->shared, discard_shared, shared);
     for (int defaults = 0; defaults < 2; defaults++) {
         for (list *link = shared->pools.previous, *older; link != &shared->pools; link = older) {
             older = link->previous;
@@ -55,6 +56,26 @@ static void memory_destroy(memory *shared) {
     records_destroy(&shared->blocks);
 }
 
+static void forget_user(yard_region *region, uint64_t bit) {
+    if ((RELAXED(region->users) & bit) != 0) {
+        region->users &= ~bit;
+    }
+}
+
+static void forget_in_block(void *record, void *bit) {
+    forget_user(&((block *)record)->region, *(uint64_t *)bit);
+}
+
+static void forget_in_shared(void *record, void *bit) {
+    forget_user(&((shared_region *)record)->region, *(uint64_t *)bit);
+}
+
+/// Or whoever waits for a region's users would wait for the next queue to have the bit.
+static void forget_queue(memory *shared, uint64_t bit) {
+    records_each(&shared->blocks, forget_in_block, &bit);
+    records_each(&shared->shared, forget_in_shared, &bit);
+}
+
 typedef struct whole_runtime {
     yard_runtime runtime;
     memory memory;
@@ -70,6 +91,9 @@ yard_status yard_runtime_open(const yard_runtime_options *options, yard_runtime 
         return out_of_host_memory();
     }
     whole->runtime.memory = &whole->memory;
+    whole->runtime.on_queue_gone = forget_queue;
+    whole->runtime.on_work_complete = poison_is_checked() ? poison_settled : NULL;
+    whole->memory.timeline = &whole->runtime.timeline;
     yard_status memory_status = memory_init(&whole->memory, options);
     yard_status status = runtime_init(&whole->runtime, options);
     if (status != YARD_OK || memory_status != YARD_OK) {
@@ -85,6 +109,7 @@ void yard_runtime_close(yard_runtime *runtime) {
         return;
     }
     stamp_wait(&runtime->timeline, stamp_now(&runtime->timeline, ALL_QUEUES));
+    runtime->on_queue_gone = NULL;
     memory_destroy(runtime->memory);
     runtime_destroy(runtime);
     free(runtime);

@@ -1,5 +1,4 @@
 // Slabs: taking them from the driver or a custom allocator, and giving them back.
-#include "base/poison.h"
 #include "base/status.h"
 #include "memory/pool.h"
 
@@ -179,7 +178,7 @@ void slab_destroy(yard_pool *pool, slab *victim) {
     for (range *item = victim->first, *next; item != NULL; item = next) {
         next = item->after;
         if (pool->checked && victim->memory.host_accessible) {
-            unpoison((char *)victim->memory.pointer + (item->start - victim->origin), item->size);
+            pardon(pool->memory, (char *)victim->memory.pointer + (item->start - victim->origin), item->size);
         }
         if (item->bins != NULL) {
             bins_remove(item);

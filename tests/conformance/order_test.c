@@ -278,3 +278,13 @@ CASE(copy_now_does_not_wait_for_an_unrelated_copy_across_devices) {
     expect_filled(unrelated, 1);
     gate_open(closed);
 }
+
+CASE(copy_now_does_not_wait_for_the_successor_of_a_destroyed_user) {
+    yard_span span = place(YARD_MEMORY_DEVICE, 100);
+    yard_queue *user = new_queue(subject.device);
+    queue_fill(user, span, 1);
+    ok(yard_queue_destroy(user));
+    gate *closed = gate_close(new_queue(subject.device));
+    expect_filled(span, 1);
+    gate_open(closed);
+}

@@ -61,8 +61,9 @@ static void check_pending_use(yard_pool *pool, size_t size) {
     assert_false(is_off_limits(span, size - 1));
     gate_open(closed);
     finish(subject.queue);
+    assert_true(is_off_limits(span, size - 1));
 }
 
-CASE(checker_allows_work_that_was_queued_before_the_free) {
+CASE(checker_allows_work_that_was_queued_before_the_free_and_no_more) {
     with_each_host_pool(check_pending_use);
 }
