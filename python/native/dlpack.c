@@ -3,6 +3,7 @@
 
 #define PLAIN_CAPSULE "dltensor"
 #define VERSIONED_CAPSULE "dltensor_versioned"
+#define NO_SYNCHRONIZATION (-1) ///< As a stream.
 
 static bool has_streams(DLDeviceType type) {
     return type == kDLCUDA || type == kDLCUDAManaged;
@@ -122,10 +123,23 @@ static PyObject *ask_for_capsule(PyObject *object, PyObject *stream) {
     return capsule;
 }
 
-// Leaves `out` NULL for a device without streams.
-static bool find_handover_queue(PyObject *object, queue_object **out) {
+// PyTorch says which stream is current through DLPack's table of C functions.
+static bool works_on_default_stream(PyObject *object, DLDevice place) {
+    PyObject *capsule = PyObject_GetAttrString((PyObject *)Py_TYPE(object), "__dlpack_c_exchange_api__");
+    const DLPackExchangeAPI *table =
+        capsule == NULL ? NULL : PyCapsule_GetPointer(capsule, "dlpack_exchange_api");
+    Py_XDECREF(capsule);
+    void *stream = &stream;
+    bool has_answered = table != NULL && table->header.version.major == DLPACK_MAJOR_VERSION &&
+                        table->current_work_stream(place.device_type, place.device_id, &stream) == 0;
+    PyErr_Clear();
+    return has_answered && stream == NULL;
+}
+
+// Returns the `stream` argument for the producer. `handover` will then follow its work, if it has streams.
+static PyObject *arrange_handover(PyObject *object, queue_object **handover) {
     if (!PyObject_HasAttrString(object, "__dlpack_device__")) {
-        return refuse(PyExc_TypeError, "expected an array or a tensor, not %R", Py_TYPE(object));
+        return PyErr_Format(PyExc_TypeError, "expected an array or a tensor, not %R", Py_TYPE(object));
     }
     PyObject *pair = PyObject_CallMethod(object, "__dlpack_device__", NULL);
     DLDevice place = {.device_type = kDLCPU};
@@ -134,10 +148,16 @@ static bool find_handover_queue(PyObject *object, queue_object **out) {
     bool found = pair != NULL && to_dl_device(pair, &place) && locate(place, &device, &kind);
     Py_XDECREF(pair);
     if (!found || !has_streams(place.device_type)) {
-        return found;
+        return none_if(found);
     }
-    *out = queue_of_device(device, QUEUE_FOR_HANDOVER);
-    return *out != NULL;
+    // Our own event on the producer's stream is much cheaper than one that it makes in Python.
+    bool is_direct = works_on_default_stream(object, place);
+    *handover = queue_of_device(device, is_direct ? QUEUE_FOR_DEFAULT_STREAM : QUEUE_FOR_HANDOVER);
+    if (*handover == NULL) {
+        return NULL;
+    }
+    return is_direct ? PyLong_FromLong(NO_SYNCHRONIZATION)
+                     : PyObject_GetAttrString(&(*handover)->base, "native");
 }
 
 static bool follow_producer(buffer_object *buffer, queue_object *handover) {
@@ -147,11 +167,7 @@ static bool follow_producer(buffer_object *buffer, queue_object *handover) {
 
 buffer_object *dlpack_import(PyObject *object) {
     queue_object *handover = NULL;
-    if (!find_handover_queue(object, &handover)) {
-        return NULL;
-    }
-    PyObject *stream =
-        handover == NULL ? Py_NewRef(Py_None) : PyObject_GetAttrString(&handover->base, "native");
+    PyObject *stream = arrange_handover(object, &handover);
     PyObject *capsule = stream == NULL ? NULL : ask_for_capsule(object, stream);
     buffer_object *buffer = capsule == NULL ? NULL : buffer_blank();
     if (buffer != NULL &&
@@ -309,7 +325,7 @@ static bool order_before(buffer_object *buffer, PyObject *stream, DLDevice place
         return buffer_wait(buffer);
     }
     long long number = PyLong_AsLongLong(stream);
-    if (number == -1) {
+    if (number == NO_SYNCHRONIZATION) {
         return !PyErr_Occurred();
     }
     if (!has_streams(place.device_type) || number <= 0) {

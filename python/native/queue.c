@@ -141,17 +141,17 @@ static void queue_dealloc(queue_object *queue) {
     object_free(queue);
 }
 
-// Without a `native` address the queue is a new one.
-static queue_object *queue_create(yard_device *device, PyObject *native, PyObject *owner, unsigned flags) {
-    void *address = native == NULL ? NULL : PyLong_AsVoidPtr(native);
-    queue_object *queue = PyErr_Occurred() ? NULL : (queue_object *)PyType_GenericAlloc(queue_type, 0);
+// Without a `native` handle to adopt, the queue is a new one.
+static queue_object *queue_create(yard_device *device, void *const *native, PyObject *owner) {
+    queue_object *queue = (queue_object *)PyType_GenericAlloc(queue_type, 0);
     if (queue == NULL) {
         return NULL;
     }
     queue->device = device;
     queue->epoch = fork_epoch;
     if (!succeeds(native == NULL ? yard_queue_create(device, &queue->handle)
-                                 : yard_queue_adopt(device, address, flags, &queue->handle))) {
+                                 : yard_queue_adopt(device, *native, YARD_ADOPT_CALLER_TRACKS_CAPTURE,
+                                                    &queue->handle))) {
         Py_DECREF(&queue->base);
         return NULL;
     }
@@ -168,7 +168,9 @@ queue_object *queue_of_device(yard_device *device, queue_role role) {
     PyObject *key = queues == NULL ? NULL : Py_BuildValue("Isi", fork_epoch, id, role);
     PyObject *queue = key == NULL ? NULL : PyDict_GetItem(queues, key);
     if (key != NULL && queue == NULL) {
-        PyObject *created = (PyObject *)queue_create(device, NULL, NULL, 0);
+        void *legacy_stream = NULL;
+        PyObject *created =
+            (PyObject *)queue_create(device, role == QUEUE_FOR_DEFAULT_STREAM ? &legacy_stream : NULL, NULL);
         queue = created != NULL && PyDict_SetItem(queues, key, created) == 0 ? created : NULL;
         Py_XDECREF(created);
     }
@@ -184,7 +186,7 @@ static PyObject *queue_new(PyTypeObject *Py_UNUSED(type), PyObject *arguments, P
         !to_device(id, &device)) {
         return NULL;
     }
-    return (PyObject *)queue_create(device, NULL, NULL, 0);
+    return (PyObject *)queue_create(device, NULL, NULL);
 }
 
 static PyObject *queue_adopt(PyObject *Py_UNUSED(type), PyObject *arguments) {
@@ -193,7 +195,8 @@ static PyObject *queue_adopt(PyObject *Py_UNUSED(type), PyObject *arguments) {
     if (!PyArg_ParseTuple(arguments, "O&O!O:_adopt", to_device, &device, &PyLong_Type, &native, &owner)) {
         return NULL;
     }
-    return (PyObject *)queue_create(device, native, owner, YARD_ADOPT_CALLER_TRACKS_CAPTURE);
+    void *address = PyLong_AsVoidPtr(native);
+    return PyErr_Occurred() ? NULL : (PyObject *)queue_create(device, &address, owner);
 }
 
 static PyObject *queue_wait_method(queue_object *queue, PyObject *Py_UNUSED(unused)) {

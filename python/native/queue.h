@@ -32,6 +32,8 @@ typedef enum queue_role {
     QUEUE_FOR_COPIES,
     /// Its stream is given to DLPack's producers, who make it wait for their work.
     QUEUE_FOR_HANDOVER,
+    /// CUDA's legacy stream, which is never destroyed.
+    QUEUE_FOR_DEFAULT_STREAM,
 } queue_role;
 
 /// A queue that the extension keeps for itself. The reference is borrowed, and stays valid.

@@ -28,9 +28,10 @@ def test_dlpack_keeps_dtype_shape_strides_and_address(torch, dtype):
     assert back.data_ptr() == tensor.data_ptr()
 
 
-def test_a_copy_follows_the_work_on_the_producers_stream(torch, delay):
+@pytest.mark.parametrize("is_default", [False, True])
+def test_a_copy_follows_the_work_on_the_producers_stream(torch, delay, is_default):
     result = np.zeros(4 * MIB, np.float32)
-    with torch.cuda.stream(torch.cuda.Stream()):
+    with torch.cuda.stream(torch.cuda.default_stream() if is_default else torch.cuda.Stream()):
         tensor = torch.zeros(4 * MIB, device="cuda")
         delay()
         memyard.copy(result, tensor.add_(7))
