@@ -32,6 +32,10 @@ def answer(*arguments, **how):
     return json.loads(memyard(*arguments, "--json", **how).stdout)
 
 
+def files_here():
+    return [path.name for path in Path().iterdir()]
+
+
 def rows_of(text):
     return list(csv.DictReader(io.StringIO(text, newline="")))
 
@@ -44,7 +48,10 @@ def assert_no_overlap(rows):
     """Compares every pair."""
     for first, second in itertools.combinations(rows, 2):
         if all(first.get(place) == second.get(place) for place in ("memory", "arena")):
-            a, b = ({key: int(row[key]) for key in ("lower", "upper", "size", "offset")} for row in (first, second))
+            a, b = (
+                {key: int(row[key]) for key in ("lower", "upper", "size", "offset")}
+                for row in (first, second)
+            )
             together = a["lower"] < b["upper"] and b["lower"] < a["upper"]
             share = max(a["offset"], b["offset"]) < min(a["offset"] + a["size"], b["offset"] + b["size"])
             assert not (together and share), (first, second)

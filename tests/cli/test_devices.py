@@ -26,7 +26,7 @@ def test_every_listed_device_runs_a_plan():
 
 def test_a_module_that_cannot_load_is_listed_with_the_reason():
     Path("broken.so").write_text("no library")
-    environment = {**os.environ, "MEMYARD_BACKEND_PATH": os.getcwd(), "MEMYARD_BACKENDS": "broken"}
+    environment = {**os.environ, "MEMYARD_BACKEND_PATH": str(Path.cwd()), "MEMYARD_BACKENDS": "broken"}
     (broken,) = (each for each in answer("devices", env=environment)["backends"] if each["name"] == "broken")
     assert not broken["present"]
     assert broken["reason"] in memyard("devices", env=environment).stdout
@@ -79,7 +79,9 @@ def test_replay_measures_a_real_trace():
 def test_replay_frees_before_it_allocates_and_keeps_to_a_limit():
     text = f"id,lower,upper,size\nlater,1,2,{64 * MIB}\nearlier,0,1,{64 * MIB}\n"
     assert answer("replay", "-", *CPU, "--limit", "64M", text=text)["peak_held"] == 64 * MIB
-    assert ':3: buffer "earlier"' in answer("replay", "-", *CPU, "--limit", "32M", text=text, status=1)["error"]
+    assert (
+        ':3: buffer "earlier"' in answer("replay", "-", *CPU, "--limit", "32M", text=text, status=1)["error"]
+    )
 
 
 def test_replay_mentions_the_columns_that_a_pool_cannot_follow():

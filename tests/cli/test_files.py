@@ -49,6 +49,11 @@ def test_ids_and_unknown_columns_come_back_as_they_were():
     ]
 
 
+def test_an_empty_cell_between_tabs_keeps_its_place():
+    (row,) = planned("id\thint\tlower\tupper\tsize\na\t\t0\t1\t8\n")
+    assert (row["hint"], row["size"]) == ("", "8")
+
+
 def test_a_misspelt_column_is_mentioned():
     result = memyard("plan", "-", text="id,lower,upper,size,alignmnet\na,0,1,8,64\n")
     assert '"alignmnet" has no effect' in result.stderr
@@ -112,13 +117,15 @@ def test_a_fault_is_named_and_nothing_is_written(text, message):
     assert not Path("plan.csv").exists()
 
 
-@pytest.mark.parametrize("path, cause", [("absent.csv", "No such file"), (".", "Is a directory"), ("/dev/zero", "NUL")])
+@pytest.mark.parametrize(
+    "path, cause", [("absent.csv", "No such file"), (".", "Is a directory"), ("/dev/zero", "NUL")]
+)
 def test_what_is_no_lifetimes_file_is_refused(path, cause):
     assert cause in memyard("plan", path, status=2).stderr
 
 
 def test_a_file_past_the_limit_is_refused_unread():
-    with open("model.csv", "wb") as sparse:
+    with Path("model.csv").open("wb") as sparse:
         sparse.truncate(2**31)
     assert "larger than the limit of 2.0 GiB" in memyard("plan", "model.csv", status=2).stderr
 

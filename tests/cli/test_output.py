@@ -5,7 +5,7 @@ import resource
 from pathlib import Path
 
 import pytest
-from command import CHAIN, memyard, random_lifetimes, rows_of
+from command import CHAIN, files_here, memyard, random_lifetimes, rows_of
 
 
 @pytest.mark.parametrize("option", ["--output", "--svg"])
@@ -18,13 +18,13 @@ def test_running_out_of_room_keeps_the_old_file(option):
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (10000, 10000)),
     )
     assert "cannot write old: File too large" in result.stderr
-    assert os.listdir() == ["old"]
+    assert files_here() == ["old"]
     assert Path("old").read_text() == "as it was"
 
 
 @pytest.mark.parametrize("options", [(), ("--json",), ("-o", "-"), ("--help",)])
 def test_a_full_disk_behind_standard_output_is_a_failure(options):
-    with open("/dev/full", "wb") as full:
+    with Path("/dev/full").open("wb") as full:
         result = memyard("plan", "-", *options, text=CHAIN, stdout=full, status=2)
     assert "cannot write standard output: No space left on device" in result.stderr
 
@@ -67,14 +67,16 @@ def test_a_named_pipe_is_written_in_place():
 
 def test_a_file_that_standard_output_appends_to_is_not_replaced():
     Path("log").write_text("earlier\n")
-    with open("log", "ab") as log:
+    with Path("log").open("ab") as log:
         memyard("plan", "-", "-o", "log", text=CHAIN, stdout=log)
     assert Path("log").read_text().startswith("earlier\nid,")
 
 
-@pytest.mark.parametrize("options", [("--svg", "./model.csv"), ("--svg", "out", "-o", "out"), ("-o", "-", "--json")])
+@pytest.mark.parametrize(
+    "options", [("--svg", "./model.csv"), ("--svg", "out", "-o", "out"), ("-o", "-", "--json")]
+)
 def test_outputs_may_not_collide(options):
     Path("model.csv").write_text(CHAIN)
     memyard("plan", "model.csv", *options, status=2)
-    assert os.listdir() == ["model.csv"]
+    assert files_here() == ["model.csv"]
     assert Path("model.csv").read_text() == CHAIN

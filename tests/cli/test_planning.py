@@ -9,7 +9,18 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from command import CHAIN, MEMYARD, ROOT, answer, assert_no_overlap, memyard, planned, random_lifetimes, rows_of
+from command import (
+    CHAIN,
+    MEMYARD,
+    ROOT,
+    answer,
+    assert_no_overlap,
+    files_here,
+    memyard,
+    planned,
+    random_lifetimes,
+    rows_of,
+)
 
 
 def offsets(rows):
@@ -75,7 +86,10 @@ def test_several_memories_follow_ties_and_weights():
     memyard("check", "plan.csv")
     memyard("check", "plan.csv", *memories)
     memyard("check", "plan.csv", "--memory", "sram:32", "--memory", "dram", status=1)
-    assert "memory (dram) is none of those" in memyard("plan", "-", "--memory", "sram", text=text, status=2).stderr
+    assert (
+        "memory (dram) is none of those"
+        in memyard("plan", "-", "--memory", "sram", text=text, status=2).stderr
+    )
 
 
 @pytest.mark.parametrize("options", [("--max-arena-size", 1600), ("--bins",)])
@@ -86,17 +100,28 @@ def test_a_plan_of_several_arenas_says_which(options):
     memyard("check", "plan.csv")
 
 
-@pytest.mark.parametrize("capacity, size", [("2000", 2000), ("2K", 2048), ("2kB", 2000), ("1.5 MiB", 1572864)])
+@pytest.mark.parametrize(
+    "capacity, size", [("2000", 2000), ("2K", 2048), ("2kB", 2000), ("1.5 MiB", 1572864)]
+)
 def test_a_capacity_that_is_enough(capacity, size):
     result = answer("plan", "-", "--capacity", capacity, text=CHAIN)
     assert (result["verdict"], result["capacity"]) == ("fits", size)
 
 
 def test_an_overload_names_its_moment_and_buffers_and_writes_only_the_picture():
-    result = memyard("plan", "-", "--capacity", 1999, "-o", "plan.csv", "--svg", "plan.svg", "--json", text=CHAIN, status=1)
-    assert json.loads(result.stdout)["overload"] == {"time": 1, "load": 2000, "capacity": 1999, "buffers": ["a", "b"]}
-    assert 'at time 1, 2000 bytes are live and the capacity is 1999: "a" (1.6 KiB), "b" (400 B)' in result.stderr
-    assert os.listdir() == ["plan.svg"]
+    result = memyard(
+        "plan", "-", "--capacity", 1999, "-o", "plan.csv", "--svg", "plan.svg", "--json", text=CHAIN, status=1
+    )
+    assert json.loads(result.stdout)["overload"] == {
+        "time": 1,
+        "load": 2000,
+        "capacity": 1999,
+        "buffers": ["a", "b"],
+    }
+    assert (
+        'at time 1, 2000 bytes are live and the capacity is 1999: "a" (1.6 KiB), "b" (400 B)' in result.stderr
+    )
+    assert files_here() == ["plan.svg"]
 
 
 def test_a_strategy_that_fails_to_fit_proves_nothing():
@@ -157,6 +182,8 @@ def test_check_applies_its_options(options, status):
     assert answer("check", "-", *options, text=PLAN.format(8), status=status)["valid"] is (status == 0)
 
 
-@pytest.mark.parametrize("text, message", [(CHAIN, 'missing column "offset"'), (PLAN.format(""), "offset is empty")])
+@pytest.mark.parametrize(
+    "text, message", [(CHAIN, 'missing column "offset"'), (PLAN.format(""), "offset is empty")]
+)
 def test_check_needs_every_offset(text, message):
     assert message in memyard("check", "-", text=text, status=2).stderr

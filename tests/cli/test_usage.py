@@ -82,4 +82,7 @@ def test_completion(line, expected):
         _memyard memyard "${{COMP_WORDS[-1]}}" "${{COMP_WORDS[-2]}}"
         echo "${{COMPREPLY[@]}}"
     """
-    assert subprocess.check_output(["bash", "-c", script, "bash", line, *line.split(" ")], text=True).split() == expected
+    assert (
+        subprocess.check_output(["bash", "-c", script, "bash", line, *line.split(" ")], text=True).split()
+        == expected
+    )

@@ -17,7 +17,13 @@ OUTPUTS = {"main_job": "there and back\n", "plan_only": "arena of 5120 bytes\n"}
 
 def run(*command, cwd=None, **environment):
     result = subprocess.run(
-        command, cwd=cwd, env={**os.environ, **environment}, capture_output=True, text=True, timeout=900, check=False
+        command,
+        cwd=cwd,
+        env={**os.environ, **environment},
+        capture_output=True,
+        text=True,
+        timeout=900,
+        check=False,
     )
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
@@ -29,11 +35,15 @@ def build(source, folder, *definitions):
 
 
 def pkg_config(prefix, *arguments):
-    return run("pkg-config", "--cflags", "--libs", *arguments, PKG_CONFIG_PATH=prefix / "lib/pkgconfig").split()
+    return run(
+        "pkg-config", "--cflags", "--libs", *arguments, PKG_CONFIG_PATH=prefix / "lib/pkgconfig"
+    ).split()
 
 
 def assert_the_command_runs(prefix):
-    result = json.loads(run(prefix / "bin/memyard", "run", "--json", ROOT / "tests/fuzz/seeds/lifetimes/spreadsheet.csv"))
+    result = json.loads(
+        run(prefix / "bin/memyard", "run", "--json", ROOT / "tests/fuzz/seeds/lifetimes/spreadsheet.csv")
+    )
     assert result["bytes_verified"] == 3200
 
 
@@ -109,18 +119,34 @@ def test_fetch_content_with_clang_and_without_cuda_opencl_or_libcsv(tmp_path):
             shutil.copy(ROOT / name, origin / name)
     run("git", "init", "--initial-branch=main", cwd=origin)
     run("git", "add", "--all", cwd=origin)
-    run("git", "-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "-m", "Snapshot", cwd=origin)
+    run(
+        "git",
+        "-c",
+        "user.name=test",
+        "-c",
+        "user.email=test@example.com",
+        "commit",
+        "-m",
+        "Snapshot",
+        cwd=origin,
+    )
 
     switches = ["-DMEMYARD_CUDA=OFF", "-DMEMYARD_OPENCL=OFF", "-DMEMYARD_WARNINGS_AS_ERRORS=ON"]
-    build(CONSUMER, tmp_path / "build", f"-DMEMYARD_URL=file://{origin}", "-DCMAKE_C_COMPILER=clang", *switches)
+    build(
+        CONSUMER, tmp_path / "build", f"-DMEMYARD_URL=file://{origin}", "-DCMAKE_C_COMPILER=clang", *switches
+    )
     assert_the_consumer_runs(tmp_path / "build")
     assert "MEMYARD_CSV_LIBRARY" not in (tmp_path / "build/CMakeCache.txt").read_text()
 
 
-@pytest.mark.parametrize("library", ["libmemyard.so", "libmemyard.a", "libmemyard_plan.so", "libmemyard_plan.a"])
+@pytest.mark.parametrize(
+    "library", ["libmemyard.so", "libmemyard.a", "libmemyard_plan.so", "libmemyard_plan.a"]
+)
 def test_a_library_exports_only_what_the_headers_declare(prefix, library):
     table = "--dynamic" if library.endswith(".so") else "--extern-only"
-    exported = set(re.findall(r"^\w+ [^A] (\w+)", run("nm", "--defined-only", table, prefix / "lib" / library), re.M))
+    exported = set(
+        re.findall(r"^\w+ [^A] (\w+)", run("nm", "--defined-only", table, prefix / "lib" / library), re.M)
+    )
     headers = "".join(header.read_text() for header in prefix.glob("include/memyard/*.h"))
     assert "yard_plan_create" in exported
     assert exported - set(re.findall(r"\byard_\w+", headers)) == set()
@@ -131,19 +157,31 @@ def test_the_planner_needs_only_libc(prefix):
     assert [name for name in needed if not name.startswith("ld-linux")] == ["libc.so.6"]
 
 
-@pytest.mark.parametrize("compiler, standard", [("gcc", "c11"), ("clang", "c11"), ("g++", "c++11"), ("clang++", "c++20")])
+@pytest.mark.parametrize(
+    "compiler, standard", [("gcc", "c11"), ("clang", "c11"), ("g++", "c++11"), ("clang++", "c++20")]
+)
 def test_each_header_compiles_alone(prefix, tmp_path, compiler, standard):
     sources = []
     for header in prefix.glob("include/memyard/*.h"):
         sources.append(tmp_path / f"{header.stem}.{'cpp' if '+' in standard else 'c'}")
         sources[-1].write_text(f"#include <memyard/{header.name}>\n")
     assert len(sources) > 1
-    run(compiler, f"-std={standard}", *STRICT, "-pedantic", "-fsyntax-only", f"-I{prefix / 'include'}", *sources)
+    run(
+        compiler,
+        f"-std={standard}",
+        *STRICT,
+        "-pedantic",
+        "-fsyntax-only",
+        f"-I{prefix / 'include'}",
+        *sources,
+    )
 
 
 def test_the_manual_page_formats_without_warnings(prefix):
     page = subprocess.run(
-        ["groff", "-man", "-ww", "-Tutf8", prefix / "share/man/man1/memyard.1"], capture_output=True, check=True
+        ["groff", "-man", "-ww", "-Tutf8", prefix / "share/man/man1/memyard.1"],
+        capture_output=True,
+        check=True,
     )
     assert page.stdout and not page.stderr
 
