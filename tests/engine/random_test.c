@@ -295,6 +295,8 @@ static void check_graphs(yard_context **contexts, size_t context_count, coverage
     sample *net = scratch(sizeof *net);
     unsigned char *room = aligned_pattern(2 * sizeof net->words, 0);
     yard_planner no_reuse = {.strategy = "no-reuse"};
+    // The search would take most of the time, and it is reuse of any kind that matters here.
+    yard_planner quick = {.strategy = "greedy"};
     mock_set_delay(20);
     for (size_t i = 0; i < 2 * graphs; i++) {
         size_t seed = i / 2;
@@ -306,7 +308,8 @@ static void check_graphs(yard_context **contexts, size_t context_count, coverage
         yard_graph_options naive = {.copy_all = true, .planning = {&no_reuse, .planner_count = 1}};
         yard_graph_options tuned = {.input_sources = seed % 2 == 0 ? YARD_SOURCE_HOST : 0,
                                     .output_sources = seed % 3 == 0 ? YARD_SOURCE_HOST : 0,
-                                    .no_sharing = seed % 5 == 4};
+                                    .no_sharing = seed % 5 == 4,
+                                    .planning = {&quick, .planner_count = 1}};
         ok(yard_graph_compile(net->graph, i % 2 == 0 ? &naive : &tuned));
         check_run(net, room, seed);
         if (i % 2 == 1) {
