@@ -71,8 +71,10 @@ CASE(groups_share_one_backing_the_size_of_the_largest_and_live_tensors_never_ove
             assert_true(record_step(recorders[i], &logs[i], time, scales[i], &seed));
         }
     }
+    // With odd alignments the lower bound is out of reach, and the search would spend its whole budget.
+    yard_planning quick = {&(yard_planner){.strategy = "greedy"}, .planner_count = 1};
     for (size_t i = 0; i < 3; i++) {
-        ok(yard_recorder_seal(recorders[i], NULL, &logs[i].group));
+        ok(yard_recorder_seal(recorders[i], &quick, &logs[i].group));
     }
     assert_int_equal(yard_arena_blocks(arena, NULL, 0), 1);
     assert_int_equal(total_size(arena), yard_group_plan(logs[1].group)->arena_size);
