@@ -21,14 +21,14 @@ struct yard_backend_queue {
 
     /// Keeps the commands of one submission together, and guards the fields below.
     pthread_mutex_t order;
-    cl_event tail; ///< The latest marker or `ending`, or NULL.
+    cl_event tail; ///< The latest marker or `ending`, or NULL if there is none to wait for.
     bool has_work_after_tail;
     bool has_work_after_wait; ///< Something was submitted since anybody last waited for the queue.
     cl_command_queue clock;   ///< Takes the timestamps of timed events. Created on first use.
     cl_mem dial;              ///< What `clock` writes to, likewise.
     memory *acquired;         ///< The external memory of the submission in progress.
-    cl_event
-        ending; ///< That submission may put the event of a blocking last command here, to spare a marker.
+    cl_event ending;          ///< That submission may put its last command's event here, to spare a marker.
+    bool awaits_ending;       ///< That submission ends only when `ending` is complete.
     size_t snapshot_bytes;
     char snapshots[SNAPSHOT_CAPACITY]; ///< Small uploads' sources, until the driver has read them.
 };
@@ -48,7 +48,7 @@ void queue_set_tail(yard_backend_queue *queue, cl_event tail);
 yard_status queue_call(yard_backend_queue *queue, void (*function)(void *context), void *context,
                        bool blocks);
 
-/// Starts a submission. Set `blocks` if one of its commands waits for the queue.
+/// Starts a submission. Set `blocks` if one of its commands waits for the queue, or to wait for `ending`.
 void submission_begin(yard_backend_queue *queue, bool blocks);
 
 /// Says that the submission's next commands touch `used`, which may be NULL.

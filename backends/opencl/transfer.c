@@ -26,22 +26,22 @@ static yard_status decline(yard_backend_queue *queue) {
 static yard_status enqueue_copy(yard_backend_queue *queue, yard_backend_address to, yard_backend_address from,
                                 size_t size) {
     yard_backend_device *device = queue->device;
-    cl_bool blocks = from.kind == YARD_MEMORY_ORDINARY;
-    // The core waits at once for a copy to ordinary memory.
-    cl_event *ending = blocks || to.kind == YARD_MEMORY_ORDINARY ? &queue->ending : NULL;
+    // The submission waits for a copy from ordinary memory, and the core at once for a copy to it.
+    bool is_awaited = from.kind == YARD_MEMORY_ORDINARY || to.kind == YARD_MEMORY_ORDINARY;
+    cl_event *ending = is_awaited ? &queue->ending : NULL;
     if (is_kernel_only(to.handle) || is_kernel_only(from.handle)) {
         return copier_copy(queue, to, from, size);
     }
     cl_int error;
     if (device->traits.has_svm && !is_buffer(to.handle) && !is_buffer(from.handle)) {
-        error = clEnqueueSVMMemcpy(queue->native, blocks, to.pointer, from.pointer, size, 0, NULL, ending);
+        error = clEnqueueSVMMemcpy(queue->native, CL_FALSE, to.pointer, from.pointer, size, 0, NULL, ending);
         return driver_check(device->host, error, "queue a copy");
     }
     cl_mem target, source;
     YARD_TRY(submission_buffer(queue, to.handle, &target));
     YARD_TRY(submission_buffer(queue, from.handle, &source));
     if (source == NULL) {
-        error = clEnqueueWriteBuffer(queue->native, target, blocks, to.offset, size, from.pointer, 0, NULL,
+        error = clEnqueueWriteBuffer(queue->native, target, CL_FALSE, to.offset, size, from.pointer, 0, NULL,
                                      ending);
     } else if (target == NULL) {
         error = clEnqueueReadBuffer(queue->native, source, CL_FALSE, from.offset, size, to.pointer, 0, NULL,
