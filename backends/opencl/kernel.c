@@ -39,7 +39,9 @@ static parameter probe_parameter(cl_kernel kernel, cl_uint index) {
     if (clSetKernelArg(kernel, index, sizeof(cl_mem), NULL) != CL_SUCCESS) {
         return (parameter){.kind = PARAMETER_VALUE};
     }
-    if (clSetKernelArg(kernel, index, 1, NULL) == CL_SUCCESS) {
+    // Only a __local parameter refuses every value. Sizes tell nothing: NVIDIA takes NULL with any.
+    cl_mem no_buffer = NULL;
+    if (clSetKernelArg(kernel, index, sizeof no_buffer, &no_buffer) != CL_SUCCESS) {
         return (parameter){.kind = PARAMETER_LOCAL};
     }
     return (parameter){.kind = PARAMETER_POINTER, .size = sizeof(void *)};
@@ -57,15 +59,15 @@ static parameter describe_parameter(cl_kernel kernel, cl_uint index) {
     char type[TYPE_NAME_CAPACITY] = "";
     clGetKernelArgInfo(kernel, index, CL_KERNEL_ARG_TYPE_NAME, sizeof type - 1, type, NULL);
 
-    if (space == CL_KERNEL_ARG_ADDRESS_PRIVATE && strcmp(type, "sampler_t") != 0) {
+    if (space == CL_KERNEL_ARG_ADDRESS_PRIVATE) {
         return (parameter){.kind = PARAMETER_VALUE, .size = size_of_type(type)};
     }
     if (space == CL_KERNEL_ARG_ADDRESS_LOCAL) {
         return (parameter){.kind = PARAMETER_LOCAL};
     }
-    if (space == CL_KERNEL_ARG_ADDRESS_PRIVATE ||
-        (access != CL_KERNEL_ARG_ACCESS_NONE && strchr(type, '*') == NULL)) {
-        return (parameter){.kind = PARAMETER_OBJECT};
+    bool is_image_or_pipe = access != CL_KERNEL_ARG_ACCESS_NONE && strchr(type, '*') == NULL;
+    if (is_image_or_pipe) {
+        return (parameter){.kind = PARAMETER_VALUE};
     }
     return (parameter){.kind = PARAMETER_POINTER, .size = sizeof(void *)};
 }
@@ -90,7 +92,9 @@ static yard_status describe(yard_backend_kernel *kernel) {
 }
 
 /// Takes over `native`, even on failure.
-static yard_status wrap(yard_backend_device *device, cl_kernel native, yard_backend_kernel **out) {
+static yard_status wrap(const yard_backend_program *program, const char *name, cl_kernel native,
+                        yard_backend_kernel **out) {
+    yard_backend_device *device = program->device;
     cl_uint count = 0;
     cl_int error = clGetKernelInfo(native, CL_KERNEL_NUM_ARGS, sizeof count, &count, NULL);
     yard_backend_kernel *kernel =
@@ -101,10 +105,14 @@ static yard_status wrap(yard_backend_device *device, cl_kernel native, yard_back
                            "create a kernel");
     }
     kernel->device = device;
+    kernel->program = program->native;
+    kernel->name = strdup(name);
     kernel->native = native;
     kernel->parameter_count = count;
     pthread_mutex_init(&kernel->guard, NULL);
-    yard_status status = describe(kernel);
+    yard_status status = kernel->name == NULL
+                             ? driver_fail(device->host, CL_OUT_OF_HOST_MEMORY, "create a kernel")
+                             : describe(kernel);
     if (status != YARD_OK) {
         kernel_destroy(kernel);
         return status;
@@ -122,13 +130,28 @@ yard_status kernel_find(yard_backend_program *program, const char *name, yard_ba
         return device->host->fail(YARD_NOT_FOUND, "the program has no kernel \"%s\"", name);
     }
     YARD_TRY(driver_check(device->host, error, "create a kernel"));
-    return wrap(device, native, out);
+    return wrap(program, name, native, out);
+}
+
+yard_status kernel_renew(yard_backend_kernel *kernel) {
+    cl_int error;
+    cl_kernel fresh = clCreateKernel(kernel->program, kernel->name, &error);
+    YARD_TRY(driver_check(kernel->device->host, error, "create a kernel"));
+    clReleaseKernel(kernel->native);
+    kernel->native = fresh;
+    kernel->needs_renewal = false;
+    for (cl_uint i = 0; i < kernel->parameter_count; i++) {
+        kernel->parameters[i].took_svm = false;
+        kernel->parameters[i].current_size = 0;
+    }
+    return YARD_OK;
 }
 
 void kernel_destroy(yard_backend_kernel *kernel) {
     DRIVER_SECTION(kernel->device);
     clReleaseKernel(kernel->native);
     pthread_mutex_destroy(&kernel->guard);
+    free(kernel->name);
     free(kernel);
 }
 

@@ -5,16 +5,16 @@
 #include "queue.h"
 
 typedef enum parameter_kind {
-    PARAMETER_VALUE,
+    PARAMETER_VALUE,   ///< Or the handle of an image, a pipe or a sampler.
     PARAMETER_POINTER, ///< To global or constant memory.
     PARAMETER_LOCAL,
-    PARAMETER_OBJECT, ///< An image, a pipe or a sampler.
 } parameter_kind;
 
 typedef struct parameter {
     parameter_kind kind;
-    size_t size; ///< Also its alignment. 0 for a struct, a typedef, or if the driver does not tell.
+    size_t size; ///< Also its alignment. 0 for a struct, a typedef, a handle, or if the driver does not tell.
 
+    bool took_svm;       ///< The driver's kernel has had an SVM pointer here.
     cl_mem view;         ///< The launch in progress holds a reference to it.
     size_t current_size; ///< Of `current`, or 0 if the driver must be told the argument again.
     unsigned char current[16];
@@ -22,7 +22,8 @@ typedef struct parameter {
 
 struct yard_backend_kernel {
     yard_backend_device *device;
-    cl_kernel native;
+    cl_program program; ///< `native` keeps it alive.
+    char *name;
     size_t max_group_threads, group_multiple;
     size_t required_group[3]; ///< All 0 unless the kernel fixes its group size.
     cl_ulong static_shared_bytes;
@@ -31,6 +32,9 @@ struct yard_backend_kernel {
 
     /// Arguments are state of the driver's kernel, so a launch holds this from the first one to the enqueue.
     pthread_mutex_t guard;
+    cl_kernel native;
+    /// A parameter that took SVM has been given a buffer or NULL. NVIDIA's driver never launches that.
+    bool needs_renewal;
     uint64_t release_count; ///< The device's, when the pointers in `parameters` were set.
     parameter parameters[];
 };
@@ -38,6 +42,9 @@ struct yard_backend_kernel {
 yard_status kernel_find(yard_backend_program *program, const char *name, yard_backend_kernel **out);
 void kernel_destroy(yard_backend_kernel *kernel);
 yard_status kernel_occupancy(yard_backend_kernel *kernel, size_t shared_bytes, yard_occupancy *out);
+
+/// Replaces the driver's kernel with one that has had no arguments. Only with the guard and the driver held.
+yard_status kernel_renew(yard_backend_kernel *kernel);
 
 /// Refuses more dynamic shared memory than fits beside the kernel's own.
 yard_status kernel_check_shared(const yard_backend_kernel *kernel, size_t shared_bytes);

@@ -26,12 +26,14 @@ static yard_status note(yard_backend_kernel *kernel, parameter *slot, cl_int err
 
 /// `buffer` may be NULL. Handles are reused, so an equal one does not mean the same buffer.
 static yard_status set_buffer(yard_backend_kernel *kernel, cl_uint index, cl_mem buffer) {
-    cl_int error = clSetKernelArg(kernel->native, index, sizeof buffer, &buffer);
-    return note(kernel, &kernel->parameters[index], error, &buffer, 0);
+    parameter *slot = &kernel->parameters[index];
+    kernel->needs_renewal |= slot->took_svm;
+    return note(kernel, slot, clSetKernelArg(kernel->native, index, sizeof buffer, &buffer), &buffer, 0);
 }
 
 static yard_status set_pointer(yard_backend_kernel *kernel, cl_uint index, const void *pointer) {
     parameter *slot = &kernel->parameters[index];
+    // Given NULL as an SVM pointer, NVIDIA's driver keeps the one before.
     if (pointer == NULL) {
         return set_buffer(kernel, index, NULL);
     }
@@ -42,6 +44,7 @@ static yard_status set_pointer(yard_backend_kernel *kernel, cl_uint index, const
     if (is_current(slot, &pointer, sizeof pointer)) {
         return YARD_OK;
     }
+    slot->took_svm = true;
     return note(kernel, slot, clSetKernelArgSVMPointer(kernel->native, index, pointer), &pointer,
                 sizeof pointer);
 }
@@ -64,8 +67,8 @@ static yard_status set_value(yard_backend_kernel *kernel, cl_uint index, const v
     if (is_current(slot, value, size)) {
         return YARD_OK;
     }
-    cl_int error = clSetKernelArg(kernel->native, index, size, value);
-    return note(kernel, slot, error, value, slot->kind == PARAMETER_VALUE ? size : 0);
+    // A value of an unknown type may be a handle, so it is set every time.
+    return note(kernel, slot, clSetKernelArg(kernel->native, index, size, value), value, slot->size);
 }
 
 static yard_status set_span(yard_backend_queue *queue, yard_backend_kernel *kernel, cl_uint index,
@@ -158,6 +161,17 @@ static void release_views(yard_backend_kernel *kernel) {
     }
 }
 
+static yard_status prepare(yard_backend_queue *queue, yard_backend_kernel *kernel, const yard_launch *launch,
+                           const yard_backend_argument *arguments) {
+    YARD_TRY(set_arguments(queue, kernel, launch, arguments));
+    if (!kernel->needs_renewal) {
+        return YARD_OK;
+    }
+    release_views(kernel);
+    YARD_TRY(kernel_renew(kernel));
+    return set_arguments(queue, kernel, launch, arguments);
+}
+
 static yard_status enqueue(yard_backend_queue *queue, yard_backend_kernel *kernel,
                            const yard_launch *launch) {
     const yard_backend_host *host = kernel->device->host;
@@ -193,7 +207,7 @@ yard_status kernel_launch(yard_backend_queue *queue, yard_backend_kernel *kernel
     YARD_TRY(kernel_check_shared(kernel, launch->shared_bytes));
     submission_begin(queue, false);
     pthread_mutex_lock(&kernel->guard);
-    yard_status status = set_arguments(queue, kernel, launch, arguments);
+    yard_status status = prepare(queue, kernel, launch, arguments);
     if (status == YARD_OK) {
         status = enqueue(queue, kernel, launch);
     }

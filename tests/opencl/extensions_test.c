@@ -19,7 +19,7 @@ static const mock_profile khr_dma_buf = {"cl_khr_external_memory cl_khr_external
 static const mock_profile plain_gpu = {"", .is_gpu = true, .copies_host_pointers = true};
 static const mock_profile copying_cpu = {"", .copies_host_pointers = true};
 static const mock_profile spirv = {.takes_spirv = true};
-static const mock_profile secretive = {.hides_parameters = true};
+static const mock_profile secretive = {.is_gpu = true, .hides_parameters = true};
 
 static fixture the;
 

@@ -96,6 +96,27 @@ static void a_kernel_takes_part_of_an_imported_sub_buffer(void **state) {
     clReleaseMemObject(parent);
 }
 
+static void a_parameter_takes_spans_buffers_and_null_in_turn(void **state) {
+    (void)state;
+    cl_mem buffer = counting_buffer(context);
+    yard_span imported, own = fixture_counting(&the, BYTES, 0), total = fixture_counting(&the, BYTES, 0);
+    assert_ok(import_buffer(buffer, 0, BYTES, &imported));
+    const void *null = NULL;
+    const yard_argument turns[] = {YARD_SPAN_ARGUMENT(own), YARD_SPAN_ARGUMENT(imported),
+                                   YARD_SPAN_ARGUMENT(own), YARD_VALUE_ARGUMENT(null),
+                                   YARD_SPAN_ARGUMENT(imported)};
+    for (size_t i = 0; i < sizeof turns / sizeof *turns; i++) {
+        const yard_argument arguments[] = {YARD_SPAN_ARGUMENT(total), turns[i]};
+        const yard_launch launch = {.group_count = {WORDS}, .arguments = arguments, .argument_count = 2};
+        assert_ok(yard_kernel_launch(the.queue, fixture_kernel(&the, "count_calls"), &launch));
+    }
+    assert_span_counts_from(&the, total, 5);
+    assert_span_counts_from(&the, own, 2);
+    assert_buffer_counts_from(buffer, 0, BYTES, 2);
+    assert_ok(yard_free(the.queue, imported));
+    clReleaseMemObject(buffer);
+}
+
 static void objects_of_a_foreign_context_are_refused(void **state) {
     (void)state;
     cl_context foreign = clCreateContext(NULL, 1, &native_device, NULL, NULL, NULL);
@@ -175,6 +196,28 @@ static unsigned char *binary_of(const char *source, size_t *size) {
     return binary;
 }
 
+static int64_t first_long_of(yard_span span) {
+    int64_t value = 0;
+    assert_ok(yard_copy_now(the.device, yard_span_at(&value, sizeof value),
+                            yard_span_slice(span, 0, sizeof value)));
+    return value;
+}
+
+/// Without the driver's help, a pointer, a value of a pointer's size and a __local parameter look much alike.
+static void assert_kinds_are_told_apart(fixture *loaded) {
+    yard_span out = fixture_counting(&the, BYTES, 0);
+    const cl_char a = 1;
+    const cl_short b = 20;
+    const cl_int3 c = {{300, 0, 4000}};
+    const cl_long d = 50000;
+    const yard_argument arguments[] = {YARD_VALUE_ARGUMENT(a), YARD_SPAN_ARGUMENT(out),
+                                       YARD_VALUE_ARGUMENT(b), YARD_VALUE_ARGUMENT(c),
+                                       YARD_VALUE_ARGUMENT(d)};
+    const yard_launch launch = {.shared_bytes = sizeof d, .arguments = arguments, .argument_count = 5};
+    assert_ok(yard_kernel_launch(the.queue, fixture_kernel(loaded, "mix_types"), &launch));
+    assert_int_equal(first_long_of(out), 54321);
+}
+
 static void the_drivers_own_binary_loads_and_a_truncated_one_does_not(void **state) {
     (void)state;
     size_t size;
@@ -184,6 +227,7 @@ static void the_drivers_own_binary_loads_and_a_truncated_one_does_not(void **sta
     yard_span span = fixture_counting(&the, BYTES, 0);
     assert_ok(fixture_add(&loaded, the.queue, span, 4));
     assert_span_counts_from(&the, span, 4);
+    assert_kinds_are_told_apart(&loaded);
     yard_program_destroy(loaded.program);
 
     const size_t cuts[] = {10, 30, size / 2, size - 64};
@@ -225,13 +269,6 @@ static void build_options_reach_the_compiler_and_its_log_comes_back(void **state
     const yard_program_options options = {.build_options = "-Dneeded_value=3"};
     assert_ok(yard_program_load(the.device, source, strlen(source), &options, &program));
     yard_program_destroy(program);
-}
-
-static int64_t first_long_of(yard_span span) {
-    int64_t value = 0;
-    assert_ok(yard_copy_now(the.device, yard_span_at(&value, sizeof value),
-                            yard_span_slice(span, 0, sizeof value)));
-    return value;
 }
 
 static void packed_arguments_are_laid_out_as_a_struct(void **state) {
@@ -363,6 +400,7 @@ int main(void) {
         cmocka_unit_test(copies_work_between_an_imported_buffer_and_every_kind_of_memory),
         cmocka_unit_test(many_small_uploads_each_read_their_source_at_once),
         cmocka_unit_test(a_kernel_takes_part_of_an_imported_sub_buffer),
+        cmocka_unit_test(a_parameter_takes_spans_buffers_and_null_in_turn),
         cmocka_unit_test(objects_of_a_foreign_context_are_refused),
         cmocka_unit_test(an_exported_span_is_a_buffer_and_an_offset),
         cmocka_unit_test(an_adopted_queue_is_busy_with_its_owners_work),

@@ -6,7 +6,8 @@
 
 enum {
     MAX_SVM_BLOCKS = 4096,
-    MAX_BUFFER_ARGUMENTS = 32
+    MAX_BUFFER_ARGUMENTS = 32,
+    REMEMBERED_KERNELS = 256
 };
 
 #define CHECK(call)                                                                                          \
@@ -26,7 +27,16 @@ typedef struct svm_block {
     bool is_coarse;
 } svm_block;
 
+/// NVIDIA's driver does not launch a kernel once a parameter that took SVM has been given anything else.
+typedef struct kernel_history {
+    cl_kernel kernel;
+    uint64_t svm_parameters; ///< A bit for each.
+    bool is_spoiled;
+} kernel_history;
+
 static svm_block blocks[MAX_SVM_BLOCKS];
+static kernel_history histories[REMEMBERED_KERNELS];
+static size_t history_count;
 static pthread_mutex_t guard = PTHREAD_MUTEX_INITIALIZER;
 
 /// The buffers that this thread has set as arguments since its last launch.
@@ -162,10 +172,34 @@ static cl_int fill_svm(cl_command_queue queue, void *pointer, const void *patter
     return below->clEnqueueSVMMemFill(queue, pointer, pattern, pattern_size, size, WAITS);
 }
 
+/// Starts a new history, in place of the oldest, for a kernel that has none.
+static kernel_history *history_of(cl_kernel kernel) {
+    pthread_mutex_lock(&guard);
+    kernel_history *found = NULL;
+    for (size_t i = 0; i < REMEMBERED_KERNELS && found == NULL; i++) {
+        found = histories[i].kernel == kernel ? &histories[i] : NULL;
+    }
+    if (found == NULL) {
+        found = &histories[history_count++ % REMEMBERED_KERNELS];
+        *found = (kernel_history){.kernel = kernel};
+    }
+    pthread_mutex_unlock(&guard);
+    return found;
+}
+
+static cl_kernel create_kernel(cl_program program, const char *name, cl_int *error) {
+    cl_kernel kernel = below->clCreateKernel(program, name, error);
+    kernel_history *history = history_of(kernel);
+    history->svm_parameters = 0;
+    history->is_spoiled = false;
+    return kernel;
+}
+
 static cl_int set_svm_argument(cl_kernel kernel, cl_uint index, const void *pointer) {
     if (pointer != NULL && find_block(pointer, false).size == 0) {
         return breach(CL_INVALID_ARG_VALUE, "an SVM argument that is not SVM");
     }
+    history_of(kernel)->svm_parameters |= UINT64_C(1) << index % 64;
     return below->clSetKernelArgSVMPointer(kernel, index, pointer);
 }
 
@@ -178,7 +212,11 @@ static cl_int set_argument(cl_kernel kernel, cl_uint index, size_t size, const v
         arguments[argument_count] = *(const cl_mem *)value;
         below->clRetainMemObject(arguments[argument_count++]);
     }
-    return below->clSetKernelArg(kernel, index, size, value);
+    kernel_history *history = history_of(kernel);
+    history->is_spoiled |= (history->svm_parameters >> index % 64 & 1) != 0;
+    // NVIDIA's driver takes NULL for a buffer with any size.
+    bool ignores_size = mock.profile.is_gpu && space == CL_KERNEL_ARG_ADDRESS_GLOBAL && value == NULL;
+    return below->clSetKernelArg(kernel, index, ignores_size ? sizeof(cl_mem) : size, value);
 }
 
 static cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions, const size_t *offset,
@@ -191,6 +229,9 @@ static cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint dimension
         below->clReleaseMemObject(arguments[argument_count - 1]);
     }
     CHECK(refusal);
+    if (mock.profile.is_gpu && history_of(kernel)->is_spoiled) {
+        return CL_INVALID_KERNEL_ARGS;
+    }
     mock.unflushed_launches++;
     return below->clEnqueueNDRangeKernel(queue, kernel, dimensions, offset, threads, group, WAITS);
 }
@@ -214,6 +255,7 @@ void commands_install(cl_icd_dispatch *table) {
     table->clEnqueueFillBuffer = fill_buffer;
     table->clEnqueueMapBuffer = map_buffer;
     table->clEnqueueSVMMemFill = fill_svm;
+    table->clCreateKernel = create_kernel;
     table->clSetKernelArgSVMPointer = set_svm_argument;
     table->clSetKernelArg = set_argument;
     table->clEnqueueNDRangeKernel = launch;
