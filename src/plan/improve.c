@@ -11,6 +11,7 @@ enum {
     ATTEMPT_WORK = 3000000,
     WINDOW_REACH = 3, ///< In mean lengths of a block, on each side of a peak.
     WORK_PER_BLOCK = 100,
+    FOLLOWER_RATE = 2,
     MAX_RATE = 16,
 };
 
@@ -27,6 +28,7 @@ typedef struct improver {
     passes *sky;
     incumbent plan;
     account accounts[METHOD_COUNT];
+    method leader; ///< The one that gained last.
     attempt *attempts;
     squeeze *presses;
     unsigned lanes, press_count, open_presses;
@@ -156,10 +158,16 @@ static yard_status prepare(improver *state, method kind, unsigned nth, uint64_t 
 /// On small problems the searches gain seldom but decisively, so their rates stay low.
 static void charge(improver *state, const attempt *task, uint64_t height_before) {
     account *owed = &state->accounts[task->method];
-    bool is_patient = is_search(task->method) ||
-                      (task->method == METHOD_SQUEEZE && state->plan.problem->count <= SEARCH_MAX_RECTANGLES);
-    owed->rate =
-        task->height < height_before || (is_patient && !task->is_futile) ? 1 : MIN(owed->rate + 1, MAX_RATE);
+    bool is_small = state->plan.problem->count <= SEARCH_MAX_RECTANGLES;
+    if (task->height < height_before) {
+        state->leader = task->method;
+        owed->rate = 1;
+    } else if (!task->is_futile &&
+               (is_search(task->method) || (task->method == METHOD_SQUEEZE && is_small))) {
+        owed->rate = state->leader == task->method || state->leader == METHOD_COUNT ? 1 : FOLLOWER_RATE;
+    } else {
+        owed->rate = MIN(owed->rate + 1, MAX_RATE);
+    }
     owed->debt += owed->rate * (task->is_futile ? MAX_RATE * task->work_limit : task->self.work + 1);
 }
 
@@ -199,7 +207,7 @@ yard_status improve(planner *self, passes *sky, uint64_t pass_work, const goal *
     if (is_decided(best, target) || !planner_has_time(self, target->deadline)) {
         return YARD_OK;
     }
-    improver state = {self, target, sky, .pass_work = pass_work};
+    improver state = {self, target, sky, .leader = METHOD_COUNT, .pass_work = pass_work};
     YARD_TRY(improver_open(&state, best));
     uint64_t last_gain = planner_clock(self);
     uint64_t budget = subtract_or_zero(target->deadline, last_gain);

@@ -182,7 +182,8 @@ static uint64_t stack_downward(uint64_t *restrict room, uint64_t *restrict level
 /// A rectangle's floor, with all that must lie at or above it, may not pass the ceiling.
 static bool measure_levels(board *game, const node *state, range stale) {
     for (uint32_t section = stale.first; section < stale.end; section++) {
-        game->room[section] = game->level[section] = game->ceiling[section];
+        game->room[section] = game->ceiling[section];
+        game->level[section] = NOWHERE; // A section that is empty must not pass for a valley.
     }
     for (uint32_t i = 0; i < state->count; i++) {
         const entry *rectangle = &state->entries[i];

@@ -4,6 +4,8 @@
 #include "plan/descent.h"
 
 enum {
+    FEW_RECTANGLES = 16,
+    LONG_ATTEMPT = 20000000,
     LEAST_NODES = 32,
     SLACK_BITS = 12, ///< Slack is compared in this many bits of the capacity.
     MAX_BLAME = 1 << 24,
@@ -91,6 +93,9 @@ static void choose_style(planner *self, descent *run, const entry *roots) {
 static outcome run_with_restarts(planner *self, descent *run, const entry *roots, const keyed *order,
                                  uint64_t work_limit) {
     uint32_t count = run->game.problem->rectangle_count;
+    // Restarts help to find a plan, but a proof needs one long run.
+    bool restarts = count > FEW_RECTANGLES &&
+                    (work_limit - self->work < LONG_ATTEMPT || draw_below(&self->random, 4) != 0);
     run->game.is_hasty = true;
     for (uint64_t restart = 0; self->work < work_limit && !planner_halted(self); restart++) {
         choose_style(self, run, roots);
@@ -98,7 +103,8 @@ static outcome run_with_restarts(planner *self, descent *run, const entry *roots
             run->entries[i] = roots[order[i].item];
         }
         run->game.has_skipped = false;
-        outcome result = descend(self, run, luby(restart) * (count + count / 2 + LEAST_NODES), work_limit);
+        uint64_t node_limit = restarts ? luby(restart) * (count + count / 2 + LEAST_NODES) : UINT64_MAX;
+        outcome result = descend(self, run, node_limit, work_limit);
         if (result == OUTCOME_IMPOSSIBLE && run->game.has_skipped) {
             run->game.is_hasty = false;
         } else if (result != OUTCOME_UNKNOWN) {

@@ -87,12 +87,12 @@ static uint64_t height_before(const stretch *stretches, uint32_t first) {
     return first == 0 ? SKY : stretches[stretches[first].previous].height;
 }
 
-/// Splits the stretch at `first` where `section` begins.
-static void split(stretch *stretches, uint32_t first, uint32_t section) {
-    uint32_t next = stretches[first].next;
-    if (first < section && section < next) {
-        stretches[section] = (stretch){stretches[first].height, first, next};
-        stretches[first].next = stretches[next].previous = section;
+/// Splits the stretch at `start` where `section` begins.
+static void split(stretch *stretches, uint32_t start, uint32_t section) {
+    uint32_t next = stretches[start].next;
+    if (start < section && section < next) {
+        stretches[section] = (stretch){stretches[start].height, start, next};
+        stretches[start].next = stretches[next].previous = section;
     }
 }
 

@@ -14,6 +14,10 @@
         }                                                                                                    \
     } while (0)
 
+enum {
+    AMPLE_WORK = 1000000000
+};
+
 static const yard_plan_options one_thread = {.threads = 1};
 
 /// MEMYARD_TEST_ROUNDS multiplies the number of problems, for a longer run by hand.
@@ -131,13 +135,14 @@ static outcome search_alone(const yard_problem *problem, uint64_t capacity, uint
 
 static void the_search_alone_agrees_with_brute_force(void **state) {
     (void)state;
-    for (uint64_t seed = 1000000; seed < 1000000 + scaled(4000); seed++) {
+    const uint64_t first = 1033000; // This range has a gap that leaves a section empty below a low ceiling.
+    for (uint64_t seed = first; seed < first + scaled(4000); seed++) {
         sample *made = sample_small(seed, seed & ONE_ARENA_FEATURES);
         uint64_t least = oracle_solve(&made->problem).size;
         if (least != IMPOSSIBLE && least > 0) {
-            assert_for_seed(seed, search_alone(&made->problem, least, seed, UINT64_MAX) == OUTCOME_FITS);
+            assert_for_seed(seed, search_alone(&made->problem, least, seed, AMPLE_WORK) == OUTCOME_FITS);
             assert_for_seed(seed,
-                            search_alone(&made->problem, least - 1, seed, UINT64_MAX) == OUTCOME_IMPOSSIBLE);
+                            search_alone(&made->problem, least - 1, seed, AMPLE_WORK) == OUTCOME_IMPOSSIBLE);
         }
         sample_destroy(made);
     }

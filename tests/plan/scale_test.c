@@ -96,7 +96,7 @@ static void a_plan_is_the_same_on_any_machine_and_thread_count(void **state) {
         uint32_t count, life;
         unsigned features;
         uint64_t capacity, fingerprint;
-    } cases[] = {{300, 80, WITH_GAPS | WITH_ALIGNMENT, 0, 0xa0c91d9348288210},
+    } cases[] = {{300, 80, WITH_GAPS | WITH_ALIGNMENT, 0, 0xa91fcff88c2a95de},
                  {3000, 90, WITH_FIXED, 0, 0xa03077606b7e86a8}};
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         sample *made = sample_long(7, cases[i].count, cases[i].life, cases[i].features);
