@@ -63,10 +63,14 @@ static yard_status submit_on_host(yard_queue *queue, const transfer *work, bool 
     return for_device ? submit_to_device(queue, work) : host_copy_later(queue, work);
 }
 
-/// A device that is really the host's processor gains nothing from a second copy.
-static bool suits_driver(const yard_device *device, const transfer *work) {
-    return work->shape.rank == 0 &&
-           (work->shape.size < SMALLEST_STAGED || device->info.type == YARD_DEVICE_CPU);
+static bool suits_driver(const yard_device *device, const transfer *work, side host_side) {
+    // A device that is really the host's processor gains nothing from a second copy.
+    if (work->shape.rank > 0 || device->info.type == YARD_DEVICE_CPU) {
+        return work->shape.rank == 0;
+    }
+    // Small downloads are faster staged (11 us against 19 on NVIDIA's OpenCL), unless that means asking the
+    // driver about the pointer first.
+    return work->shape.size < SMALLEST_STAGED && (host_side == FROM || device->transfers.identify != NULL);
 }
 
 /// A driver that cannot identify pointers does not know that a raw one may lie in an import.
@@ -92,7 +96,7 @@ static yard_status submit_directly(yard_queue *queue, const transfer *work, side
 }
 
 static yard_status submit_with_ordinary_end(yard_queue *queue, transfer *work, side host_side) {
-    if (suits_driver(queue->device, work) && queue_can_drain(queue)) {
+    if (suits_driver(queue->device, work, host_side) && queue_can_drain(queue)) {
         return submit_directly(queue, work, host_side);
     }
     endpoint_identify(&work->ends[host_side], queue->device);
