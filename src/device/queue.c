@@ -103,6 +103,15 @@ queue_point queue_point_now(yard_queue *queue) {
     return (queue_point){queue->submitted, time};
 }
 
+/// Stamps that are later than the queue's last point are settled too, and must stay so when it gets new work.
+static void go_idle(yard_queue *queue) {
+    timeline *line = queue->timeline;
+    line->busy &= ~queue->bit;
+    uint64_t time = line->now++;
+    atomic_raise(&queue->settled, time);
+    atomic_raise(&line->settled[queue->index], time);
+}
+
 void queue_reached(yard_queue *queue, queue_point point) {
     timeline *line = queue->timeline;
     latch_acquire(&queue->guard);
@@ -111,8 +120,8 @@ void queue_reached(yard_queue *queue, queue_point point) {
         atomic_raise(&queue->settled, point.time);
         if (queue->own_bit != 0) {
             atomic_raise(&line->settled[queue->index], point.time);
-            if (queue_is_idle(queue)) {
-                line->busy &= ~queue->bit;
+            if (queue_is_idle(queue) && (line->busy & queue->bit) != 0) {
+                go_idle(queue);
             }
         }
         line->progress++;

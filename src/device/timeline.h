@@ -47,7 +47,8 @@ void timeline_leave(timeline *line, yard_queue *queue);
 
 /// The work that `queues` have been given so far.
 static inline stamp stamp_now(const timeline *line, uint64_t queues) {
-    return (stamp){queues & line->busy, line->now};
+    uint64_t time = line->now; // First, so that a queue that goes idle meanwhile settles this time too.
+    return (stamp){queues & line->busy, time};
 }
 
 /// The part of `work` that is not yet known to be complete. This asks no driver.

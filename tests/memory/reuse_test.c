@@ -165,6 +165,22 @@ CASE(two_queues_do_not_fragment_a_pool_into_failure) {
     expect_filled(take_filled(pool, new_queue(subject.device), 16 * MIB, 2), 2);
 }
 
+CASE(later_work_of_a_queue_does_not_hold_back_what_it_was_done_with) {
+    yard_pool *pool = limited_pool(8 * MIB);
+    yard_span first = take(pool, subject.queue, 4 * MIB);
+    yard_span second = take(pool, NULL, 4 * MIB);
+    gate *closed = gate_close(subject.queue);
+    yard_event *done = new_event(subject.queue, 0);
+    ok(yard_free(subject.queue, first));
+    gate_open(closed);
+    waited(yard_event_wait(done)); // It is older than the free, but leaves the queue idle.
+    ok(yard_free(NULL, second));
+
+    closed = gate_close(subject.queue);
+    take(pool, NULL, 8 * MIB);
+    gate_open(closed);
+}
+
 SCENARIO(destroyed_queues_memory_comes_back) {
     yard_pool *pool = limited_pool(0);
     yard_span survivor = {0};
