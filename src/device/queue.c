@@ -65,8 +65,10 @@ yard_status yard_queue_destroy(yard_queue *queue) {
     }
     REQUIRE_QUEUE(queue);
     yard_status status = yard_queue_wait(queue);
+    latch_acquire(&queue->guard);
     queue->settled = UINT64_MAX; // Its events live on, and must not speak for the next owner of its bit.
     queue->completed = UINT64_MAX;
+    latch_release(&queue->guard);
     const yard_runtime *runtime = queue->device->runtime;
     if (runtime->on_queue_gone != NULL && queue->own_bit != 0) {
         runtime->on_queue_gone(runtime->memory, queue->bit);
