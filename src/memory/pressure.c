@@ -98,7 +98,9 @@ static void shrink_other_pools(yard_pool *pool) {
 
 static yard_status try_everything(yard_pool *pool, request *wanted, attempt_function attempt,
                                   shortage *state) {
-    yard_status status = try_once(pool, wanted, attempt, wanted->claim.own_bit != 0, state);
+    // A copy must not come to depend on another queue for its staging memory, of which each needs little.
+    bool patient = wanted->claim.own_bit != 0 && pool->kind == YARD_MEMORY_DEVICE;
+    yard_status status = try_once(pool, wanted, attempt, patient, state);
     if (status != YARD_OUT_OF_MEMORY) {
         return status;
     }

@@ -288,3 +288,24 @@ CASE(copy_now_does_not_wait_for_the_successor_of_a_destroyed_user) {
     expect_filled(span, 1);
     gate_open(closed);
 }
+
+CASE(queued_copy_does_not_wait_for_other_queues_staging_memory) {
+    require(subject.is_mock); // A real driver's streams may share a hardware channel.
+    yard_device *cpu = NULL;
+    ok(yard_device_find(subject.runtime, "cpu", &cpu));
+    yard_span from = place(YARD_MEMORY_ORDINARY, 32 * MIB);
+    gate *closed[5];
+    yard_queue *last = NULL;
+    for (size_t i = 0; i < COUNT_OF(closed); i++) {
+        yard_queue *holder = new_queue(cpu);
+        closed[i] = gate_close(holder);
+        last = new_queue(subject.device);
+        ok(yard_queue_await(last, new_event(holder, 0)));
+        ok(yard_copy(last, place(YARD_MEMORY_DEVICE, from.size), from, NULL));
+    }
+    gate_open(closed[COUNT_OF(closed) - 1]);
+    finish(last);
+    for (size_t i = 0; i < COUNT_OF(closed); i++) {
+        gate_open(closed[i]);
+    }
+}
