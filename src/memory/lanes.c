@@ -69,6 +69,7 @@ block *lane_insert(yard_pool *pool, size_t index, block *item) {
 }
 
 void block_release(yard_pool *pool, block *item, stamp work) {
+    pool->freed = stamp_join(pool->timeline, pool->freed, work);
     if (item->slab->indexed) {
         index_remove(&pool->memory->allocations, item->range.start, item->range.size, &item->region);
     }
@@ -77,7 +78,6 @@ void block_release(yard_pool *pool, block *item, stamp work) {
     }
     pool->taken -= item->backed;
     pool->taken_blocks--;
-    pool->freed = stamp_join(pool->timeline, pool->freed, work);
     item->work = work;
     lane *home = pool->lanes[item->lane];
     if ((work.queues & ~home->bit) == 0) {

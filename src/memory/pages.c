@@ -294,6 +294,7 @@ static void abandon_attach(pages *set, slot *first, slot *end) {
 yard_status pages_attach(pages *set, uintptr_t start, size_t size, const claim *user) {
     slot *first = slot_at(set, start), *end = slot_after(set, start, size);
     size_t missing = 0;
+    bool mappable = true;
     for (slot *at = first; at < end; at++) {
         if (at->blocks > 0) {
             at->blocks++;
@@ -302,10 +303,13 @@ yard_status pages_attach(pages *set, uintptr_t start, size_t size, const claim *
             serve(set, at->page, at);
         } else {
             missing++;
+            // Work that has ended since the quote may have let an earlier slot take this one's page.
+            mappable = mappable && can_map(set, at);
         }
     }
     if (missing > 0) {
-        yard_status status = choose_pages(set, missing, user);
+        yard_status status = mappable ? choose_pages(set, missing, user)
+                                      : yard_fail(YARD_OUT_OF_MEMORY, "the addresses are still in use");
         status = status == YARD_OK ? map_missing(set, first, end) : status;
         if (status != YARD_OK) {
             abandon_attach(set, first, end);

@@ -111,7 +111,9 @@ struct yard_pool {
     slab *reserved[ZONES];
     block *quarantine;
     uint64_t quarantine_swept_at;
-    stamp freed;  ///< All work that free blocks and idle pages may be waiting for.
+    /// All work that free blocks and idle pages may be waiting for. Work joins it first, because a later
+    /// join can only name fewer queues.
+    stamp freed;
     size_t taken; ///< The backed bytes of allocated and cached blocks.
     size_t taken_blocks;
     size_t churn;      ///< Blocks that small requests have shaken out of the caches since a large one did.

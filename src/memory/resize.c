@@ -52,10 +52,10 @@ static void shrink(const yard_queue *queue, block *item, size_t size) {
     yard_pool *pool = item->pool;
     stamp work = stamp_now(pool->timeline, queue == NULL ? ALL_QUEUES : queue->bit | item->region.users);
     lock_acquire(&pool->guard);
+    pool->freed = stamp_join(pool->timeline, pool->freed, work);
     size_t from = backed_end(pool, size);
     pages_detach(&pool->pages, item->range.start + from, backed_end(pool, item->backed) - from, work);
     item->work = stamp_join(pool->timeline, item->work, work);
-    pool->freed = stamp_join(pool->timeline, pool->freed, work);
     set_size(pool, item, size);
     lock_release(&pool->guard);
 }
