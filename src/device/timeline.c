@@ -181,6 +181,13 @@ bool stamp_wait(timeline *line, stamp work) {
     return stamp_is_settled(line, work);
 }
 
+yard_status timeline_finish(timeline *line, uint64_t queues) {
+    return stamp_wait(line, stamp_now(line, queues))
+               ? YARD_OK
+               : yard_fail(YARD_INVALID_ARGUMENT,
+                           "the memory is in use by a queue that is capturing a graph");
+}
+
 yard_status stamp_precede(timeline *line, stamp work, yard_queue *follower) {
     return visit_queues(line, work, follow_queue, follower);
 }

@@ -84,5 +84,8 @@ bool stamp_poll(timeline *line, stamp work);
 /// Blocks until the work is complete. Only a queue that is capturing a graph can make this return false.
 bool stamp_wait(timeline *line, stamp work);
 
+/// Blocks until the work that `queues` have been given so far is complete, or fails as stamp_wait() does.
+yard_status timeline_finish(timeline *line, uint64_t queues);
+
 /// Makes the later work of `follower` come after `work`, without blocking.
 yard_status stamp_precede(timeline *line, stamp work, yard_queue *follower);

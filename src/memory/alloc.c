@@ -214,9 +214,13 @@ yard_status yard_pool_alloc(yard_pool *pool, yard_queue *queue, size_t size,
 }
 
 yard_status staging_alloc(yard_queue *queue, size_t size, bool ordered, yard_span *out) {
+    if (queue_is_capturing(queue)) {
+        return yard_fail(YARD_INVALID_ARGUMENT,
+                         "%s: the queue is capturing a graph, and this work needs staging memory",
+                         queue->device->info.id);
+    }
     yard_pool *pool;
     YARD_TRY(device_pool(queue->device, POOL_STAGING, &pool));
-    YARD_TRY(check_capture(pool, queue));
     return allocate(pool, queue, ordered, size, &default_options, NULL, out);
 }
 
@@ -273,6 +277,7 @@ __attribute__((noinline)) static yard_status free_unpooled(const yard_queue *que
     }
     YARD_TRY(runtime_check(region->device->runtime));
     YARD_TRY(span_check(span, queue == NULL ? NULL : queue->device->runtime));
+    YARD_TRY(timeline_finish(&region->device->runtime->timeline, region->users));
     if (!region_close(region, span->generation)) {
         return span_refuse(*span, NULL);
     }

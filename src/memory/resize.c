@@ -42,8 +42,9 @@ static yard_status grow_for(yard_queue *queue, block *item, size_t size) {
         wanted.claim.own_bit = queue->own_bit;
     }
     // These addresses were last used before the block was allocated, or before it shrank.
-    if (!claim_covers(&wanted.claim, item->work)) {
-        stamp_wait(pool->timeline, item->work);
+    if (!claim_covers(&wanted.claim, item->work) && !stamp_wait(pool->timeline, item->work)) {
+        return yard_fail(YARD_INVALID_ARGUMENT,
+                         "the addresses are in use by a queue that is capturing a graph");
     }
     return pool_insist(pool, &wanted, grow);
 }

@@ -106,7 +106,7 @@ yard_status yard_copy_now(yard_device *device, yard_span to, yard_span from) {
     uint64_t users =
         (to.region == NULL ? 0 : to.region->users) | (from.region == NULL ? 0 : from.region->users);
     if (users != 0 && work.shape.size > 0) {
-        stamp_wait(&runtime->timeline, stamp_now(&runtime->timeline, users));
+        YARD_TRY(timeline_finish(&runtime->timeline, users));
     }
     bool unknown = device->transfers.identify != NULL && (to.region == NULL || from.region == NULL);
     if (!unknown && host_reaches(endpoint_reach(&work.ends[TO], device)) &&

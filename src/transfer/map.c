@@ -26,7 +26,7 @@ static yard_status map_region(yard_mapping *mapping) {
     if (region->is_protected) {
         return yard_fail(YARD_UNSUPPORTED, "%s: protected memory cannot be mapped", device->info.id);
     }
-    stamp_wait(&device->runtime->timeline, stamp_now(&device->runtime->timeline, region->users));
+    YARD_TRY(timeline_finish(&device->runtime->timeline, region->users));
     if (region->host_accessible || span->size == 0) {
         mapping->pointer = region->host_accessible ? span_address(span).pointer : NULL;
         return YARD_OK;

@@ -63,8 +63,12 @@ static void discard_capture(void *context) {
     }
 }
 
+static bool can_capture(void) {
+    return is_backend("cuda") || is_backend("discrete");
+}
+
 static capture *begin_capture(void) {
-    require(is_backend("cuda") || is_backend("discrete"));
+    require(can_capture());
     capture *recording = scratch(sizeof *recording);
     ok(yard_queue_native(subject.queue, &recording->stream));
     if (subject.is_mock) {
@@ -146,4 +150,38 @@ CASE(only_a_stable_pool_serves_a_capture) {
     refused(yard_queue_wait(subject.queue), YARD_INVALID_ARGUMENT, "capturing");
     end_capture(recording);
     ok(yard_alloc(subject.queue, YARD_MEMORY_DEVICE, KIB, &span));
+}
+
+CASE(graph_never_gets_staging_memory) {
+    yard_span target = place(YARD_MEMORY_DEVICE, 2 * KIB);
+    require(can_capture());
+    void *stream = NULL;
+    yard_queue *tracked = NULL;
+    ok(yard_queue_native(subject.queue, &stream));
+    ok(yard_queue_adopt(subject.device, stream, YARD_ADOPT_CALLER_TRACKS_CAPTURE, &tracked));
+    capture *recording = begin_capture();
+    // No driver fills with so long a pattern, which therefore goes through a tile of pinned memory.
+    refused(yard_fill(tracked, target, pattern(target.size, 1), target.size, NULL), YARD_INVALID_ARGUMENT,
+            "capturing");
+    end_capture(recording);
+}
+
+CASE(call_that_must_wait_for_a_capturing_queue_is_refused) {
+    require(can_capture());
+    yard_span imported, seen = place(YARD_MEMORY_ORDINARY, KIB);
+    yard_external memory = {.source = YARD_SOURCE_HOST, .pointer = scratch(KIB), .size = KIB};
+    ok(yard_import(subject.device, &memory, &imported));
+    yard_span ones = take_filled(default_pool(YARD_MEMORY_DEVICE), subject.queue, KIB, 1);
+    gate *closed = gate_close(subject.queue);
+    ok(yard_copy(subject.queue, imported, ones, NULL));
+
+    capture *recording = begin_capture();
+    yard_mapping mapping;
+    refused(yard_copy_now(subject.device, seen, imported), YARD_INVALID_ARGUMENT, "capturing");
+    refused(yard_map(imported, YARD_READ, &mapping), YARD_INVALID_ARGUMENT, "capturing");
+    refused(yard_free(NULL, imported), YARD_INVALID_ARGUMENT, "capturing");
+    gate_open(closed);
+    end_capture(recording);
+    expect_filled(imported, 1);
+    ok(yard_free(NULL, imported));
 }
