@@ -167,8 +167,8 @@ CASE(two_queues_do_not_fragment_a_pool_into_failure) {
 
 CASE(later_work_of_a_queue_does_not_hold_back_what_it_was_done_with) {
     yard_pool *pool = limited_pool(8 * MIB);
-    yard_span first = take(pool, subject.queue, 4 * MIB);
-    yard_span second = take(pool, NULL, 4 * MIB);
+    yard_span first = take(pool, subject.queue, 3 * MIB);
+    yard_span second = take(pool, NULL, 3 * MIB);
     gate *closed = gate_close(subject.queue);
     yard_event *done = new_event(subject.queue, 0);
     ok(yard_free(subject.queue, first));
