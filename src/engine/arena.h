@@ -16,7 +16,7 @@ typedef struct arena_heap {
 } arena_heap;
 
 struct yard_arena {
-    /// Guards the heaps and groups, and is held while memory is allocated or freed. Taken before `guard`.
+    /// Guards the heaps and groups, and is held while a backing is made. Taken before `guard`.
     lock layout_guard;
     arena_heap heaps[YARD_PLAN_MAX_MEMORIES];
     size_t heap_count;

@@ -126,14 +126,13 @@ static yard_status back(yard_backing *backing) {
     return status;
 }
 
-static void destroy_all(yard_arena *arena, list *backings) {
-    lock_acquire(&arena->layout_guard);
+/// This takes no lock, so that a pool's pressure function can remove backings while others are being made.
+static void destroy_all(list *backings) {
     LIST_EACH(link, backings) {
         yard_backing *backing = CONTAINER_OF(link, yard_backing, link);
         unback(backing);
         free(backing);
     }
-    lock_release(&arena->layout_guard);
 }
 
 static void move_to(list *head, list *link) {
@@ -160,7 +159,7 @@ yard_status yard_arena_add_backings(yard_arena *arena, size_t count) {
     list_init(&fresh);
     yard_status status = create_into(arena, count, &fresh);
     if (status != YARD_OK) {
-        destroy_all(arena, &fresh);
+        destroy_all(&fresh);
         return status;
     }
     lock_acquire(&arena->guard);
@@ -196,7 +195,7 @@ yard_status yard_arena_remove_backings(yard_arena *arena, size_t count) {
         condition_wake_all(&arena->returned);
     }
     lock_release(&arena->guard);
-    destroy_all(arena, &doomed);
+    destroy_all(&doomed);
     return status;
 }
 
@@ -206,8 +205,8 @@ void arena_free_backings(yard_arena *arena) {
         condition_wait(&arena->returned, &arena->guard);
     }
     lock_release(&arena->guard);
-    destroy_all(arena, &arena->idle);
-    destroy_all(arena, &arena->held);
+    destroy_all(&arena->idle);
+    destroy_all(&arena->held);
 }
 
 size_t yard_arena_backing_count(yard_arena *arena) {

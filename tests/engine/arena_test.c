@@ -62,6 +62,22 @@ CASE(an_arena_is_backed_again_without_a_new_plan_and_its_old_spans_are_refused) 
     expect_filled(yard_backing_span(new_backing(arena), group, 3), 16 * 2 + 3);
 }
 
+static bool give_up_a_backing(void *arena, size_t size) {
+    (void)size;
+    return yard_arena_remove_backings(arena, 1) == YARD_OK;
+}
+
+CASE(a_pressure_function_may_remove_backings_of_the_arena_that_is_allocating) {
+    yard_pool *pool = NULL;
+    ok(yard_pool_create(subject.device, &(yard_pool_options){.limit = 4 * MIB}, &pool));
+    yard_arena *arena = new_arena(&(yard_heap){subject.device, .pool = pool}, 1);
+    add_one_buffer(arena, 3 * MIB);
+    ok(yard_arena_add_backings(arena, 1));
+    ok(yard_pool_on_pressure(pool, give_up_a_backing, arena));
+    ok(yard_arena_add_backings(arena, 1));
+    assert_int_equal(yard_arena_backing_count(arena), 1);
+}
+
 static yard_status allocate_the_same(void *context, size_t size, size_t alignment, void **handle) {
     (void)size, (void)alignment;
     ((ledger *)context)->allocations++;
