@@ -9,8 +9,7 @@ yard_status bins_lower_bound(scratch *memory, const packing *problem, uint64_t *
 
 /// Numbers bins from 0, largest first, and gives one to each block that is not fixed.
 ///
-/// The first attempt is repeated with other tie-breaks until `deadline`, or until the total is at most
-/// `goal`.
+/// It tries again with other tie-breaks until `deadline`, or until the total is at most `goal`.
 yard_status bins_assign(planner *self, const packing *problem, uint64_t goal, uint64_t deadline,
                         uint32_t *bin_of);
 

@@ -91,10 +91,10 @@ static bool find_hardest_part(descent *run, const frame *top, range *hardest) {
         reach[span.first] = MAX(reach[span.first], span.end);
     }
     uint32_t parts = 0;
-    uint32_t most_blame = 0;
+    uint64_t most_blame = 0;
     for (uint32_t first = top->sections.first; first < top->sections.end;) {
         uint32_t end = reach[first];
-        uint32_t blame = 0;
+        uint64_t blame = 0;
         for (uint32_t section = first; section < end; section++) {
             end = MAX(end, reach[section]);
             blame = MAX(blame, run->game.blame[section]);

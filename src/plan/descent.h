@@ -33,6 +33,5 @@ typedef struct descent {
     int32_t flush_bonus;
 } descent;
 
-/// Runs from the root's entries for at most `node_limit` nodes. On a fit, `places` has every rectangle's
-/// bottom.
+/// Runs from the root's entries. On a fit, `places` has every rectangle's bottom.
 outcome descend(planner *self, descent *run, uint64_t node_limit, uint64_t work_limit);

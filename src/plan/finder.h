@@ -30,8 +30,7 @@ typedef struct finder {
     uint32_t *item_at, *slot_of;
 } finder;
 
-/// A span to be found by the ranges that it lies inside. Such a range, with a limit on size, is its own
-/// query.
+/// A span to be found by the ranges that it lies inside, or such a range with a limit on size.
 static inline point span_point(uint32_t first, uint32_t end, int32_t size) {
     return (point){(int32_t)first, (int32_t)end, size};
 }

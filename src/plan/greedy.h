@@ -1,7 +1,6 @@
 // The greedy method: take blocks in order, and put each in the tightest hole among those placed before it.
 //
-// It costs a sort of its neighbours for each block, but unlike the skyline it fills the space under
-// overhangs.
+// Each block costs a sort of its neighbours, but the space under overhangs gets filled.
 #pragma once
 
 #include "plan/packing.h"

@@ -1,13 +1,13 @@
-// Decides what each round tries. Methods share the work evenly, except that those which stop gaining get
-// less.
+// Decides what each round tries. Methods share the work, and those that stop gaining get less.
 #include "plan/improve.h"
 
 #include "plan/round.h"
 #include "plan/search.h"
 
 enum {
-    LANES =
-        4, ///< Attempts in a round. Under a budget of work it cannot follow the threads, or the plan would.
+    /// Attempts in a round. Under a budget of work it cannot follow the threads, or the plan would.
+    LANES = 4,
+    FEW_BLOCKS = 64, ///< With these, what is not found soon is most likely not there.
     ATTEMPT_WORK = 3000000,
     WINDOW_REACH = 3, ///< In mean lengths of a block, on each side of a peak.
     WORK_PER_BLOCK = 100,
@@ -93,8 +93,8 @@ static const block *choose_peak(improver *state, unsigned nth, uint64_t target) 
     range own = {(uint32_t)(stripe * sections / state->lanes),
                  (uint32_t)((stripe + 1) * sections / state->lanes)};
     uint32_t peak = nth != 0 && own.first < own.end ? incumbent_peak(&state->plan, own) : YARD_NO_INDEX;
-    return &problem->blocks[peak != YARD_NO_INDEX && incumbent_top(&state->plan, peak) > target ? peak
-                                                                                                : highest];
+    bool is_above = peak != YARD_NO_INDEX && incumbent_top(&state->plan, peak) > target;
+    return &problem->blocks[is_above ? peak : highest];
 }
 
 static range choose_sections(improver *state, method kind, unsigned nth, uint64_t target) {
@@ -113,8 +113,7 @@ static range choose_sections(improver *state, method kind, unsigned nth, uint64_
     return part;
 }
 
-/// The method with the least debt, given `taken` attempts of `work` each so far. METHOD_COUNT if none is
-/// free.
+/// The method with the least debt after `taken` attempts of `work` each, or METHOD_COUNT for none.
 static method choose_method(const improver *state, const unsigned *taken, uint64_t work) {
     method best = METHOD_COUNT;
     uint64_t least = NEVER;
@@ -129,10 +128,9 @@ static method choose_method(const improver *state, const unsigned *taken, uint64
             least = debt;
         }
     }
-    // With time to fill, any method beats an idle thread. A budget of work is kept for the one whose turn it
-    // is.
-    return least == least_of_all || (planner_is_timed(state->self) && best != METHOD_PASSES) ? best
-                                                                                             : METHOD_COUNT;
+    // Against the clock, any method beats an idle thread. A budget of work is saved for whose turn it is.
+    bool fills_thread = planner_is_timed(state->self) && best != METHOD_PASSES;
+    return least == least_of_all || fills_thread ? best : METHOD_COUNT;
 }
 
 /// Attempts get longer on Luby's schedule, so that the search can finish a proof in the end.
@@ -197,10 +195,13 @@ static uint64_t patience(const improver *state, uint64_t budget) {
     if (planner_is_timed(state->self) || state->target->capacity != UINT64_MAX) {
         return budget;
     }
-    if (gap > best->lower_bound >> 11) {
-        return budget / (gap > best->lower_bound >> 7 ? 2 : 4);
+    if (gap <= best->lower_bound >> 11) {
+        return budget / (gap >= state->plan.problem->grain ? 8 : 64); // Less than a grain is only padding.
     }
-    return budget / (gap >= state->plan.problem->grain ? 8 : 64); // Less than a grain is only padding.
+    if (state->plan.problem->count <= FEW_BLOCKS) {
+        return budget / (gap > best->lower_bound >> 7 ? 8 : 32);
+    }
+    return budget / (gap > best->lower_bound >> 7 ? 2 : 4);
 }
 
 yard_status improve(planner *self, passes *sky, uint64_t pass_work, const goal *target, solution *best) {

@@ -11,18 +11,22 @@ static yard_status rank_blocks(scratch *memory, incumbent *plan) {
     point *points;
     int32_t *ranks;
     TAKE(memory, points, problem->count);
-    TAKE(memory, ranks, problem->count);
+
     uint64_t lengths = 0;
     for (uint32_t i = 0; i < problem->count; i++) {
         points[i] = overlap_point(problem->blocks[i].first, problem->blocks[i].end);
-        ranks[i] = rank_of(plan, i);
+
         lengths += problem->blocks[i].end - problem->blocks[i].first;
     }
     plan->mean_length = (uint32_t)(lengths / MAX(problem->count, 1));
     YARD_TRY(finder_build(memory, points, problem->count, &plan->blocks));
+    scratch_drop(memory, points);
+    TAKE(memory, ranks, problem->count);
+    for (uint32_t i = 0; i < problem->count; i++) {
+        ranks[i] = rank_of(plan, i);
+    }
     finder_rank_all(&plan->blocks, ranks);
     scratch_drop(memory, ranks);
-    scratch_drop(memory, points);
     return YARD_OK;
 }
 

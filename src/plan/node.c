@@ -116,8 +116,7 @@ static uint64_t lowest_support(const board *game, const node *state, const entry
     return lowest;
 }
 
-/// Lowers each of `hangers` onto the others where that is lower, so that none rests on itself through a
-/// cycle.
+/// Lets `hangers` rest on each other where that is lower, but never in a cycle.
 static void rest_on_each_other(board *game, const node *state, entry *hangers, const uint16_t *slots,
                                uint32_t count) {
     for (bool changed = count > 1; changed; game->work += (uint64_t)count * count) {
@@ -197,8 +196,7 @@ static bool measure_levels(board *game, const node *state, range stale) {
         if (stack_downward(&game->room[first], &game->level[first], end - first, size, rectangle->floor) >>
             63) {
             for (uint32_t section = first; section < end; section++) {
-                game->blame[section] +=
-                    BLAME_UNIT * (uint32_t)((game->room[section] - rectangle->floor) >> 63);
+                game->blame[section] += BLAME_UNIT * ((game->room[section] - rectangle->floor) >> 63);
             }
             return false;
         }
@@ -291,8 +289,7 @@ bool node_place(board *game, const node *parent, uint32_t index, node *child) {
     return node_settle(game, child, child->touched);
 }
 
-/// The next offset worth trying for a block of several pieces: any of them may be the one that rests on
-/// something.
+/// The next offset worth trying for a block of several pieces, any of which may rest on something.
 static uint64_t next_linked_offset(board *game, const node *state, uint32_t owner, uint64_t refused) {
     uint64_t lowest = NOWHERE;
     for (uint32_t i = 0; i < state->count; i++) {

@@ -47,7 +47,7 @@ typedef struct board {
     uint64_t *ceiling; ///< For each section, as are the next three.
     uint64_t *level;   ///< The lowest floor, as of the latest node.
     uint64_t *room;    ///< The ceiling less the sizes of all that is unplaced, as of the latest node.
-    uint32_t *blame;   ///< Grows where the search fails.
+    uint64_t *blame;   ///< Grows where the search fails.
     entry *spare, *pinned;
     uint16_t *slots;
     uint64_t *block_floor;

@@ -3,8 +3,7 @@
 
 #include <string.h>
 
-/// Tuned on real networks and on uniform problems, where heeding the load cuts the first pass's waste from 6%
-/// to 2.5%.
+/// Tuned on real networks and uniform problems, where heeding the load more than halves the waste.
 enum {
     WEIGHT_UNIT = 256,
     PEAK_WEIGHT_BITS = 12,

@@ -8,7 +8,6 @@ enum {
     LONG_ATTEMPT = 20000000,
     LEAST_NODES = 32,
     SLACK_BITS = 12, ///< Slack is compared in this many bits of the capacity.
-    MAX_BLAME = 1 << 24,
 };
 
 static yard_status take_arrays(scratch *memory, const packing *problem, descent *run) {
@@ -86,7 +85,7 @@ static void choose_style(planner *self, descent *run, const entry *roots) {
                           fixed_log2(shape->size) / 64 * size_weight + (int32_t)draw_below(&likeness, noise);
     }
     for (uint32_t section = 0; section < run->game.problem->section_count; section++) {
-        run->game.blame[section] = MIN(run->game.blame[section], MAX_BLAME) / 2 + BLAME_UNIT / 2;
+        run->game.blame[section] = run->game.blame[section] / 2 + BLAME_UNIT / 2;
     }
 }
 

@@ -20,8 +20,7 @@ typedef enum outcome {
 yard_status search(planner *self, const packing *problem, uint64_t capacity, uint64_t work_limit,
                    uint64_t *offsets, outcome *out);
 
-/// Term `index` of 1, 1, 2, 1, 1, 2, 4, 1, ..., from 0. No schedule of restarts is better by much (Luby et
-/// al.).
+/// Term `index` of Luby's schedule of restarts, from 0: 1, 1, 2, 1, 1, 2, 4, 1 and so on.
 static inline uint64_t luby(uint64_t index) {
     for (index++; !is_power_of_two(index + 1);) {
         index -= ((uint64_t)1 << floor_log2(index)) - 1;

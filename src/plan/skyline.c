@@ -192,8 +192,7 @@ static void place(pass *state, uint32_t index, bool has_obstacles) {
     state->offsets[index] = offset;
     state->height = MAX(state->height, offset + item->extent);
     state->blocks_left--;
-    // From the right, so that the rest of the valley keeps its first section. Gaps stay open for other
-    // blocks.
+    // From the right, so that the rest of the valley keeps its first section. Gaps stay open.
     for (uint32_t k = rectangles_in(item); k-- > 0;) {
         piece part = rectangle_of(sky->problem, item, k);
         raise_valley(state, part.first, part.end, offset + part.high);

@@ -3,7 +3,8 @@
 
 #include "plan/scratch.h"
 
-typedef struct keyed {
+/// Without padding, which would be a quarter of the planner's largest arrays.
+typedef struct __attribute__((packed, aligned(4))) keyed {
     uint64_t key;
     uint32_t item;
 } keyed;

@@ -183,8 +183,7 @@ static void sort_borders(squeeze *state, uint32_t index) {
     markers[count + 1] = (marker){INT64_MAX / 2, 0};
 }
 
-/// Slides a block up through the markers. `lead` is the next that its top meets, and `trail` the next for its
-/// bottom.
+/// Slides a block upward. `lead` is the next marker that its top meets, and `trail` that for its bottom.
 static int64_t cheapest_offset(const squeeze *state, int64_t size, int64_t highest, int64_t prefers_high) {
     const marker *lead = state->markers;
     const marker *trail = state->markers;

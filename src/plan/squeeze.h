@@ -1,8 +1,7 @@
 // Local search for tight problems: push every block under a ceiling, then move blocks until none overlap.
 //
 // A block moves to where it overlaps least. Each pair has a weight that grows while the two overlap, so a
-// pair that is stuck ends up pushing others out of its way. This needs the conflict graph, so it suits sparse
-// ones.
+// pair that is stuck ends up pushing others away. It needs the conflict graph, which must be sparse.
 #pragma once
 
 #include "plan/packing.h"

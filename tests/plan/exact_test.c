@@ -194,7 +194,7 @@ static void the_checker_agrees_with_brute_force_on_damaged_plans(void **state) {
         yard_plan_options options = {.strategy = (yard_strategy)(YARD_STRATEGY_GREEDY + seed % 3)};
         for (int trial = 0; trial < 6 && yard_plan_create(problem, &options, &plan) == YARD_OK; trial++) {
             yard_placement at = plan->placement;
-            size_t victim = random_below(&random, problem->count);
+            size_t victim = (size_t)random_below(&random, problem->count);
             assert_for_seed(seed, oracle_accepts(problem, &at) == (plan->verdict == YARD_FITS));
             at.offset[victim] = trial < 4 ? random_below(&random, 12) : at.offset[victim];
             at.arena[victim] = trial >= 3 ? (uint32_t)random_below(&random, 3) : at.arena[victim];

@@ -100,7 +100,7 @@ static void add_small_buffer(sample *made, uint32_t i, unsigned features, uint64
 
 static void add_memories(sample *made, uint64_t scale, uint64_t *random) {
     made->problem.memories = made->memories;
-    made->problem.memory_count = 2 + random_below(random, SAMPLE_MEMORIES - 1);
+    made->problem.memory_count = 2 + (size_t)random_below(random, SAMPLE_MEMORIES - 1);
     for (size_t i = 0; i < made->problem.memory_count; i++) {
         made->memories[i].capacity = one_in(random, 4) ? 0 : scale * (2 + random_below(random, 9));
         made->memories[i].cost = random_below(random, 5);
