@@ -311,8 +311,9 @@ static PyObject *lend_copy(buffer_object *buffer, DLDevice place, bool is_versio
     if (!locate(place, &device, &kind)) {
         return NULL;
     }
+    // A child of fork() inherits the CPU's host memory, as the consumer expects, but not its device memory.
     buffer_object *copy =
-        buffer_allocate(&buffer->layout, device, kind == YARD_MEMORY_ORDINARY ? YARD_MEMORY_DEVICE : kind);
+        buffer_allocate(&buffer->layout, device, kind == YARD_MEMORY_ORDINARY ? YARD_MEMORY_HOST : kind);
     bool is_copied = copy != NULL && copy_now(&copy->base, &buffer->base);
     PyObject *capsule = is_copied ? lend(copy, is_versioned, DLPACK_FLAG_BITMASK_IS_COPIED) : NULL;
     Py_XDECREF((PyObject *)copy);

@@ -95,6 +95,17 @@ def test_a_forked_child_refuses_its_parents_objects_and_makes_its_own(run_python
     assert run_python("-c", script).stdout.count("forked from") == 3
 
 
+def test_a_forked_child_inherits_an_array_that_was_copied_for_numpy(run_python):
+    script = """
+        import memyard, numpy, os, sys
+        buffer = memyard.empty(3, device="cpu")
+        memyard.fill(buffer, b"a")
+        array = numpy.from_dlpack(buffer, copy=True)
+        sys.exit(os.wait()[1] != 0 if os.fork() else array.tobytes() != b"aaa")
+    """
+    run_python("-c", script)
+
+
 def test_a_long_chain_of_views_unwinds():
     view = memyard.empty(1, device="cpu")
     first = view.pointer
