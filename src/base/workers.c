@@ -6,7 +6,8 @@
 
 /// Waking a thread takes tens of microseconds, which is as long as it takes to copy a piece.
 enum {
-    SPIN_NANOSECONDS = 200000
+    SPIN_NANOSECONDS = 200000,
+    SELFISH_NANOSECONDS = 5000,
 };
 
 void workers_init(workers *pool, unsigned threads) {
@@ -52,9 +53,14 @@ static bool run_one(workers *pool, offer *from) {
 
 /// Spins for a while, and returns whether `*value` has moved from `seen`.
 static bool spin_for_change(const atomic_size_t *value, size_t seen) {
-    uint64_t deadline = os_nanoseconds() + SPIN_NANOSECONDS;
-    while (*value == seen && os_nanoseconds() < deadline) {
-        os_relax();
+    for (uint64_t start = os_nanoseconds(), spun = 0; *value == seen && spun < SPIN_NANOSECONDS;
+         spun = os_nanoseconds() - start) {
+        // The thread that we wait for may be waiting for this processor.
+        if (spun > SELFISH_NANOSECONDS) {
+            sched_yield();
+        } else {
+            os_relax();
+        }
     }
     return *value != seen;
 }
