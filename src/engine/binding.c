@@ -104,23 +104,6 @@ void binding_close(yard_binding *binding) {
     binding->memory.release = NULL;
 }
 
-static uint64_t start_of(const yard_external *memory) {
-    return (memory->source == YARD_SOURCE_HOST ? (uintptr_t)memory->pointer : 0) + (uint64_t)memory->offset;
-}
-
-bool bindings_overlap(const yard_binding *first, const yard_binding *second) {
-    const yard_external *a = &first->memory, *b = &second->memory;
-    bool same_name =
-        a->source == YARD_SOURCE_NATIVE ? a->pointer == b->pointer : a->descriptor == b->descriptor;
-    if (a->source != b->source || (a->source != YARD_SOURCE_HOST && !same_name)) {
-        return false;
-    }
-    const boundary *edges = first->plan->boundaries.items;
-    uint64_t a_size = edges[first->boundary].size, b_size = edges[second->boundary].size;
-    return a_size > 0 && b_size > 0 && start_of(a) < start_of(b) + b_size &&
-           start_of(b) < start_of(a) + a_size;
-}
-
 yard_status yard_binding_create(yard_graph *graph, yard_id id, const yard_external *memory,
                                 yard_binding **out) {
     YARD_TRY(graph_check_compiled(graph));

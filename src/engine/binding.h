@@ -22,6 +22,3 @@ yard_status binding_find_boundary(const schedule *plan, yard_id id, uint32_t *ou
 yard_status binding_open(const schedule *plan, uint32_t index, const yard_external *memory,
                          yard_binding *out);
 void binding_close(yard_binding *binding);
-
-/// Whether two bindings are known to have a byte in common.
-bool bindings_overlap(const yard_binding *first, const yard_binding *second);

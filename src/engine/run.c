@@ -4,6 +4,7 @@
 #include "base/status.h"
 #include "engine/layout.h"
 #include "engine/warm.h"
+#include "plan/sort.h"
 
 static void run_destroy(yard_run *run) {
     const schedule *plan = run->plan;
@@ -18,6 +19,7 @@ static void run_destroy(yard_run *run) {
     free(run->events);
     free(run->operands);
     free(run->terminals);
+    free(run->by_address);
     free(run);
 }
 
@@ -40,7 +42,8 @@ static yard_status equip(yard_run *run) {
     run->events = calloc(plan->event_count + 1, sizeof(yard_event *));
     run->operands = calloc(plan->most_touches + 1, sizeof *run->operands);
     run->terminals = calloc(plan->boundaries.count + 1, sizeof *run->terminals);
-    if (run->events == NULL || run->operands == NULL || run->terminals == NULL) {
+    run->by_address = calloc(2 * plan->boundaries.count + 1, sizeof *run->by_address);
+    if (run->events == NULL || run->operands == NULL || run->terminals == NULL || run->by_address == NULL) {
         return out_of_host_memory();
     }
     for (uint32_t i = 0; i < plan->graph->context_count; i++) {

@@ -18,8 +18,12 @@ struct yard_run {
     yard_event **events;
     yard_operand *operands;
     terminal *terminals;
+    struct keyed *by_address; ///< Two entries for each terminal, to sort them in.
     bool is_pending;
 };
 
 /// Refuses a run whose work is pending.
 yard_status run_check_ready(const yard_run *run);
+
+/// Refuses a run that has an unbound input or output, or an output that is known to overlap another of them.
+yard_status run_check_bindings(const yard_run *run);

@@ -110,26 +110,6 @@ yard_status upload_constants(schedule *plan) {
     return plan->uploads.count == 0 ? YARD_OK : wait_for_queues(&uploader, status);
 }
 
-static yard_status check_bindings(const yard_run *run) {
-    const schedule *plan = run->plan;
-    const boundary *edges = plan->boundaries.items;
-    const symbol *symbols = plan->graph->symbols.items;
-    for (size_t i = 0; i < plan->boundaries.count; i++) {
-        if (run->terminals[i].bound == NULL) {
-            return yard_fail(YARD_INVALID_ARGUMENT, "tensor \"%s\" is not bound", symbols[edges[i].id].name);
-        }
-    }
-    for (size_t output = 0; output < plan->boundaries.count; output++) {
-        for (size_t i = 0; edges[output].is_output && i < plan->boundaries.count; i++) {
-            if (i != output && bindings_overlap(run->terminals[output].bound, run->terminals[i].bound)) {
-                return yard_fail(YARD_INVALID_ARGUMENT, "the memory of output \"%s\" overlaps that of \"%s\"",
-                                 symbols[edges[output].id].name, symbols[edges[i].id].name);
-            }
-        }
-    }
-    return YARD_OK;
-}
-
 /// Fills the inputs' stand-ins, or empties the outputs'.
 static yard_status copy_stand_ins(const yard_run *run, bool outputs) {
     for (uint32_t i = 0; i < run->plan->boundaries.count; i++) {
@@ -171,7 +151,7 @@ static yard_status finish(yard_run *run, yard_status status) {
 
 yard_status yard_run_submit(yard_run *run) {
     YARD_TRY(run_check_ready(run));
-    YARD_TRY(check_bindings(run));
+    YARD_TRY(run_check_bindings(run));
     YARD_TRY(copy_stand_ins(run, false));
     yard_arena *scratch = run->plan->arenas[AREA_SCRATCH];
     if (scratch != NULL) {

@@ -136,6 +136,32 @@ CASE(short_foreign_and_overlapping_memory_is_refused) {
     refused(yard_run_submit(run), YARD_INVALID_ARGUMENT, "\"first out\" overlaps that of \"second out\"");
 }
 
+CASE(one_overlap_is_found_among_many_inputs_and_outputs) {
+    enum {
+        PAIRS = 60,
+        STRIDE = 7 ///< Shares no factor with PAIRS, so that it shuffles the addresses.
+    };
+    yard_context *context = new_context(new_registry(), subject.device);
+    yard_graph *graph = new_graph();
+    yard_id wide = add_input(graph, "wide", 4), inputs[PAIRS], outputs[PAIRS];
+    for (size_t i = 0; i < PAIRS; i++) {
+        inputs[i] = add_input(graph, NULL, 1);
+        outputs[i] = add_copy(graph, context, inputs[i], add_output(graph, i == 0 ? "stray" : NULL, 1));
+    }
+    ok(yard_graph_compile(graph, NULL));
+    unsigned char *bytes = scratch((size_t)(PAIRS + 4) * ROW);
+    yard_run *run = new_run(graph);
+    ok(yard_run_bind(run, wide, bytes, SIZE));
+    for (size_t i = 0; i < PAIRS; i++) {
+        ok(yard_run_bind(run, inputs[i], bytes + ROW, ROW));
+        ok(yard_run_bind(run, outputs[i], bytes + (4 + i * STRIDE % PAIRS) * ROW, ROW));
+    }
+    ok(yard_run_submit(run));
+    ok(yard_run_wait(run));
+    ok(yard_run_bind(run, outputs[0], bytes + SIZE - 1, ROW));
+    refused(yard_run_submit(run), YARD_INVALID_ARGUMENT, "\"stray\" overlaps that of \"wide\"");
+}
+
 static yard_status launch_or_fail(const yard_step *step) {
     return *(const bool *)step->data ? yard_fail(YARD_DEVICE_ERROR, "on cue") : launch_copy(step);
 }
