@@ -5,7 +5,13 @@
 #include "engine/layout.h"
 #include "engine/schedule.h"
 
+enum {
+    /// Without a limit, overwriting each part of a split would take time that grows with their square.
+    MOST_LIVE_WINDOWS = 1024
+};
+
 static const size_t ZERO_ORIGIN[YARD_MAX_RANK];
+static const char STILL_NEEDED[] = "not in place: the input's bytes are still needed";
 
 static yard_status add(schedule *plan, yard_id id, uint32_t *out) {
     YARD_TRY(VECTOR_RESERVE(&plan->places, plan->places.count + 1));
@@ -100,8 +106,9 @@ static bool boxes_overlap(schedule *plan, uint32_t first, uint32_t second) {
     return true;
 }
 
-/// Whether another place needs some of the same elements at this node or later. It forgets the dead ones.
-static bool is_still_needed(schedule *plan, uint32_t index, uint32_t node_index) {
+/// Looks for another place that needs some of the same elements at this node or later, and forgets dead ones.
+static const char *window_obstacle(schedule *plan, uint32_t index, uint32_t node_index) {
+    size_t live = 0;
     place *anchor = place_anchor_of(plan, index);
     for (uint32_t *link = &anchor->first_live; *link != NONE;) {
         place *other = &plan->places.items[*link];
@@ -110,11 +117,14 @@ static bool is_still_needed(schedule *plan, uint32_t index, uint32_t node_index)
             continue;
         }
         if (*link != index && other->last_use >= node_index && boxes_overlap(plan, index, *link)) {
-            return true;
+            return STILL_NEEDED;
+        }
+        if (other->last_use >= node_index && ++live > MOST_LIVE_WINDOWS) {
+            return "not in place: the input is one of too many live windows on a tensor";
         }
         link = &other->next_live;
     }
-    return false;
+    return NULL;
 }
 
 static const char *overwrite_obstacle(schedule *plan, uint32_t node_index, uint32_t input, yard_id output) {
@@ -125,13 +135,13 @@ static const char *overwrite_obstacle(schedule *plan, uint32_t node_index, uint3
     if (place_anchor_of(plan, input)->area != AREA_PLANNED) {
         return "not in place: the input is a constant or the caller's";
     }
-    if (plan->places.items[input].last_use > node_index || is_still_needed(plan, input, node_index)) {
-        return "not in place: the input's bytes are still needed";
+    if (plan->places.items[input].last_use > node_index) {
+        return STILL_NEEDED;
     }
     if (!heaps_are_same(&from->heap, &to->heap) || ((factory_pads(from) || factory_pads(to)) && from != to)) {
         return "not in place: the output needs other memory";
     }
-    return NULL;
+    return window_obstacle(plan, input, node_index);
 }
 
 static bool suits(const offer *given, const yard_factory *factory, const demands *wanted) {

@@ -56,6 +56,26 @@ CASE(in_place_is_honoured_only_where_the_input_dies) {
     assert_mentions(decision_of(graph, longer).storage_reason, "does not fit");
 }
 
+CASE(parts_of_a_split_are_overwritten_once_few_enough_are_live) {
+    yard_context *context = own_context();
+    yard_graph *graph = new_graph();
+    yard_id parts[1025], results[COUNT_OF(parts)];
+    yard_id whole =
+        add_copy(graph, context, add_input(graph, "x", 1), add_tensor(graph, NULL, COUNT_OF(parts)));
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        parts[i] = add_tensor(graph, NULL, 1);
+    }
+    ok(yard_graph_add_split(graph, whole, 0, (yard_ids){parts, COUNT_OF(parts)}));
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        results[i] = add_in_place(graph, context, parts[i], add_tensor(graph, NULL, 1));
+    }
+    ok(yard_graph_compile(graph, NULL));
+    assert_mentions(decision_of(graph, results[0]).storage_reason, "too many live windows");
+    for (size_t i = 1; i < COUNT_OF(parts); i++) {
+        assert_int_equal(decision_of(graph, results[i]).storage, YARD_STORAGE_IN_PLACE);
+    }
+}
+
 CASE(only_one_output_takes_over_an_input) {
     yard_context *context = own_context();
     yard_graph *graph = new_graph();
