@@ -199,8 +199,21 @@ static yard_status back_block(yard_pool *pool, block *item, const request *wante
     return status;
 }
 
+/// An empty pool may round its first block up beyond the limit, and that excess is not for other blocks.
+static yard_status check_excess(yard_pool *pool, const request *wanted) {
+    size_t limit = pool_limit(pool);
+    if (pool->holdings.held > limit && pool->taken + wanted->backed > limit) {
+        pool_empty_caches(pool);
+        if (pool->taken_blocks > 0 && pool->taken + wanted->backed > limit) {
+            return yard_fail(YARD_OUT_OF_MEMORY, "the pool is at its limit");
+        }
+    }
+    return YARD_OK;
+}
+
 yard_status pool_place(yard_pool *pool, request *wanted) {
     YARD_TRY(lane_create(pool, wanted->lane));
+    YARD_TRY(check_excess(pool, wanted));
     if (pool->pages.mappings > pool->pages.count && ++pool->unmarked == PLACEMENTS_BETWEEN_MARKERS) {
         stamp_poll(pool->timeline, pool->freed);
         pool->unmarked = 0;

@@ -13,6 +13,16 @@ CASE(limit_is_kept_and_named_in_the_error) {
     expect_filled(first, 1);
 }
 
+CASE(limit_within_a_page_still_bounds_what_is_live) {
+    const size_t limits[] = {100 * KIB, 3 * MIB};
+    for (size_t i = 0; i < COUNT_OF(limits); i++) {
+        yard_pool *pool = limited_pool(limits[i]);
+        take(pool, subject.queue, limits[i] - 40 * KIB);
+        yard_span beyond;
+        refused(yard_pool_alloc(pool, subject.queue, 41 * KIB, NULL, &beyond), YARD_OUT_OF_MEMORY, "limit");
+    }
+}
+
 static void churn(yard_pool *pool, uint64_t seed, size_t largest) {
     yard_queue *queues[] = {subject.queue, new_queue(subject.device), NULL};
     yard_span spans[24] = {0};
