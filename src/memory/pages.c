@@ -46,6 +46,7 @@ static yard_status reserve(pages *set) {
             set->base = (char *)align_up((uintptr_t)set->reservation, page_size(set));
         }
         if (status != YARD_OUT_OF_MEMORY || size <= LEAST_RESERVATION) {
+            set->holdings->driver_refused = status == YARD_OUT_OF_MEMORY;
             return device_result(set->device, status);
         }
     }

@@ -126,3 +126,15 @@ def test_the_launcher_passes_arguments_and_status_through(run_python):
     script = "import os, sys; print(os.environ['MEMYARD_TORCH'], *sys.argv[1:], *sys._xoptions); sys.exit(3)"
     assert run_python("-m", "memyard.torch", "-c", script, "--lr", status=3).stdout == "1 --lr faulthandler\n"
     assert "usage" in run_python("-m", "memyard.torch", status=2).stderr
+
+
+def test_a_lack_of_addresses_is_not_blamed_on_the_limit(run_python):
+    script = """
+        import resource, memyard
+        memyard.Pool("cpu")
+        with open("/proc/self/statm") as sizes:
+            room = int(sizes.read().split()[0]) * resource.getpagesize() + (32 << 20)
+        resource.setrlimit(resource.RLIMIT_AS, (room, room))
+        memyard.empty(1000, device="cpu")
+    """
+    assert "no more can be had" in run_python("-c", script, status=1).stderr
