@@ -175,8 +175,21 @@ PyObject *queue_copy_many(queue_object *queue, PyObject *pairs) {
     return result;
 }
 
+// Plain bytes suit anything. The bytes of any other type would be wrong numbers in the target.
+static bool check_pattern_dtype(DLDataType target, const Py_buffer *pattern) {
+    DLDataType given = dtype_of_bytes;
+    if (dtype_equals(target, dtype_of_bytes)) {
+        return true;
+    }
+    if (pattern->format != NULL && !dtype_from_format(pattern->format, pattern->itemsize, &given)) {
+        return false;
+    }
+    return dtype_equals(given, dtype_of_bytes) || dtype_equals(given, target) ||
+           refuse_mismatch(PyExc_TypeError, "dtype", dtype_name(target), dtype_name(given));
+}
+
 static bool add_fill_target(queued_work *work, PyObject *target, const Py_buffer *pattern) {
-    if (!work_add_target(work, target)) {
+    if (!work_add_target(work, target) || !check_pattern_dtype(work->arrays[0]->layout.dtype, pattern)) {
         return false;
     }
     Py_ssize_t size = layout_bytes(&work->arrays[0]->layout);
@@ -196,9 +209,10 @@ static yard_status submit_fill(yard_queue *queue, const queued_work *work, const
 
 PyObject *queue_fill(queue_object *queue, PyObject *arguments, PyObject *keywords) {
     static char *names[] = {"dst", "pattern", NULL};
-    PyObject *target;
+    PyObject *target, *source;
     Py_buffer pattern;
-    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "Oy*:fill", names, &target, &pattern)) {
+    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "OO:fill", names, &target, &source) ||
+        PyObject_GetBuffer(source, &pattern, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT) < 0) {
         return NULL;
     }
     queued_work *work = work_begin(1);

@@ -17,6 +17,8 @@ typedef struct array_layout {
     Py_ssize_t strides[LAYOUT_MAX_RANK]; ///< In bytes.
 } array_layout;
 
+static const DLDataType dtype_of_bytes = {.code = kDLUInt, .bits = 8, .lanes = 1};
+
 /// Converters for "O&". A dtype is its name, or NumPy's or PyTorch's object. A shape sets `rank` and `shape`.
 int to_dtype(PyObject *object, DLDataType *out);
 int to_shape(PyObject *object, array_layout *out);

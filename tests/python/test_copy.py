@@ -97,6 +97,8 @@ def test_fill_repeats_a_pattern(device):
     buffer = memyard.empty((3, 5), "float32", device=device)
     memyard.fill(buffer, np.float32(1.5))
     assert (read(buffer) == 1.5).all()
+    with pytest.raises(TypeError, match="float32, but the source's is int32"):
+        memyard.fill(buffer, np.int32(2))
     with pytest.raises(ValueError, match="does not tile"):
         memyard.fill(buffer, b"1234567")
     with pytest.raises(ValueError, match="not contiguous"):
