@@ -20,7 +20,7 @@ def empty(shape: Shape, dtype: DTypeLike = float, *, device: object = None) -> N
     element = np.dtype(dtype)
     if element.hasobject:
         raise TypeError("a pinned array cannot hold Python objects")
-    extents = [operator.index(extent) for extent in (shape if isinstance(shape, Sequence) else [shape])]
+    extents = [operator.index(extent) for extent in np.atleast_1d(np.asarray(shape))]
     if any(extent < 0 for extent in extents):
         raise ValueError("negative dimensions are not allowed")
     memory = memyard.empty(math.prod(extents) * element.itemsize, device=device, kind="host")

@@ -253,6 +253,23 @@ static int buffer_get_view(buffer_object *buffer, Py_buffer *view, int flags) {
     return 0;
 }
 
+// NumPy drops the buffer protocol's refusal and tries this. Without it, the result would be an array of one
+// Python object.
+static PyObject *buffer_array(PyObject *buffer, PyObject *arguments, PyObject *keywords) {
+    static char *names[] = {"dtype", "copy", NULL};
+    PyObject *dtype = Py_None, *copy = Py_None;
+    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "|OO:__array__", names, &dtype, &copy)) {
+        return NULL;
+    }
+    PyObject *view = PyMemoryView_FromObject(buffer);
+    PyObject *numpy = view == NULL ? NULL : PyImport_ImportModule("numpy");
+    const char *function = copy == Py_True ? "array" : "asarray";
+    PyObject *array = numpy == NULL ? NULL : PyObject_CallMethod(numpy, function, "OO", view, dtype);
+    Py_XDECREF(numpy);
+    Py_XDECREF(view);
+    return array;
+}
+
 static PyObject *buffer_close(buffer_object *buffer, PyObject *Py_UNUSED(unused)) {
     buffer->is_closed = true;
     if (buffer->holds == 0) {
@@ -316,7 +333,7 @@ static PyObject *buffer_repr(buffer_object *buffer) {
 
 static PyObject *empty(PyObject *Py_UNUSED(module), PyObject *arguments, PyObject *keywords) {
     static char *names[] = {"shape", "dtype", "device", "kind", NULL};
-    array_layout wanted = {.dtype = {.code = kDLUInt, .bits = 8, .lanes = 1}};
+    array_layout wanted = {.dtype = dtype_of_bytes};
     PyObject *id = Py_None;
     yard_device *device;
     yard_memory_kind kind = YARD_MEMORY_DEVICE;
@@ -332,6 +349,7 @@ static PyMethodDef buffer_methods[] = {
     {"close", METHOD(buffer_close), METH_NOARGS, "Frees the memory once no work or other array needs it."},
     {"__enter__", return_self, METH_NOARGS, NULL},
     {"__exit__", METHOD(buffer_close), METH_VARARGS, NULL},
+    {"__array__", METHOD(buffer_array), METH_VARARGS | METH_KEYWORDS, NULL},
     {"__dlpack__", METHOD(dlpack_export), METH_VARARGS | METH_KEYWORDS, NULL},
     {"__dlpack_device__", METHOD(dlpack_device), METH_NOARGS, NULL},
     {0},

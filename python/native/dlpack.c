@@ -254,7 +254,7 @@ PyObject *dlpack_device(buffer_object *buffer, PyObject *Py_UNUSED(unused)) {
 
 static bool can_lend(const buffer_object *buffer, bool is_versioned) {
     if (place_of(buffer).device_type == kDLOpenCL) {
-        return refuse(PyExc_BufferError, "this memory of %s has no address to share; use memyard.copy()",
+        return refuse(PyExc_BufferError, "DLPack cannot share this memory of %s; use memyard.copy()",
                       yard_device_describe(buffer->device)->id);
     }
     if (buffer->is_read_only && !is_versioned) {

@@ -169,6 +169,15 @@ def test_a_closed_buffer_refuses_every_use():
             use(buffer)
 
 
+def test_numpy_is_refused_where_the_buffer_protocol_is():
+    with pytest.raises(BufferError, match="dtype"):
+        np.asarray(memyard.empty(4, "bfloat16", device="cpu"))
+    with memyard.empty(4, device="cpu") as buffer:
+        assert buffer.__array__().ctypes.data == buffer.pointer != buffer.__array__(copy=True).ctypes.data
+    with pytest.raises(ValueError, match="closed"):
+        np.asarray(buffer)
+
+
 def test_the_buffer_protocol_refuses_what_it_cannot_describe():
     with pytest.raises(BufferError, match="not contiguous"):
         hashlib.sha256(memyard.from_dlpack(np.arange(4)[::2]))
@@ -192,5 +201,7 @@ def test_pinned_arrays_take_any_plain_dtype(device):
     assert np.array_equal(records, np.zeros((10, 2), records.dtype))
     assert host.statistics().live == before + records.nbytes
     assert memyard.numpy.array([[1, 2]], device=device).tolist() == [[1, 2]]
+    assert memyard.numpy.empty(np.array([2, 3]), device=device).shape == (2, 3)
+    assert memyard.numpy.empty((), device=device).shape == ()
     with pytest.raises(TypeError, match="Python objects"):
         memyard.numpy.empty(1, object, device=device)
