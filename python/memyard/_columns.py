@@ -6,13 +6,14 @@ from memyard import _native
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Iterable, Sequence
     from typing import Any, Literal, SupportsIndex
 
     import numpy as np
     from numpy.typing import NDArray
 
     Column = Iterable[SupportsIndex | None]
+    References = Iterable[SupportsIndex | str | None]
     Integers = list[int] | NDArray[np.signedinteger[Any]]
     Code = Literal["q", "i"]
 
@@ -26,6 +27,8 @@ def is_array(values: object) -> bool:
 def pack(name: str, values: Column, code: Code = "q", *, least: int | None = 0) -> bytes:
     """Packs signed integers of 64 bits ("q") or 32 ("i"). With `least=EMPTY`, None is an empty cell."""
     try:
+        if isinstance(values, set | frozenset | dict):
+            raise TypeError(f"a {type(values).__name__} is not in the order of the buffers")
         if is_array(values):
             packed, smallest = _pack_array(values, code)
         else:
@@ -43,6 +46,23 @@ def pack(name: str, values: Column, code: Code = "q", *, least: int | None = 0) 
 
 def pack_optional(name: str, values: Column | None, code: Code = "q", *, least: int = 0) -> bytes | None:
     return None if values is None else pack(name, values, code, least=least)
+
+
+def resolve_names(column: str, values: References | None, names: Sequence[str]) -> Any:
+    """Replaces each name in a column by its index, as lifetimes files give parents and memories by name."""
+    if values is None or not names or getattr(getattr(values, "dtype", None), "kind", "") in ("i", "u"):
+        return values
+    indices: dict[str, int | None] = {}
+    for index, name in enumerate(names):
+        indices[name] = None if name in indices else index
+
+    def index_of(name: str) -> int:
+        index = indices.get(name)
+        if index is None:
+            raise ValueError(f"{column} has the name {name!r}, which is unknown or not unique")
+        return index
+
+    return [index_of(value) if isinstance(value, str) else value for value in values]
 
 
 def unpack(packed: bytes, code: Code, *, as_array: bool) -> Integers:

@@ -70,6 +70,7 @@ class Device:
     driver_version: str
     memory_size: int
     compute_units: int
+    alignment: int
 
     def __init__(self, id: object = None) -> None:
         vars(self).update(_native.describe_device(id))

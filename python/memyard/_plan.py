@@ -5,14 +5,14 @@ from __future__ import annotations
 from types import SimpleNamespace
 
 from memyard import _native
-from memyard._columns import EMPTY, is_array, pack, pack_optional, unpack
+from memyard._columns import EMPTY, is_array, pack, pack_optional, resolve_names, unpack
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Sequence
     from typing import Any, Literal, TypedDict, Unpack
 
-    from memyard._columns import Column, Integers
+    from memyard._columns import Column, Integers, References
 
     Strategy = Literal["default", "greedy", "no-reuse", "bins"] | Callable[["Problem"], Column]
     Progress = Callable[[int, int, float], object]
@@ -22,11 +22,11 @@ if TYPE_CHECKING:
         alignment: Column | int | None
         fixed_offset: Column | None
         hint: Column | None
-        parent: Column | None
+        parent: References | None
         parent_offset: Column | None
         gaps: Iterable[Sequence[int]]
         memories: Iterable[Memory]
-        memory: Column | None
+        memory: References | None
         weight: Column | None
         capacity: int | None
         max_arena_size: int | None
@@ -66,7 +66,7 @@ class Plan:
     """Where the buffers are. Its columns are NumPy arrays if the problem's sizes were, else lists."""
 
     def __init__(self, result: dict[str, Any], *, as_arrays: bool) -> None:
-        self._handle = result["handle"]
+        self._drawing = result["handle"]  # The library's plan or, once unpickled, its picture.
         self.offsets: Integers = unpack(result["offset"], "q", as_array=as_arrays)
         self.arena_indices: Integers = unpack(result["arena"], "i", as_array=as_arrays)
         self.memory_indices: Integers = unpack(result["memory"], "i", as_array=as_arrays)
@@ -86,7 +86,10 @@ class Plan:
 
     def svg(self) -> str:
         """Draws the buffers over time and offset."""
-        return _native.draw(self._handle)
+        return self._drawing if isinstance(self._drawing, str) else _native.draw(self._drawing)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_drawing": self.svg()}
 
     def _repr_svg_(self) -> str:
         return self.svg()
@@ -102,6 +105,7 @@ class Problem:
     """Buffers to place, as columns. Buffer `i` lives from `lower[i]` up to, but not at, `upper[i]`.
 
     The columns are copied. In `fixed_offset`, `hint`, `parent` and `memory`, None or -1 is an empty cell.
+    `parent` and `memory` take indices, or the names of buffers and memories.
     A gap is `(buffer, lower, upper)`, with `window_lower, window_upper` after it if some bytes stay held.
     """
 
@@ -115,11 +119,11 @@ class Problem:
         alignment: Column | int | None = None,
         fixed_offset: Column | None = None,
         hint: Column | None = None,
-        parent: Column | None = None,
+        parent: References | None = None,
         parent_offset: Column | None = None,
         gaps: Iterable[Sequence[int]] = (),
         memories: Iterable[Memory] = (),
-        memory: Column | None = None,
+        memory: References | None = None,
         weight: Column | None = None,
         capacity: int | None = None,
         max_arena_size: int | None = None,
@@ -127,6 +131,10 @@ class Problem:
     ) -> None:
         each_alignment: Any = alignment if hasattr(alignment, "__iter__") else None
         least_alignment: Any = alignment if each_alignment is None else None
+        buffer_names = None if names is None else tuple(map(str, names))
+        memory_rows = tuple(map(_memory_row, memories))
+        parents = resolve_names("parent", parent, buffer_names or ())
+        ties = resolve_names("memory", memory, [row[0] for row in memory_rows])
         starts = pack("lower", lower, least=None)
         columns = (
             starts,
@@ -135,24 +143,32 @@ class Problem:
             pack_optional("alignment", each_alignment),
             pack_optional("fixed_offset", fixed_offset, least=EMPTY),
             pack_optional("hint", hint, least=EMPTY),
-            pack_optional("parent", parent, "i", least=EMPTY),
+            pack_optional("parent", parents, "i", least=EMPTY),
             pack_optional("parent_offset", parent_offset),
-            pack_optional("memory", memory, "i", least=EMPTY),
+            pack_optional("memory", ties, "i", least=EMPTY),
             pack_optional("weight", weight),
         )
         self._count = len(starts) // 8
         self._as_arrays = is_array(size)
-        self._handle = _native.problem(
+        self._arguments = (
             self._count,
             columns,
-            None if names is None else tuple(map(str, names)),
+            buffer_names,
             pack("gaps", [value for gap in gaps for value in _whole_gap(gap)], least=None),
-            tuple((each.name, _positive("capacity", each.capacity), each.cost) for each in memories),
+            memory_rows,
             _positive("capacity", capacity),
             _positive("alignment", least_alignment),
             _positive("max_arena_size", max_arena_size),
             bins,
         )
+        self._handle = _native.problem(*self._arguments)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_handle": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._handle = _native.problem(*self._arguments)
 
     def __len__(self) -> int:
         return self._count
@@ -232,9 +248,17 @@ def _positive(name: str, value: float | None) -> float:
     """The library reads 0 as "not given", which in Python is None."""
     if value is None:
         return 0
+    if not hasattr(value, "__float__"):
+        raise TypeError(f"{name} must be a number or None, not {value!r}")
     if not value > 0:
         raise ValueError(f"{name} must be positive or None, not {value}")
     return value
+
+
+def _memory_row(memory: Memory) -> tuple[str, float, int]:
+    if not isinstance(memory, Memory):
+        raise TypeError(f"memories must hold memyard.Memory(name, capacity, cost), not {memory!r}")
+    return memory.name, _positive("capacity", memory.capacity), memory.cost
 
 
 def _whole_gap(gap: Sequence[int]) -> Sequence[int]:

@@ -63,11 +63,11 @@ static PyObject *describe_device(PyObject *Py_UNUSED(module), PyObject *id) {
         return NULL;
     }
     const yard_device_info *info = yard_device_describe(device);
-    return Py_BuildValue("{ss ss sI ss ss ss ss ss sK sI}", "id", info->id, "backend", info->backend, "index",
-                         info->index, "type", types[info->type], "name", info->name, "vendor", info->vendor,
-                         "architecture", info->architecture, "driver_version", info->driver_version,
-                         "memory_size", (unsigned long long)info->memory_size, "compute_units",
-                         info->compute_units);
+    return Py_BuildValue("{ss ss sI ss ss ss ss ss sK sI sI}", "id", info->id, "backend", info->backend,
+                         "index", info->index, "type", types[info->type], "name", info->name, "vendor",
+                         info->vendor, "architecture", info->architecture, "driver_version",
+                         info->driver_version, "memory_size", (unsigned long long)info->memory_size,
+                         "compute_units", info->compute_units, "alignment", info->alignment);
 }
 
 static PyObject *device_ids(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {

@@ -3,6 +3,7 @@
 import _thread
 import functools
 import itertools
+import pickle
 import signal
 import threading
 from xml.etree import ElementTree
@@ -79,6 +80,33 @@ def test_weight_decides_who_gets_the_cheap_memory():
     columns = {"lower": [0, 0], "upper": [1, 1], "size": [100, 100], "memories": memories}
     assert memyard.plan(**columns, weight=[1, 5]).memory_indices == [1, 0]
     assert memyard.plan(**columns, weight=[1, 5], memory=[0, None]).memory_indices == [0, 1]
+
+
+def test_parents_and_memories_can_be_named():
+    memories = [memyard.Memory("sram", cost=1), memyard.Memory("dram", cost=10)]
+    assert memyard.plan(**SMALL, memories=memories, memory=["dram", None, 1]).memory_indices == [1, 0, 1]
+    aliased = {**SMALL, "parent": [None, "a", None], "parent_offset": [0, 64, 0]}
+    offsets = memyard.plan(**aliased, names="abc").offsets
+    assert offsets[1] == offsets[0] + 64
+    for names in ("xyz", "aba"):
+        with pytest.raises(ValueError, match="parent has the name 'a'"):
+            memyard.plan(**aliased, names=names)
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [{"size": {3, 2, 1}}, {"size": {1: 8, 2: 8, 3: 8}}, {"capacity": "64K"}, {"memories": [("a", 1)]}],
+)
+def test_an_argument_of_the_wrong_type_is_named(mistake):
+    with pytest.raises(TypeError, match=f"{next(iter(mistake))} must"):
+        memyard.plan(**SMALL | mistake)
+
+
+def test_problems_and_plans_survive_pickling():
+    problem = memyard.Problem(**SMALL, names="abc", capacity=100, alignment=memyard.Device("cpu").alignment)
+    plan = problem.plan()
+    for other in (pickle.loads(pickle.dumps(plan)), pickle.loads(pickle.dumps(problem)).plan()):
+        assert (other.offsets, other.overload, other.svg()) == (plan.offsets, plan.overload, plan.svg())
 
 
 def test_arenas_are_split_or_made_bins():
