@@ -90,8 +90,7 @@ yard_status yard_event_elapsed(yard_event *start, yard_event *end, double *secon
     REQUIRE(seconds);
     yard_device *device = start->queue->device;
     if (!start->timed || !end->timed) {
-        return yard_fail(YARD_INVALID_ARGUMENT,
-                         "both events must be timed: record them with YARD_EVENT_TIMED");
+        return yard_fail(YARD_INVALID_ARGUMENT, "both events must have been recorded as timed");
     }
     if (end->queue->device != device) {
         return yard_fail(YARD_INVALID_ARGUMENT, "the events are of different devices, %s and %s",
