@@ -1,7 +1,8 @@
 // Stacks and chains blocks in turn, since each kind of join makes new ones of the other kind possible.
+//
+// A block that is fixed or has its own alignment cannot be fused, yet it may lie between two that look as if
+// they could. So it takes part as a ghost: what is joined with a ghost stays separate, and becomes one too.
 #include "plan/fuse.h"
-
-#include <string.h>
 
 enum {
     MAX_ROUNDS = 24,
@@ -11,13 +12,17 @@ enum {
 typedef struct fuser {
     planner *self;
     uint32_t skipped;
-    block *blocks;    ///< Those that were joined to another are stale.
+    block *blocks;    ///< With all that was joined to them, ghosts too.
     uint32_t *parent; ///< What a block was joined to, or itself.
-    uint64_t *shift;
-    uint32_t *joined; ///< In the order of their joins.
-    uint32_t joined_count;
-    uint32_t *loose; ///< The plain blocks that are their own parents, in random order.
+    bool *is_ghost;
+    uint32_t *loose; ///< The rectangles that are their own parents, in random order.
     uint32_t loose_count;
+    /// The same without the joins of ghosts, and the guests of those joins in order.
+    block *fused;
+    uint32_t *host;
+    uint64_t *shift;
+    uint32_t *guests;
+    uint32_t guest_count;
     keyed *order, *spare;
 } fuser;
 
@@ -32,8 +37,13 @@ static void join(fuser *state, uint32_t host, uint32_t guest, uint64_t shift) {
     whole->size = shift + part->size;
     whole->extent = MAX(whole->extent, shift + part->extent);
     state->parent[guest] = host;
-    state->shift[guest] = shift;
-    state->joined[state->joined_count++] = guest;
+    state->is_ghost[host] |= state->is_ghost[guest];
+    if (!state->is_ghost[host]) {
+        state->fused[host] = *whole;
+        state->host[guest] = host;
+        state->shift[guest] = shift;
+        state->guests[state->guest_count++] = guest;
+    }
 }
 
 static void forget_joined(fuser *state) {
@@ -52,6 +62,10 @@ static void stack_twins(fuser *state) {
         order[i] = (keyed){(uint64_t)item->first << 32 | item->end, state->loose[i]};
     }
     sort_with_spare(order, state->loose_count, state->spare);
+    for (uint32_t i = state->loose_count; i-- > 1;) {
+        state->is_ghost[order[i - 1].item] |=
+            order[i].key == order[i - 1].key && state->is_ghost[order[i].item];
+    }
     for (uint32_t i = 1; i < state->loose_count; i++) {
         if (order[i].key == order[i - 1].key && !skips(state)) {
             uint32_t host = state->parent[order[i - 1].item];
@@ -98,15 +112,20 @@ static yard_status fuser_open(scratch *memory, const packing *original, fuser *s
     size_t count = original->count;
     TAKE(memory, state->blocks, count);
     TAKE(memory, state->parent, count);
+    TAKE(memory, state->is_ghost, count);
+    TAKE(memory, state->fused, count);
+    TAKE(memory, state->host, count);
     TAKE_ZEROED(memory, state->shift, count);
-    TAKE(memory, state->joined, count);
+    TAKE(memory, state->guests, count);
     TAKE_ZEROED(memory, state->loose, count);
     TAKE(memory, state->order, 2 * count);
     TAKE(memory, state->spare, 2 * count);
-    memcpy(state->blocks, original->blocks, count * sizeof *state->blocks);
+
     for (uint32_t i = 0; i < count; i++) {
-        state->parent[i] = i;
-        if (is_plain(original, &original->blocks[i])) {
+        state->blocks[i] = state->fused[i] = original->blocks[i];
+        state->parent[i] = state->host[i] = i;
+        state->is_ghost[i] = !is_plain(original, &original->blocks[i]);
+        if (original->blocks[i].piece_count == 0) {
             uint32_t slot = draw_below(&state->self->random, state->loose_count + 1);
             state->loose[state->loose_count++] = state->loose[slot];
             state->loose[slot] = i;
@@ -128,18 +147,18 @@ yard_status fuse(planner *self, const packing *original, uint32_t skipped, fusio
     uint32_t root_count = 0;
     TAKE(&self->memory, out->group, original->count);
     for (uint32_t i = 0; i < original->count; i++) {
-        if (state.parent[i] == i) {
+        if (state.host[i] == i) {
             out->group[i] = root_count;
             roots[root_count++] = i;
         }
     }
-    while (state.joined_count > 0) {
-        uint32_t guest = state.joined[--state.joined_count];
-        out->group[guest] = out->group[state.parent[guest]];
-        state.shift[guest] += state.shift[state.parent[guest]];
+    while (state.guest_count > 0) {
+        uint32_t guest = state.guests[--state.guest_count];
+        out->group[guest] = out->group[state.host[guest]];
+        state.shift[guest] += state.shift[state.host[guest]];
     }
     out->shift = state.shift;
     packing grown = *original;
-    grown.blocks = state.blocks;
+    grown.blocks = state.fused;
     return packing_select(&self->memory, &grown, roots, root_count, &out->problem);
 }
