@@ -1,4 +1,5 @@
 // Copies that the host's threads do.
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/status.h"
@@ -18,6 +19,10 @@
 enum {
     PIECES_IN_PART = 32,
     NARROWEST_STREAMED_ROW = 4 * CACHE_LINE,
+    TILE_ROWS = 16, ///< Of 8 to 64, this transposed 2048 x 2048 floats fastest.
+    TILE_LAYERS = 256,
+    /// Rows that are a multiple of this apart share a few sets of the cache, and push each other out.
+    CROWDED_PITCH = 512,
 };
 
 bool host_takes_turn(yard_queue *queue, bool ordinary, size_t size) {
@@ -57,6 +62,34 @@ static void copy_rectangle(char *to, const char *from, const rectangle *area) {
     }
 }
 
+/// Whether the next rectangle would have to fetch the same cache lines again, as in a transposition.
+static bool refetches(const shape *form, side end) {
+    const ptrdiff_t *strides = form->strides[end];
+    return labs(strides[1]) < CACHE_LINE && strides[0] != 0 && strides[0] % CROWDED_PITCH == 0;
+}
+
+/// Going rectangle by rectangle is slow then, and also if each has few rows, as with a pixel's channels.
+static bool wants_tiles(const shape *form) {
+    return form->rank >= 2 && form->row < CACHE_LINE &&
+           (form->extents[0] < TILE_ROWS || refetches(form, TO) || refetches(form, FROM));
+}
+
+/// Copies `layers` rectangles that follow each other along the second dimension.
+static void copy_tiles(char *to, const char *from, const shape *form, const rectangle *area, size_t layers) {
+    bool across = area->rows < TILE_ROWS; // The inner loop takes the longer way.
+    size_t inner = across ? 1 : 0, outer = 1 - inner;
+    size_t counts[] = {area->rows, layers}, most = across ? TILE_LAYERS : TILE_ROWS;
+    const ptrdiff_t *to_strides = form->strides[TO], *from_strides = form->strides[FROM];
+    rectangle run = {.pitches = {to_strides[inner], from_strides[inner]}, .width = area->width};
+    for (size_t first = 0; first < counts[inner]; first += most) {
+        run.rows = MIN(counts[inner] - first, most);
+        for (ptrdiff_t i = 0; i < (ptrdiff_t)counts[outer]; i++) {
+            copy_rectangle(to + ((ptrdiff_t)first * to_strides[inner] + i * to_strides[outer]),
+                           from + ((ptrdiff_t)first * from_strides[inner] + i * from_strides[outer]), &run);
+        }
+    }
+}
+
 static void stream_rectangle(char *to, const char *from, const rectangle *area) {
     for (ptrdiff_t row = 0; row < (ptrdiff_t)area->rows; row++) {
         stream_copy(to + row * area->pitches[TO], from + row * area->pitches[FROM], area->width);
@@ -77,10 +110,18 @@ static void copy_piece(void *context, size_t index) {
     shape_walk_start(&walk, &piece->whole->shape, piece->begin + skipped,
                      MIN(piece->piece, piece->size - skipped));
     bool streamed = is_streamed(piece);
+    bool tiled = wants_tiles(walk.form);
     while (shape_walk_next(&walk, &area)) {
-        (streamed && area.width >= NARROWEST_STREAMED_ROW ? stream_rectangle : copy_rectangle)(
-            to + (piece->shifts[TO] + area.offsets[TO]), from + (piece->shifts[FROM] + area.offsets[FROM]),
-            &area);
+        char *target = to + (piece->shifts[TO] + area.offsets[TO]);
+        const char *source = from + (piece->shifts[FROM] + area.offsets[FROM]);
+        size_t repeats = tiled ? shape_walk_repeats(&walk, &area) : 0;
+        if (repeats > 0) {
+            copy_tiles(target, source, walk.form, &area, repeats + 1);
+        } else if (streamed && area.width >= NARROWEST_STREAMED_ROW) {
+            stream_rectangle(target, source, &area);
+        } else {
+            copy_rectangle(target, source, &area);
+        }
     }
     if (streamed) {
         stream_finish();

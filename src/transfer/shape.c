@@ -138,14 +138,14 @@ void shape_walk_start(shape_walk *walk, const shape *form, size_t begin, size_t 
     }
 }
 
-static void skip_rows(shape_walk *walk, size_t rows) {
+static void advance(shape_walk *walk, size_t dimension, size_t count) {
     const shape *form = walk->form;
-    size_t i = 0;
-    for (; i < form->rank && walk->indices[i] + rows == form->extents[i]; i++, rows = 1) {
+    size_t i = dimension;
+    for (; i < form->rank && walk->indices[i] + count == form->extents[i]; i++, count = 1) {
         step(walk, i, -(ptrdiff_t)walk->indices[i]);
     }
     if (i < form->rank) {
-        step(walk, i, (ptrdiff_t)rows);
+        step(walk, i, (ptrdiff_t)count);
     }
 }
 
@@ -166,6 +166,18 @@ bool shape_walk_next(shape_walk *walk, rectangle *out) {
     }
     walk->remaining -= out->width * out->rows;
     walk->column = 0;
-    skip_rows(walk, out->rows);
+    advance(walk, 0, out->rows);
     return true;
+}
+
+size_t shape_walk_repeats(shape_walk *walk, const rectangle *last) {
+    const shape *form = walk->form;
+    if (form->rank < 2 || last->rows != form->extents[0] || walk->indices[1] == 0) {
+        return 0;
+    }
+    size_t size = last->width * last->rows;
+    size_t repeats = MIN(form->extents[1] - walk->indices[1], walk->remaining / size);
+    walk->remaining -= repeats * size;
+    advance(walk, 1, repeats);
+    return repeats;
 }

@@ -51,3 +51,6 @@ typedef struct shape_walk {
 /// Starts a walk over `size` bytes of the stream.
 void shape_walk_start(shape_walk *walk, const shape *form, size_t begin, size_t size);
 bool shape_walk_next(shape_walk *walk, rectangle *out);
+
+/// Passes over the rectangles that repeat `last` along the second dimension, and says how many there were.
+size_t shape_walk_repeats(shape_walk *walk, const rectangle *last);

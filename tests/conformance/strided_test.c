@@ -116,6 +116,27 @@ CASE(arrays_larger_than_the_staging_match_a_plain_loop) {
     }
 }
 
+/// Two matrices, each transposed.
+static layouts transposed(size_t element_size, size_t rows, size_t columns) {
+    ptrdiff_t element = (ptrdiff_t)element_size, matrix = element * (ptrdiff_t)(rows * columns);
+    yard_copy_shape shape = {.element_size = element_size,
+                             .rank = 3,
+                             .extents = {2, rows, columns},
+                             .to_strides = {matrix, element, element * (ptrdiff_t)rows},
+                             .from_strides = {matrix, element * (ptrdiff_t)columns, element}};
+    return (layouts){shape, 2 * (size_t)matrix, 2 * (size_t)matrix};
+}
+
+CASE(transpositions_that_threads_cut_anywhere_match_a_plain_loop) {
+    const layouts arrays[] = {transposed(4, 301, 512), transposed(4, 512, 301), transposed(1, 3, 200001),
+                              transposed(3, 50001, 5)};
+    mock_set_delay(0);
+    for (size_t i = 0; i < COUNT_OF(arrays); i++) {
+        check_strided(YARD_MEMORY_DEVICE, YARD_MEMORY_ORDINARY, arrays[i]);
+        check_strided(YARD_MEMORY_ORDINARY, YARD_MEMORY_DEVICE, arrays[i]);
+    }
+}
+
 CASE(contiguous_dimensions_merge_into_one_driver_call) {
     require(subject.is_mock);
     yard_span to = place(YARD_MEMORY_DEVICE, 480);
