@@ -147,8 +147,10 @@ static yard_status find_by_id(yard_runtime *runtime, const char *id, yard_device
     }
     const backend *entry = backend_named(runtime, id, length);
     if (entry == NULL) {
-        return yard_fail(YARD_NOT_FOUND, "no device \"%s\": no backend is named \"%.*s\"", id, (int)length,
-                         id);
+        return yard_fail(YARD_NOT_FOUND,
+                         "no device \"%s\": no backend is named \"%.*s\". Give an id such as cpu or cuda:0, "
+                         "or the folder of that backend's module in MEMYARD_BACKEND_PATH",
+                         id, (int)length, id);
     }
     if (!entry->started) {
         return yard_fail(YARD_NOT_FOUND, "no device \"%s\": the backend is absent: %s", id,

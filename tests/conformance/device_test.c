@@ -62,6 +62,8 @@ CASE(unknown_ids_are_not_found) {
         refused(yard_device_find(subject.runtime, id, &found), YARD_NOT_FOUND, subject.info->backend);
         assert_null(found);
     }
+    yard_device *missing = NULL;
+    refused(yard_device_find(subject.runtime, "npu:0", &missing), YARD_NOT_FOUND, "MEMYARD_BACKEND_PATH");
 }
 
 CASE(backend_is_described_as_present) {
