@@ -53,13 +53,20 @@ void cuda_queue_destroy(yard_backend_queue *queue) {
     free(queue);
 }
 
+/// Such an error says nothing about the work that was queued.
+static bool is_about_capture(CUresult result) {
+    return result >= CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED &&
+           result <= CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD;
+}
+
 /// After a fault the driver's waits return at once, while the host functions before them are still to run.
 static yard_status conclude(yard_backend_device *device, CUresult result, const yard_backend_queue *queue,
                             uint64_t call_count, bool block) {
     if (result == CUDA_SUCCESS) {
         return YARD_OK;
     }
-    if (result == CUDA_ERROR_NOT_READY || !cuda_calls_finish(device, queue, call_count, block)) {
+    if (result == CUDA_ERROR_NOT_READY || is_about_capture(result) ||
+        !cuda_calls_finish(device, queue, call_count, block)) {
         return YARD_NOT_READY;
     }
     return cuda_failure(device->host, result, "complete the queued work");
@@ -77,14 +84,12 @@ yard_status cuda_queue_await(yard_backend_queue *queue, yard_backend_event *even
     return cuda_check(queue->device, cuStreamWaitEvent(queue->stream, event->event, 0), "queue a wait");
 }
 
+/// The legacy stream cannot capture, but is out of bounds while a stream that is ordered with it does.
 bool cuda_is_capturing(yard_backend_queue *queue) {
-    if (queue->stream == NULL || queue->stream == CU_STREAM_LEGACY) {
-        return false; // It cannot.
-    }
     CUDA_ENTER_TO_QUEUE(queue->device);
     CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-    return cuStreamIsCapturing(queue->stream, &status) == CUDA_SUCCESS &&
-           status != CU_STREAM_CAPTURE_STATUS_NONE;
+    CUresult result = cuStreamIsCapturing(queue->stream, &status);
+    return result == CUDA_SUCCESS ? status != CU_STREAM_CAPTURE_STATUS_NONE : is_about_capture(result);
 }
 
 static yard_backend_event *take_spare_event(yard_backend_device *device, bool timed) {

@@ -107,7 +107,7 @@ static yard_status allocate_span(buffer_object *buffer, size_t size) {
     yard_pool *pool;
     yard_span whole;
     yard_allocation allocation;
-    YARD_TRY(yard_device_pool(buffer->device, buffer->kind, &pool));
+    YARD_TRY(find_pool(buffer->device, buffer->kind, &pool));
     YARD_TRY(yard_pool_alloc(pool, NULL, Py_MAX(size, 1), NULL, &whole));
     buffer->span = whole;
     buffer->release = free_allocation;

@@ -84,11 +84,17 @@ static PyObject *device_ids(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unu
     return ids;
 }
 
+// A child of fork() does not inherit the CPU's device memory, and would crash on a NumPy view of it.
+yard_status find_pool(yard_device *device, yard_memory_kind kind, yard_pool **out) {
+    bool is_viewable = (yard_device_describe(device)->capabilities & YARD_HAS_HOST_ACCESS) != 0;
+    return yard_device_pool(device, is_viewable && kind == YARD_MEMORY_DEVICE ? YARD_MEMORY_HOST : kind, out);
+}
+
 static int to_pool(PyObject *device_and_kind, yard_pool **out) {
     yard_device *device;
     yard_memory_kind kind;
     return PyArg_Parse(device_and_kind, "(O&O&)", to_device, &device, to_kind, &kind) &&
-           succeeds(yard_device_pool(device, kind, out));
+           succeeds(find_pool(device, kind, out));
 }
 
 static PyObject *pool_measure(PyObject *Py_UNUSED(module), PyObject *key) {

@@ -311,7 +311,6 @@ static PyObject *lend_copy(buffer_object *buffer, DLDevice place, bool is_versio
     if (!locate(place, &device, &kind)) {
         return NULL;
     }
-    // A child of fork() inherits the CPU's host memory, as the consumer expects, but not its device memory.
     buffer_object *copy =
         buffer_allocate(&buffer->layout, device, kind == YARD_MEMORY_ORDINARY ? YARD_MEMORY_HOST : kind);
     bool is_copied = copy != NULL && copy_now(&copy->base, &buffer->base);

@@ -43,6 +43,9 @@ bool refuse(PyObject *type, const char *format, ...);
 /// Converters for "O&". A device is None, or anything whose str() is an id.
 int to_device(PyObject *object, yard_device **out);
 int to_kind(PyObject *object, yard_memory_kind *out);
+
+/// The pool behind Python's buffers of that kind.
+yard_status find_pool(yard_device *device, yard_memory_kind kind, yard_pool **out);
 int to_uint64(PyObject *object, uint64_t *out);
 int to_size(PyObject *object, size_t *out);
 

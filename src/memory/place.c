@@ -76,10 +76,8 @@ static uintptr_t frontier(const slab *within) {
     return within->last == NULL ? within->origin + within->offset : within->last->start + within->last->size;
 }
 
-static bool can_start_at(yard_pool *pool, uintptr_t start, const request *wanted) {
-    const slab *within = pool->reserved[wanted->zone];
-    return range_fits(start - within->origin - within->offset, wanted->capacity, within->size) &&
-           quote_for(pool, start, wanted) != QUOTE_REFUSED;
+static bool has_addresses(const slab *within, uintptr_t start, const request *wanted) {
+    return range_fits(start - within->origin - within->offset, wanted->capacity, within->size);
 }
 
 static yard_status push_frontier(yard_pool *pool, const request *wanted, spot *out) {
@@ -87,10 +85,15 @@ static yard_status push_frontier(yard_pool *pool, const request *wanted, spot *o
     slab *within = pool->reserved[wanted->zone];
     bool joins = range_is_open(pool, within->last, wanted->lane);
     uintptr_t start = joins ? align_up(within->last->start, wanted->alignment) : 0;
-    if (!joins || !can_start_at(pool, start, wanted)) {
+    if (!joins || !has_addresses(within, start, wanted) || quote_for(pool, start, wanted) == QUOTE_REFUSED) {
         start = align_up(frontier(within), wanted->alignment);
     }
-    if (!can_start_at(pool, start, wanted)) {
+    if (!has_addresses(within, start, wanted)) {
+        pool->holdings.driver_refused = true;
+        return yard_fail(YARD_OUT_OF_MEMORY, "the pool has no %s of addresses left",
+                         yard_size_text_of(wanted->capacity).text);
+    }
+    if (quote_for(pool, start, wanted) == QUOTE_REFUSED) {
         return yard_fail(YARD_OUT_OF_MEMORY, "the pool is at its limit");
     }
     if (start + wanted->capacity > frontier(within)) {

@@ -88,12 +88,26 @@ static yard_status start(const char *pattern) {
     return YARD_OK;
 }
 
+static void hold(void) {
+    lock_acquire(&trace.guard);
+}
+
+static void let_go(void) {
+    lock_release(&trace.guard);
+}
+
+static void guard_forks(void) {
+    pthread_atfork(hold, let_go, let_go);
+}
+
 yard_status trace_start(bool *traced) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
     const char *pattern = secure_getenv("MEMYARD_TRACE");
     *traced = pattern != NULL && *pattern != '\0';
     if (!*traced) {
         return YARD_OK;
     }
+    pthread_once(&once, guard_forks);
     lock_acquire(&trace.guard);
     yard_status status = trace.process == getpid() ? YARD_OK : start(pattern);
     lock_release(&trace.guard);
@@ -117,7 +131,7 @@ void trace_free(size_t index) {
 }
 
 void trace_write(void) {
-    // A child of fork() has its parent's rows, and perhaps a lock that nobody will release.
+    // A child of fork() has its parent's rows.
     if (trace.process != getpid()) {
         return;
     }

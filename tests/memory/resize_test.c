@@ -20,6 +20,14 @@ CASE(resizing_needs_virtual_memory_and_a_maximum) {
             YARD_UNSUPPORTED, NULL);
 }
 
+CASE(lack_of_addresses_is_not_blamed_on_the_limit) {
+    require(has(YARD_HAS_VIRTUAL_MEMORY));
+    yard_alloc_options options = {.max_size = SIZE_MAX / 8};
+    yard_span span;
+    refused(yard_pool_alloc(limited_pool(0), subject.queue, 1, &options, &span), YARD_OUT_OF_MEMORY,
+            "addresses");
+}
+
 SCENARIO(span_keeps_its_address_and_bytes_as_it_grows_and_shrinks) {
     yard_pool *pool = limited_pool(0);
     yard_span span = take_resizable(pool, 1000, 128 * MIB);

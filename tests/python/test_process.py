@@ -95,13 +95,13 @@ def test_a_forked_child_refuses_its_parents_objects_and_makes_its_own(run_python
     assert run_python("-c", script).stdout.count("forked from") == 3
 
 
-def test_a_forked_child_inherits_an_array_that_was_copied_for_numpy(run_python):
+def test_a_forked_child_inherits_views_and_copies_of_a_buffer(run_python):
     script = """
         import memyard, numpy, os, sys
         buffer = memyard.empty(3, device="cpu")
         memyard.fill(buffer, b"a")
-        array = numpy.from_dlpack(buffer, copy=True)
-        sys.exit(os.wait()[1] != 0 if os.fork() else array.tobytes() != b"aaa")
+        copy, view = numpy.from_dlpack(buffer, copy=True), numpy.from_dlpack(buffer)
+        sys.exit(os.wait()[1] != 0 if os.fork() else copy.tobytes() + view.tobytes() != b"aaaaaa")
     """
     run_python("-c", script)
 
@@ -135,6 +135,6 @@ def test_a_lack_of_addresses_is_not_blamed_on_the_limit(run_python):
         with open("/proc/self/statm") as sizes:
             room = int(sizes.read().split()[0]) * resource.getpagesize() + (32 << 20)
         resource.setrlimit(resource.RLIMIT_AS, (room, room))
-        memyard.empty(1000, device="cpu")
+        memyard.empty(64 << 20, device="cpu")
     """
     assert "no more can be had" in run_python("-c", script, status=1).stderr
