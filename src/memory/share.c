@@ -198,8 +198,9 @@ static yard_status name_memory(const yard_span *span, yard_external *out) {
         out->offset = address.offset;
         return device->sharing.export_descriptor(device->native, address.handle, &out->descriptor);
     }
+    bool could_be = out->source == YARD_SOURCE_DESCRIPTOR && device_has(device, YARD_HAS_DESCRIPTOR_EXPORT);
     return yard_fail(YARD_UNSUPPORTED, "this memory cannot be exported as %s%s", source_name(out->source),
-                     out->source == YARD_SOURCE_DESCRIPTOR ? ": allocate it with YARD_ALLOC_EXPORTABLE" : "");
+                     could_be ? ": allocate it with YARD_ALLOC_EXPORTABLE" : "");
 }
 
 yard_status yard_export(yard_span span, yard_source source, yard_external *out) {

@@ -197,6 +197,7 @@ CASE(host_pointer_is_exported_only_where_the_host_has_access) {
     refused(yard_export(device, YARD_SOURCE_HOST, &external),
             has(YARD_HAS_HOST_ACCESS) ? YARD_OK : YARD_UNSUPPORTED, NULL);
     refused(yard_export(device, YARD_SOURCE_DESCRIPTOR, &external), YARD_UNSUPPORTED, NULL);
+    assert_int_equal(strstr(yard_error_message(), "EXPORTABLE") != NULL, has(YARD_HAS_DESCRIPTOR_EXPORT));
 }
 
 static yard_external file_external(yard_source source) {
