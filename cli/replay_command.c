@@ -71,16 +71,20 @@ static yard_status replay_trace(const invocation *call, yard_pool *pool, timelin
     return status;
 }
 
-static void report_replay(const invocation *call, const yard_pool_statistics *pool, size_t operations,
-                          double seconds) {
+static void report_peaks(const invocation *call, const yard_pool_statistics *pool) {
     const report *out = &call->out;
-    uint64_t planned = call->plan->arena_size;
-    double ns_per_op = operations > 0 ? seconds * 1e9 / (double)operations : 0;
     report_heading(call);
     report_device_in_use(call);
     report_size(out, "peak_live", "peak live", pool->peak_live, "");
     report_size(out, "peak_held", "peak held", pool->peak_held,
                 phrase_of_ratio(pool->peak_held, pool->peak_live, "peak live").text);
+}
+
+static void report_replay(const invocation *call, const yard_pool_statistics *pool, size_t operations,
+                          double seconds) {
+    const report *out = &call->out;
+    uint64_t planned = call->plan->arena_size;
+    double ns_per_op = operations > 0 ? seconds * 1e9 / (double)operations : 0;
     report_size(out, "arena_size", "a plan needs", planned,
                 phrase_of_ratio(planned, pool->peak_live, "peak live").text);
     report_field(out, "operations", json_integer((json_int_t)operations));
@@ -104,10 +108,12 @@ yard_status replay_command(invocation *call) {
     YARD_TRY(timeline_of(&call->file->problem, &trace));
     yard_status status = replay_trace(call, pool, trace, &seconds);
     free(trace.moments);
-    YARD_TRY(status);
 
+    // After a failure too: the peaks say how far the trace got.
     yard_pool_statistics statistics;
     YARD_TRY(yard_pool_measure(pool, &statistics));
+    report_peaks(call, &statistics);
+    YARD_TRY(status);
     YARD_TRY(make_plan(call));
     report_replay(call, &statistics, trace.count, seconds);
     return YARD_OK;

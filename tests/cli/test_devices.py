@@ -84,6 +84,12 @@ def test_replay_frees_before_it_allocates_and_keeps_to_a_limit():
     )
 
 
+def test_a_replay_that_runs_out_of_memory_says_how_far_it_got():
+    text = f"id,lower,upper,size\nfits,0,2,{MIB}\ntoo much,1,2,{64 * MIB}\n"
+    result = answer("replay", "-", *CPU, "--limit", "32M", text=text, status=1)
+    assert (result["buffers"], result["device"], result["peak_live"]) == (2, "cpu", MIB)
+
+
 def test_replay_mentions_the_columns_that_a_pool_cannot_follow():
     result = memyard("replay", "-", *CPU, text="id,lower,upper,size,gaps\na,0,9,4,1-2\n")
     assert '"gaps" has no effect' in result.stderr
