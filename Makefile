@@ -27,6 +27,11 @@ bench:
 	cmake --preset bench --log-level=WARNING -DMEMYARD_PEERS="$(PEERS)"
 	cmake --build --preset bench
 	scripts/bench build/bench $(if $(ROWS),"$(ROWS)")
+ifndef ROWS
+	@scripts/install-packages test
+	scripts/python-environment
+	build/venv/bin/python bench/python/overhead.py
+endif
 
 # Runs LLVM's own tests of the Offload API against our drop-in. It downloads about 300 MB.
 llvm-suite: build
