@@ -94,14 +94,22 @@ def run_job(name: str) -> Result:
     )
 
 
-def compare(job: str, workers: dict[str, ProcessPoolExecutor]) -> dict[str, Result]:
-    results: dict[str, Result] = {}
-    for allocator, worker in workers.items():
-        try:
-            results[allocator] = worker.submit(run_job, job).result()
-        finally:
-            worker.submit(release_memory).result()
-        print_row(job, allocator, results[allocator], next(iter(results.values())))
+def run_in(worker: ProcessPoolExecutor, job: str) -> Result:
+    try:
+        return worker.submit(run_job, job).result()
+    finally:
+        worker.submit(release_memory).result()
+
+
+def compare(job: str, workers: dict[str, ProcessPoolExecutor], repeats: int) -> dict[str, Result]:
+    # The allocators take turns, because a job that waits for the host drifts by a third with the machine.
+    rounds = [{name: run_in(worker, job) for name, worker in workers.items()} for _ in range(repeats)]
+    results = {
+        name: min((each[name] for each in rounds), key=lambda result: result.seconds_per_step)
+        for name in workers
+    }
+    for allocator, result in results.items():
+        print_row(job, allocator, result, next(iter(results.values())))
     return results
 
 
@@ -119,6 +127,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jobs", nargs="*", help="run only the jobs whose names contain one of these")
     parser.add_argument("--allocators", nargs="+", choices=ENVIRONMENTS, default=list(ENVIRONMENTS))
+    parser.add_argument(
+        "--repeats", type=int, default=3, help="runs of each job, of which the fastest counts"
+    )
     arguments = parser.parse_args()
 
     spawn = multiprocessing.get_context("spawn")
@@ -133,7 +144,7 @@ def main() -> int:
     finished = []
     for job in chosen:
         try:
-            finished.append(compare(job, workers))
+            finished.append(compare(job, workers, arguments.repeats))
         except Exception:
             traceback.print_exc()
     if len(finished) < len(chosen):

@@ -10,7 +10,7 @@
 
 enum {
     RESERVATION_FACTOR = 8, ///< Addresses over the device's memory.
-    SLACK_DIVISOR = 100,    ///< New pages are preferred to lending up to this share above the peak.
+    SLACK_DIVISOR = 150,    ///< New pages are preferred to lending up to this share above the peak.
     LARGE_PAGES_IN_DEVICE = 256,
 };
 
