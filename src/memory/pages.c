@@ -34,22 +34,34 @@ static slot *slot_after(const pages *set, uintptr_t start, size_t size) {
     return size == 0 ? slot_at(set, start) : slot_at(set, start + size - 1) + 1;
 }
 
-/// A process may be short of addresses: under `ulimit -v`, under Valgrind, or with 32 bits.
+static yard_status try_reserve(pages *set, size_t size) {
+    set->size = align_up(size, page_size(set));
+    return driver(set)->reserve(set->device->native, set->size + page_size(set), &set->reservation);
+}
+
+static void unreserve(pages *set) {
+    driver(set)->unreserve(set->device->native, set->reservation, set->size + page_size(set));
+}
+
+/// A process may be short of addresses: under `ulimit -v`, under Valgrind, or with a 39-bit kernel. We then
+/// take half of what we could, and leave the rest to the program and to other pools.
 static yard_status reserve(pages *set) {
-    uint64_t wanted = MIN(set->device->info.memory_size * RESERVATION_FACTOR, SIZE_MAX / 4);
-    for (size_t size = MAX((size_t)wanted, LEAST_RESERVATION);; size /= 2) {
-        set->size = align_up(size, page_size(set));
-        yard_status status =
-            driver(set)->reserve(set->device->native, set->size + page_size(set), &set->reservation);
-        if (status == YARD_OK) {
-            // The driver aligns only to its granule, and resizable blocks count on whole slots.
-            set->base = (char *)align_up((uintptr_t)set->reservation, page_size(set));
-        }
-        if (status != YARD_OUT_OF_MEMORY || size <= LEAST_RESERVATION) {
-            set->holdings->driver_refused = status == YARD_OUT_OF_MEMORY;
-            return device_result(set->device, status);
-        }
+    uint64_t ample = MIN(set->device->info.memory_size * RESERVATION_FACTOR, SIZE_MAX / 4);
+    size_t wanted = MAX((size_t)ample, LEAST_RESERVATION), size = wanted;
+    yard_status status = try_reserve(set, size);
+    while (status == YARD_OUT_OF_MEMORY && size > LEAST_RESERVATION) {
+        size /= 2;
+        status = try_reserve(set, size);
     }
+    if (status == YARD_OK && size < wanted && size / 2 >= LEAST_RESERVATION) {
+        unreserve(set);
+        status = try_reserve(set, size / 2);
+    }
+    set->holdings->driver_refused = status == YARD_OUT_OF_MEMORY;
+    YARD_TRY(device_result(set->device, status));
+    // The driver aligns only to its granule, and resizable blocks count on whole slots.
+    set->base = (char *)align_up((uintptr_t)set->reservation, page_size(set));
+    return YARD_OK;
 }
 
 yard_status pages_init(pages *set, yard_device *device, holdings *account, bool small) {
@@ -346,7 +358,7 @@ void pages_destroy(pages *set) {
     LIST_EACH(link, &set->idle) {
         page_destroy(set, CONTAINER_OF(link, page, in_idle));
     }
-    driver(set)->unreserve(set->device->native, set->reservation, set->size + page_size(set));
+    unreserve(set);
     free(set->slots);
     VECTOR_FREE(&set->chosen);
     VECTOR_FREE(&set->handles);
