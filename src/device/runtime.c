@@ -65,8 +65,9 @@ static void discard_event(void *record, void *context) {
 
 void runtime_destroy(yard_runtime *runtime) {
     list *queues = &runtime->timeline.queues;
+    // Newest first, because a queue may have adopted the native one of an older queue.
     while (!list_is_empty(queues)) {
-        yard_queue_destroy(CONTAINER_OF(queues->next, yard_queue, in_timeline));
+        yard_queue_destroy(CONTAINER_OF(queues->previous, yard_queue, in_timeline));
     }
     records_each(&runtime->events, discard_event, NULL);
     for (size_t i = 0; i < runtime->backends.count; i++) {

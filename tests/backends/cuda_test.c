@@ -187,6 +187,9 @@ static void take_a_while(void *count) {
 /// This ruins the context, so it comes last. The first call holds the kernel back until all are queued.
 static void calls_behind_a_fault_have_run_when_the_wait_fails(void **state) {
     (void)state;
+    if (getenv("MEMYARD_TEST_NO_FAULTS") != NULL) {
+        skip();
+    }
     yard_backend_program *program = NULL;
     yard_backend_kernel *kernel = NULL;
     int counts[3] = {0};

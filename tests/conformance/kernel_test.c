@@ -1,5 +1,6 @@
 // Programs, kernels and global variables.
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "conformance/program.h"
@@ -368,8 +369,8 @@ CHILD(launch_a_faulting_kernel) {
 }
 
 CASE(faulting_kernel_is_an_error_and_no_hang) {
+    require(has(YARD_HAS_KERNELS) && getenv("MEMYARD_TEST_NO_FAULTS") == NULL);
     // OpenCL on a CPU runs kernels in this process, with nothing to catch their faults.
-    require(has(YARD_HAS_KERNELS));
     require(!is_backend("opencl") || strstr(subject.info->vendor, "NVIDIA") != NULL);
     assert_int_equal(child_run("launch_a_faulting_kernel", -1), 0);
 }
