@@ -1,10 +1,11 @@
-// What we ask of the operating system: the time, processors and threads.
+// What we ask of the operating system: the time, processors, threads and pages.
 #include "base/os.h"
 
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -62,4 +63,16 @@ bool os_thread_start(pthread_t *thread, void *(*run)(void *), void *context) {
     bool started = pthread_create(thread, NULL, run, context) == 0;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return started;
+}
+
+void os_prefer_huge_pages(void *block, size_t size) {
+    enum {
+        HUGE_PAGE = 2 << 20
+    };
+    if (block != NULL && size >= HUGE_PAGE) {
+        // Whole pages, because advice for a part would split the mapping, and realloc could no longer move
+        // it.
+        size_t lead = (uintptr_t)block % (size_t)getpagesize();
+        madvise((char *)block - lead, size + lead, MADV_HUGEPAGE);
+    }
 }

@@ -1,4 +1,4 @@
-// What we ask of the operating system: the time, processors and threads.
+// What we ask of the operating system: the time, processors, threads and pages.
 #pragma once
 
 #include <pthread.h>
@@ -13,6 +13,9 @@ unsigned os_processor_count(void);
 
 /// Starts a thread that leaves asynchronous signals to the application's threads.
 bool os_thread_start(pthread_t *thread, void *(*run)(void *), void *context);
+
+/// Asks for huge pages under a large block from malloc, which spares most of its page faults and TLB misses.
+void os_prefer_huge_pages(void *block, size_t size);
 
 /// Tells the processor that the caller is in a spin loop.
 static inline void os_relax(void) {

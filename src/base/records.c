@@ -2,9 +2,9 @@
 #include "base/records.h"
 
 #include <string.h>
-#include <sys/mman.h>
 
 #include "base/checked.h"
+#include "base/os.h"
 
 /// Chunks double up to a huge page. With many records, that saves a TLB miss on each one.
 #define FIRST_CHUNK (16 * KIB)
@@ -37,9 +37,7 @@ static void add_chunk(records *store) {
         free(chunk);
         return;
     }
-    if (size == LARGEST_CHUNK) {
-        madvise(chunk, size, MADV_HUGEPAGE);
-    }
+    os_prefer_huge_pages(chunk, size);
     memset(chunk, 0, size);
     for (size_t i = size / store->stride; i-- > 0;) {
         char *record = chunk + i * store->stride;

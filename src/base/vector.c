@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/checked.h"
+#include "base/os.h"
 #include "base/status.h"
 
 yard_status vector_grow(void *items, size_t *capacity, size_t wanted, size_t item_size) {
@@ -18,6 +19,7 @@ yard_status vector_grow(void *items, size_t *capacity, size_t wanted, size_t ite
     if (storage == NULL) {
         return out_of_host_memory();
     }
+    os_prefer_huge_pages(storage, bytes);
     memcpy(items, &storage, sizeof storage);
     *capacity = count;
     return YARD_OK;

@@ -360,7 +360,17 @@ static yard_status lower_all(lowering *state) {
     return YARD_OK;
 }
 
+/// Growing these step by step would fault in each of their pages several times over.
+static yard_status reserve_likely_room(schedule *plan) {
+    const yard_graph *graph = plan->graph;
+    YARD_TRY(VECTOR_RESERVE(&plan->places, graph->slots.count));
+    YARD_TRY(VECTOR_RESERVE(&plan->touches, graph->slots.count));
+    YARD_TRY(VECTOR_RESERVE(&plan->edges, graph->slots.count));
+    return VECTOR_RESERVE(&plan->tasks, graph->nodes.count);
+}
+
 yard_status lower_nodes(schedule *plan) {
+    YARD_TRY(reserve_likely_room(plan));
     for (size_t i = 0; i < plan->graph->nodes.count; i++) {
         const node *operation = &plan->graph->nodes.items[i];
         plan->most_touches = MAX(plan->most_touches, operation->input_count + operation->output_count + 1);
