@@ -38,7 +38,7 @@ static size_t ceiling_for(const yard_pool *pool, const request *wanted, bool pat
 typedef struct shortage {
     stamp freed;
     bool driver_refused;
-    uint64_t live, held;
+    uint64_t live;
     yard_pressure_function on_pressure;
     void *context;
 } shortage;
@@ -54,12 +54,8 @@ static yard_status try_once(yard_pool *pool, request *wanted, attempt_function a
     } else {
         wanted->pressed = true;
         pool_settle_tallies(pool);
-        *after = (shortage){stamp_remainder(pool->timeline, pool->freed),
-                            pool->holdings.driver_refused,
-                            (uint64_t)pool->tally.live,
-                            pool->holdings.held,
-                            pool->on_pressure,
-                            pool->pressure_context};
+        *after = (shortage){stamp_remainder(pool->timeline, pool->freed), pool->holdings.driver_refused,
+                            (uint64_t)pool->tally.live, pool->on_pressure, pool->pressure_context};
     }
     lock_release(&pool->guard);
     return status;

@@ -28,10 +28,6 @@ typedef struct bins {
     range *heads[BIN_COARSE * BIN_FINE];
 } bins;
 
-static inline bool bins_are_empty(const bins *set) {
-    return set->coarse == 0;
-}
-
 void bins_add(bins *set, range *item);
 void bins_remove(range *item);
 

@@ -64,9 +64,12 @@ static yard_status submit_on_host(yard_queue *queue, const transfer *work, bool 
 }
 
 static bool suits_driver(const yard_device *device, const transfer *work, side host_side) {
+    if (work->shape.rank > 0) {
+        return false;
+    }
     // A device that is really the host's processor gains nothing from a second copy.
-    if (work->shape.rank > 0 || device->info.type == YARD_DEVICE_CPU) {
-        return work->shape.rank == 0;
+    if (device->info.type == YARD_DEVICE_CPU) {
+        return true;
     }
     // Small downloads are faster staged (11 us against 19 on NVIDIA's OpenCL), unless that means asking the
     // driver about the pointer first.
