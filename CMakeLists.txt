@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.21)
+cmake_minimum_required(VERSION 4.4)
 project(memyard VERSION 0.1.0 LANGUAGES C
         DESCRIPTION "Plans, allocates and moves memory on CPUs and GPUs")
 

@@ -9,15 +9,13 @@
 
 #include "support/random.h"
 
-#define ROW_SECONDS 0.15
+constexpr double ROW_SECONDS = 0.15;
 /// Long enough that reading the clock does not count.
-#define SAMPLE_SECONDS 200e-6
+constexpr double SAMPLE_SECONDS = 200e-6;
 
-enum {
-    LEAST_SAMPLES = 7,
-    MOST_SAMPLES = 301,
-    PAGE_SIZE = 4096,
-};
+constexpr int LEAST_SAMPLES = 7;
+constexpr int MOST_SAMPLES = 301;
+constexpr int PAGE_SIZE = 4096;
 
 static char **words;
 static int word_count;
@@ -25,7 +23,7 @@ static int word_count;
 void bench_start(int argument_count, char **arguments) {
     words = arguments + 1;
     word_count = argument_count - 1;
-    setvbuf(stdout, NULL, _IOLBF, 0);
+    setvbuf(stdout, nullptr, _IOLBF, 0);
 }
 
 bool bench_name(bench_row *row, const char *format, ...) {
@@ -34,14 +32,14 @@ bool bench_name(bench_row *row, const char *format, ...) {
     vsnprintf(row->name, sizeof row->name, format, values);
     va_end(values);
     for (int i = 0; i < word_count; i++) {
-        if (strstr(row->name, words[i]) != NULL) {
+        if (strstr(row->name, words[i]) != nullptr) {
             return true;
         }
     }
     return word_count == 0;
 }
 
-double bench_seconds(void) {
+double bench_seconds() {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
@@ -74,14 +72,15 @@ void bench_report(const bench_row *row, const char *unit, double ours, double pe
     if (row->bytes > 0) {
         snprintf(rate, sizeof rate, "%.1f GB/s", (double)row->bytes / ours / 1e9);
     }
-    if (row->peer != NULL) {
+    if (row->peer != nullptr) {
         snprintf(ratio, sizeof ratio, "%.3fx", peer / ours);
     }
-    if (row->peer != NULL && row->must > 0) {
+    if (row->peer != nullptr && row->must > 0) {
         snprintf(must, sizeof must, "must %.3g%s", row->must, peer >= ours * row->must ? "" : " MISSED");
     }
     printf("%-54s | %11s %11s | %11s %-20s | %9s | %s\n", row->name, show(ours, unit).text, rate,
-           row->peer == NULL ? "" : show(peer, unit).text, row->peer == NULL ? "" : row->peer, ratio, must);
+           row->peer == nullptr ? "" : show(peer, unit).text, row->peer == nullptr ? "" : row->peer, ratio,
+           must);
 }
 
 typedef struct timing {
@@ -91,7 +90,7 @@ typedef struct timing {
 } timing;
 
 static double time_steps(const timing *timed, size_t *round) {
-    if (timed->side.step == NULL) {
+    if (timed->side.step == nullptr) {
         return SAMPLE_SECONDS;
     }
     double start = bench_seconds();
@@ -179,7 +178,7 @@ void bench_verify(const bench_row *row, const void *actual, const void *expected
 }
 
 void *bench_allocate(size_t size) {
-    void *bytes = NULL;
+    void *bytes = nullptr;
     if (posix_memalign(&bytes, PAGE_SIZE, size) != 0) {
         bench_fail("cannot allocate %zu bytes", size);
     }

@@ -4,28 +4,25 @@
 // are words, and it measures the rows whose names contain one of them.
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
 #include "memyard/status.h"
 
-#define BENCH_KIB ((size_t)1 << 10)
-#define BENCH_MIB ((size_t)1 << 20)
+constexpr size_t BENCH_KIB = (size_t)1 << 10;
+constexpr size_t BENCH_MIB = (size_t)1 << 20;
 #define BENCH_COUNT(array) (sizeof(array) / sizeof *(array))
 
 /// The bar for "never over 1.1 times the peer's time".
-#define BENCH_PAR (1 / 1.1)
+constexpr double BENCH_PAR = 1 / 1.1;
 
-enum {
-    BENCH_SKIPPED = 77 ///< The exit status of a program that has nothing to run on.
-};
+constexpr int BENCH_SKIPPED = 77; ///< The exit status of a program that has nothing to run on.
 
 void bench_start(int argument_count, char **arguments);
 
 typedef struct bench_row {
     char name[96];
-    const char *peer;  ///< NULL if there is none.
+    const char *peer;  ///< Null if there is none.
     double must;       ///< The least ratio, or 0.
     size_t operations; ///< In one step. The figure is the time of one, and 0 means 1.
     size_t bytes;      ///< In one operation. If it is not 0, the row shows our rate too.
@@ -33,7 +30,7 @@ typedef struct bench_row {
 } bench_row;
 
 /// Names the row, and says whether it is wanted.
-bool bench_name(bench_row *row, const char *format, ...) __attribute__((format(printf, 2, 3)));
+[[gnu::format(printf, 2, 3)]] bool bench_name(bench_row *row, const char *format, ...);
 
 /// One side of a comparison. `round` differs at each call of either side, so that buffers can rotate.
 typedef struct bench_side {
@@ -41,7 +38,7 @@ typedef struct bench_side {
     void *context;
 } bench_side;
 
-/// Times the sides in turn, and prints their medians. `peer.step` may be NULL.
+/// Times the sides in turn, and prints their medians. `peer.step` may be null.
 void bench_compare(const bench_row *row, bench_side ours, bench_side peer);
 
 /// The median time of one operation, for a side that cannot share a process with the other.
@@ -50,7 +47,7 @@ double bench_time(const bench_row *row, bench_side side);
 /// Prints figures that the caller measured. `unit` is "s" or "B", which are scaled, or any other word.
 void bench_report(const bench_row *row, const char *unit, double ours, double peer);
 
-double bench_seconds(void);
+double bench_seconds();
 
 /// Where the window of `size` bytes for `round` starts, within `capacity` bytes.
 size_t bench_rotate(size_t round, size_t size, size_t capacity);
@@ -60,7 +57,7 @@ void bench_scribble(void *bytes, size_t size, uint64_t seed);
 
 // These end the program if they fail.
 
-void bench_fail(const char *format, ...) __attribute__((format(printf, 1, 2), noreturn));
+[[gnu::format(printf, 1, 2), noreturn]] void bench_fail(const char *format, ...);
 void bench_verify(const bench_row *row, const void *actual, const void *expected, size_t size);
 
 /// Zeroed, aligned to a page, and touched.

@@ -41,7 +41,7 @@ static json_t *report_capabilities(const report *out, uint32_t mask) {
 }
 
 static json_t *report_device(const report *out, const yard_device_info *info, bool is_default) {
-    report_line(out, NULL, "%s: %s%s", info->id, info->name, is_default ? " (default)" : "");
+    report_line(out, nullptr, "%s: %s%s", info->id, info->name, is_default ? " (default)" : "");
     report_line(out, "memory", "%s, aligned to %u", yard_size_text_of(info->memory_size).text,
                 info->alignment);
     report_line(out, "compute", "%u units%s%s", info->compute_units, *info->architecture != '\0' ? ", " : "",
@@ -64,19 +64,19 @@ static json_t *report_device(const report *out, const yard_device_info *info, bo
 }
 
 static json_t *report_backend(const report *out, const yard_backend_info *info) {
-    if (info->absence_reason != NULL) {
-        report_line(out, NULL, "%s: absent", info->name);
+    if (info->absence_reason != nullptr) {
+        report_line(out, nullptr, "%s: absent", info->name);
         report_line(out, "reason", "%s", info->absence_reason);
     }
     return json_pack("{s:o, s:b, s:o?, s:o?}", "name", json_text(info->name), "present",
-                     info->absence_reason == NULL, "reason",
-                     info->absence_reason != NULL ? json_text(info->absence_reason) : NULL, "path",
-                     info->path != NULL ? json_text(info->path) : NULL);
+                     info->absence_reason == nullptr, "reason",
+                     info->absence_reason != nullptr ? json_text(info->absence_reason) : nullptr, "path",
+                     info->path != nullptr ? json_text(info->path) : nullptr);
 }
 
 yard_status devices_command(invocation *call) {
-    YARD_TRY(yard_runtime_open(NULL, &call->runtime));
-    YARD_TRY(yard_device_find(call->runtime, NULL, &call->device));
+    YARD_TRY(yard_runtime_open(nullptr, &call->runtime));
+    YARD_TRY(yard_device_find(call->runtime, nullptr, &call->device));
 
     json_t *devices = json_array();
     for (size_t i = 0; i < yard_device_count(call->runtime); i++) {
@@ -91,14 +91,14 @@ yard_status devices_command(invocation *call) {
     for (size_t i = 0; i < yard_backend_count(call->runtime) && status == YARD_OK; i++) {
         yard_backend_info info;
         status = yard_backend_describe(call->runtime, i, &info);
-        json_array_append_new(backends, status == YARD_OK ? report_backend(&call->out, &info) : NULL);
+        json_array_append_new(backends, status == YARD_OK ? report_backend(&call->out, &info) : nullptr);
     }
     report_field(&call->out, "backends", backends);
     return status;
 }
 
 yard_status open_device(invocation *call) {
-    YARD_TRY(yard_runtime_open(NULL, &call->runtime));
+    YARD_TRY(yard_runtime_open(nullptr, &call->runtime));
     YARD_TRY(yard_device_find(call->runtime, call->given.device, &call->device));
     return yard_queue_create(call->device, &call->queue);
 }

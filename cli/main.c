@@ -5,11 +5,9 @@
 #include "commands.h"
 #include "output_file.h"
 
-enum {
-    EXIT_YES = 0,
-    EXIT_NO = 1,
-    EXIT_BAD_INPUT = 2,
-};
+constexpr int EXIT_YES = 0;
+constexpr int EXIT_NO = 1;
+constexpr int EXIT_BAD_INPUT = 2;
 
 typedef struct command {
     const char *name, *operand, *summary;
@@ -44,7 +42,7 @@ static const command commands[] = {
      "compares what the pool held with what a plan would need.\n",
      "  MEMYARD_TRACE=trace.csv ./your-program\n"
      "  memyard replay trace.csv --limit 16GiB\n"},
-    {"devices", NULL, "list the devices, and why a backend is absent", devices_command, OPTIONS_COMMON,
+    {"devices", nullptr, "list the devices, and why a backend is absent", devices_command, OPTIONS_COMMON,
      "Lists the devices, and says why each absent backend cannot be used.\n", "  memyard devices --json\n"},
     {0},
 };
@@ -53,7 +51,7 @@ static void print_overview(FILE *stream) {
     fputs("Usage: memyard COMMAND [OPTION...]\n\n"
           "Plans where buffers go, and tries plans and pools on CPUs and GPUs.\n\nCommands:\n",
           stream);
-    for (const command *each = commands; each->name != NULL; each++) {
+    for (const command *each = commands; each->name != nullptr; each++) {
         fprintf(stream, "  %-16s %s\n",
                 phrase_of("%s %s", each->name, each->operand ? each->operand : "").text, each->summary);
     }
@@ -74,7 +72,7 @@ static void print_help(const command *chosen) {
     printf("Usage: memyard %s %s%s[OPTION...]\n\n%s\nOptions:\n", chosen->name,
            chosen->operand ? chosen->operand : "", chosen->operand ? " " : "", chosen->description);
     options_print_help(chosen->groups | OPTIONS_COMMON, stdout);
-    if (chosen->operand != NULL) {
+    if (chosen->operand != nullptr) {
         printf("\n%s may be - for standard input. BYTES may have a unit: 64K, 1.5GiB.\n", chosen->operand);
     }
     printf("\nExamples:\n%s", chosen->examples);
@@ -82,10 +80,10 @@ static void print_help(const command *chosen) {
 
 static yard_status parse_arguments(const command *chosen, int count, char **arguments, options *out) {
     YARD_TRY(options_parse(count, arguments, chosen->groups | OPTIONS_COMMON, out));
-    if (!out->help && chosen->operand != NULL && out->input == NULL) {
+    if (!out->help && chosen->operand != nullptr && out->input == nullptr) {
         return yard_fail(YARD_INVALID_ARGUMENT, "%s is missing", chosen->operand);
     }
-    if (chosen->operand == NULL && out->input != NULL) {
+    if (chosen->operand == nullptr && out->input != nullptr) {
         return yard_fail(YARD_INVALID_ARGUMENT, "unexpected argument \"%s\"", out->input);
     }
     return YARD_OK;
@@ -105,7 +103,7 @@ static int exit_status_of(yard_status status) {
 }
 
 static int run_and_report(const command *chosen, invocation *call) {
-    call->out = (report){stdout, call->given.json ? json_object() : NULL};
+    call->out = (report){stdout, call->given.json ? json_object() : nullptr};
     yard_status status = chosen->run(call);
     if (status != YARD_OK) {
         report_field(&call->out, "error", json_text(yard_error_message()));
@@ -124,7 +122,7 @@ static int run_and_report(const command *chosen, invocation *call) {
 }
 
 static int invoke(const command *chosen, int count, char **arguments) {
-    invocation call = {0};
+    invocation call = {};
     if (parse_arguments(chosen, count, arguments, &call.given) != YARD_OK) {
         complain("%s. See memyard %s --help.", yard_error_message(), chosen->name);
         return EXIT_BAD_INPUT;
@@ -138,10 +136,10 @@ static int invoke(const command *chosen, int count, char **arguments) {
 
 static const command *command_named(const char *name) {
     const command *each = commands;
-    while (each->name != NULL && strcmp(each->name, name) != 0) {
+    while (each->name != nullptr && strcmp(each->name, name) != 0) {
         each++;
     }
-    return each->name != NULL ? each : NULL;
+    return each->name != nullptr ? each : nullptr;
 }
 
 static int dispatch(int count, char **arguments) {
@@ -150,7 +148,7 @@ static int dispatch(int count, char **arguments) {
         return EXIT_BAD_INPUT;
     }
     const char *word = arguments[1];
-    if (command_named(word) != NULL) {
+    if (command_named(word) != nullptr) {
         return invoke(command_named(word), count - 1, arguments + 1);
     }
     if (strcmp(word, "--version") == 0) {
@@ -161,7 +159,7 @@ static int dispatch(int count, char **arguments) {
         complain("unknown command \"%s\". See memyard --help.", word);
         return EXIT_BAD_INPUT;
     }
-    if (count > 2 && command_named(arguments[2]) != NULL) {
+    if (count > 2 && command_named(arguments[2]) != nullptr) {
         print_help(command_named(arguments[2]));
     } else {
         print_overview(stdout);
@@ -173,7 +171,7 @@ int main(int count, char **arguments) {
     // A closed pipe and a file size limit then fail a write, which is handled, instead of ending the program.
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
-    setvbuf(stderr, NULL, _IOLBF, 0);
+    setvbuf(stderr, nullptr, _IOLBF, 0);
 
     int exit_status = dispatch(count, arguments);
     if (exit_status != EXIT_BAD_INPUT && output_flush(stdout, "standard output") != YARD_OK) {

@@ -40,18 +40,16 @@ static const option_entry entries[] = {
     {OPTION_MEMORY, OPTIONS_LIMITS, "memory", "NAME[:BYTES[:COST]]",
      "one of several memories, cheapest first"},
     {OPTION_MAX_ARENA_SIZE, OPTIONS_ARENAS, "max-arena-size", "BYTES", "split memory into arenas no larger"},
-    {OPTION_BINS, OPTIONS_ARENAS, "bins", NULL, "each arena holds one buffer at a time"},
+    {OPTION_BINS, OPTIONS_ARENAS, "bins", nullptr, "each arena holds one buffer at a time"},
     {OPTION_STRATEGY, OPTIONS_PLANNING, "strategy", "NAME", "default, greedy, no-reuse or bins"},
     {OPTION_EFFORT, OPTIONS_PLANNING, "effort", "N", "search N times as much, repeatably (1)"},
     {OPTION_TIME_LIMIT, OPTIONS_PLANNING, "time-limit", "SECONDS", "search for up to this long instead"},
     {OPTION_THREADS, OPTIONS_PLANNING, "threads", "N", "search on at most N threads (all)"},
-    {OPTION_JSON, OPTIONS_COMMON, "json", NULL, "print one JSON object"},
-    {OPTION_HELP, OPTIONS_COMMON, "help", NULL, "print this help"},
+    {OPTION_JSON, OPTIONS_COMMON, "json", nullptr, "print one JSON object"},
+    {OPTION_HELP, OPTIONS_COMMON, "help", nullptr, "print this help"},
 };
 
-enum {
-    ENTRY_COUNT = sizeof entries / sizeof *entries
-};
+constexpr int ENTRY_COUNT = sizeof entries / sizeof *entries;
 
 void options_print_help(unsigned groups, FILE *stream) {
     for (const option_entry *entry = entries; entry < entries + ENTRY_COUNT; entry++) {
@@ -59,7 +57,7 @@ void options_print_help(unsigned groups, FILE *stream) {
             continue;
         }
         char letter[] = {'-', (char)entry->id, ',', '\0'}, usage[64];
-        snprintf(usage, sizeof usage, "--%s %s", entry->name, entry->value != NULL ? entry->value : "");
+        snprintf(usage, sizeof usage, "--%s %s", entry->name, entry->value != nullptr ? entry->value : "");
         fprintf(stream, "  %3s %-29s %s\n", entry->id < OPTION_SVG ? letter : "", usage, entry->help);
     }
 }
@@ -67,14 +65,14 @@ void options_print_help(unsigned groups, FILE *stream) {
 /// The library reads 0 as "no limit", which is not what someone who writes 0 means.
 static const char *parse_positive_size(const char *text, uint64_t *out) {
     const char *complaint = parse_size(text, out);
-    return complaint == NULL && *out == 0 ? "must be at least 1" : complaint;
+    return complaint == nullptr && *out == 0 ? "must be at least 1" : complaint;
 }
 
 static const char *parse_count(const char *text, int64_t least, uint32_t *out) {
     int64_t count = 0;
     const char *complaint = strchr(text, ',') ? "is not a number" : parse_integer(text, strlen(text), &count);
     *out = (uint32_t)count;
-    if (complaint == NULL && (count < least || count > UINT32_MAX)) {
+    if (complaint == nullptr && (count < least || count > UINT32_MAX)) {
         return least == 0 ? "must be from 0 to 4294967295" : "must be from 1 to 4294967295";
     }
     return complaint;
@@ -82,7 +80,7 @@ static const char *parse_count(const char *text, int64_t least, uint32_t *out) {
 
 static const char *parse_strategy(const char *text, yard_strategy *out) {
     bool known = yard_strategy_from_name(text, out) == YARD_OK && *out != YARD_STRATEGY_CALLBACK;
-    return known ? NULL : "must be default, greedy, no-reuse or bins";
+    return known ? nullptr : "must be default, greedy, no-reuse or bins";
 }
 
 static const char *add_memory(const char *text, options *out) {
@@ -99,8 +97,9 @@ static const char *add_memory(const char *text, options *out) {
     yard_plan_memory *memory = &out->memories[index];
     uint32_t cost_per_byte = (uint32_t)index + 1;
     if (*name == '\0' ||
-        (capacity != NULL && *capacity != '\0' && parse_positive_size(capacity, &memory->capacity) != NULL) ||
-        (cost != NULL && parse_count(cost, 0, &cost_per_byte) != NULL)) {
+        (capacity != nullptr && *capacity != '\0' &&
+         parse_positive_size(capacity, &memory->capacity) != nullptr) ||
+        (cost != nullptr && parse_count(cost, 0, &cost_per_byte) != nullptr)) {
         return "must look like dram, sram:256K or sram:256K:1";
     }
     for (size_t earlier = 0; earlier < index; earlier++) {
@@ -112,20 +111,20 @@ static const char *add_memory(const char *text, options *out) {
     memory->cost = cost_per_byte;
     out->limits.memories = out->memories;
     out->limits.memory_count++;
-    return NULL;
+    return nullptr;
 }
 
 static const char *set_text(const char *text, const char **out) {
     *out = text;
-    return *text == '\0' ? "is empty" : NULL;
+    return *text == '\0' ? "is empty" : nullptr;
 }
 
 static const char *set_flag(bool *out) {
     *out = true;
-    return NULL;
+    return nullptr;
 }
 
-/// Returns what is wrong with `value`, or NULL.
+/// Returns what is wrong with `value`, or null.
 static const char *apply(option_id id, const char *value, options *out) {
     switch (id) {
     case OPTION_OUTPUT:
@@ -159,7 +158,7 @@ static const char *apply(option_id id, const char *value, options *out) {
     case OPTION_HELP:
         return set_flag(&out->help);
     }
-    return NULL;
+    return nullptr;
 }
 
 static const option_entry *entry_of(int id, unsigned groups) {
@@ -168,11 +167,11 @@ static const option_entry *entry_of(int id, unsigned groups) {
             return entry;
         }
     }
-    return NULL;
+    return nullptr;
 }
 
 static yard_status add_operand(const char *operand, options *out) {
-    if (out->input != NULL) {
+    if (out->input != nullptr) {
         return yard_fail(YARD_INVALID_ARGUMENT, "unexpected argument \"%s\" after \"%s\"", operand,
                          out->input);
     }
@@ -189,11 +188,11 @@ static yard_status take_option(int found, const char *argument, unsigned groups,
         return yard_fail(YARD_INVALID_ARGUMENT, "%s needs a value", argument);
     }
     const option_entry *entry = entry_of(found, groups);
-    if (entry == NULL) {
+    if (entry == nullptr) {
         return yard_fail(YARD_INVALID_ARGUMENT, "unknown option %s", argument);
     }
     const char *complaint = apply(entry->id, optarg, out);
-    if (complaint != NULL) {
+    if (complaint != nullptr) {
         return yard_fail(YARD_INVALID_ARGUMENT, "--%s (%s) %s", entry->name, optarg, complaint);
     }
     return YARD_OK;
@@ -203,14 +202,14 @@ yard_status options_parse(int count, char **arguments, unsigned groups, options 
     struct option names[ENTRY_COUNT + 1] = {{0}}, *next_name = names;
     for (const option_entry *entry = entries; entry < entries + ENTRY_COUNT; entry++) {
         if ((entry->group & groups) != 0) {
-            int takes_value = entry->value != NULL ? required_argument : no_argument;
-            *next_name++ = (struct option){entry->name, takes_value, NULL, (int)entry->id};
+            int takes_value = entry->value != nullptr ? required_argument : no_argument;
+            *next_name++ = (struct option){entry->name, takes_value, nullptr, (int)entry->id};
         }
     }
     // "-" has operands come in their order, so that `current` is the argument being read.
     optind = 0;
     int found = 0;
-    for (int current = 1; (found = getopt_long(count, arguments, "-:o:h", names, NULL)) != -1;
+    for (int current = 1; (found = getopt_long(count, arguments, "-:o:h", names, nullptr)) != -1;
          current = optind) {
         YARD_TRY(take_option(found, arguments[current], groups, out));
     }

@@ -5,9 +5,7 @@
 
 #include "memyard/plan.h"
 
-enum {
-    MEMORY_NAME_CAPACITY = 64
-};
+constexpr int MEMORY_NAME_CAPACITY = 64;
 
 typedef struct options {
     const char *input, *output, *svg, *device;

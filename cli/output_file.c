@@ -61,9 +61,9 @@ static yard_status fill_and_flush(const output *out, FILE *stream) {
     return output_flush(stream, out->name);
 }
 
-/// `stream` is NULL if it could not be opened.
+/// `stream` is null if it could not be opened.
 static yard_status fill_and_close(const output *out, FILE *stream) {
-    if (stream == NULL) {
+    if (stream == nullptr) {
         return cannot_write(out->name);
     }
     yard_status status = fill_and_flush(out, stream);
@@ -95,11 +95,11 @@ static yard_status replace_undisturbed(const output *out, const char *target, mo
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, &before);
     yard_status status = replace(out, target, mode);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
     return status;
 }
 
-static mode_t mode_of_a_new_file(void) {
+static mode_t mode_of_a_new_file() {
     mode_t mask = umask(0);
     umask(mask);
     return DEFFILEMODE & ~mask;
@@ -119,6 +119,7 @@ yard_status output_write(const char *path, output_function fill, const void *con
     }
     // Through any symbolic link, which should survive.
     char target[PATH_MAX];
-    return realpath(path, target) != NULL ? replace_undisturbed(&out, target, existing.st_mode & ACCESSPERMS)
-                                          : cannot_write(path);
+    return realpath(path, target) != nullptr
+               ? replace_undisturbed(&out, target, existing.st_mode & ACCESSPERMS)
+               : cannot_write(path);
 }

@@ -10,7 +10,7 @@ yard_status pattern_create(size_t buffer_count, size_t piece_size, pattern *out)
     // Odd, so that data which is misplaced by a page or by a piece cannot look right.
     size_t period = ((size_t)1 << 20 | 1) + 2 * buffer_count + piece_size / 2 * 2;
     *out = (pattern){malloc(period + piece_size + sizeof(uint64_t)), period};
-    if (out->bytes == NULL) {
+    if (out->bytes == nullptr) {
         return out_of_memory();
     }
     uint64_t state = 1;

@@ -5,34 +5,30 @@
 #include "commands.h"
 #include "output_file.h"
 
-enum {
-    CULPRITS_IN_MESSAGE = 5
-};
+constexpr int CULPRITS_IN_MESSAGE = 5;
 
 static volatile sig_atomic_t interrupted;
 
-static void note_interrupt(int signal_number) {
-    (void)signal_number;
+static void note_interrupt(int) {
     interrupted = 1;
 }
 
-static bool is_interrupted(void *context) {
-    (void)context;
+static bool is_interrupted(void *) {
     return interrupted != 0;
 }
 
 /// From here on Ctrl-C ends the search, not the program. A job that was started to ignore it still does.
 static void catch_interrupts(invocation *call) {
     struct sigaction before;
-    sigaction(SIGINT, NULL, &before);
+    sigaction(SIGINT, nullptr, &before);
     if (before.sa_handler != SIG_IGN) {
-        sigaction(SIGINT, &(struct sigaction){.sa_handler = note_interrupt}, NULL);
+        sigaction(SIGINT, &(struct sigaction){.sa_handler = note_interrupt}, nullptr);
     }
     call->given.planning.cancel = is_interrupted;
 }
 
 static yard_status check_output(invocation *call, const char *path) {
-    if (path == NULL) {
+    if (path == nullptr) {
         return YARD_OK;
     }
     if (is_standard_output(path)) {
@@ -49,9 +45,9 @@ static yard_status check_outputs(invocation *call) {
     const options *given = &call->given;
     YARD_TRY(check_output(call, given->output));
     YARD_TRY(check_output(call, given->svg));
-    if (given->svg != NULL && !is_standard_output(given->svg) &&
+    if (given->svg != nullptr && !is_standard_output(given->svg) &&
         (is_same_file(given->svg, given->input) ||
-         (given->output != NULL && is_same_file(given->svg, given->output)))) {
+         (given->output != nullptr && is_same_file(given->svg, given->output)))) {
         return yard_fail(YARD_INVALID_ARGUMENT, "--svg (%s) would overwrite the input or the plan",
                          given->svg);
     }
@@ -76,10 +72,10 @@ static yard_status write_picture(const void *context, FILE *stream) {
 
 static yard_status write_outputs(const invocation *call) {
     // A plan that does not fit could be picked up by mistake. Its picture helps to see why it does not.
-    if (call->given.output != NULL && (call->plan->verdict == YARD_FITS || call->plan->cancelled)) {
+    if (call->given.output != nullptr && (call->plan->verdict == YARD_FITS || call->plan->cancelled)) {
         YARD_TRY(output_write(call->given.output, write_plan, call));
     }
-    return call->given.svg != NULL ? output_write(call->given.svg, write_picture, call) : YARD_OK;
+    return call->given.svg != nullptr ? output_write(call->given.svg, write_picture, call) : YARD_OK;
 }
 
 static void report_overload(const invocation *call) {
@@ -98,11 +94,11 @@ static yard_status explain_overload(const invocation *call) {
     const yard_problem *problem = &call->file->problem;
     const yard_overload *overload = &call->plan->overload;
     const char *memory =
-        overload->memory < problem->memory_count ? problem->memories[overload->memory].name : NULL;
+        overload->memory < problem->memory_count ? problem->memories[overload->memory].name : nullptr;
     yard_fail(YARD_INVALID_PLAN,
               "does not fit: at time %" PRId64 ", %" PRIu64 " bytes are live and the capacity%s is %" PRIu64
               ":",
-              overload->time, overload->load, memory != NULL ? phrase_of(" of %s", memory).text : "",
+              overload->time, overload->load, memory != nullptr ? phrase_of(" of %s", memory).text : "",
               overload->capacity);
     for (size_t i = 0; i < overload->count && i < CULPRITS_IN_MESSAGE; i++) {
         uint32_t buffer = overload->buffers[i];

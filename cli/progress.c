@@ -12,7 +12,7 @@
 
 static const double seconds_between_draws = 0.1;
 
-double seconds_now(void) {
+double seconds_now() {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
@@ -20,7 +20,7 @@ double seconds_now(void) {
 
 progress progress_start(const char *activity) {
     const char *terminal = getenv("TERM");
-    bool is_dumb = terminal != NULL && strcmp(terminal, "dumb") == 0;
+    bool is_dumb = terminal != nullptr && strcmp(terminal, "dumb") == 0;
     return (progress){activity, seconds_now() + seconds_between_draws, isatty(STDERR_FILENO) && !is_dumb,
                       false};
 }
@@ -29,7 +29,7 @@ bool progress_is_due(const progress *bar) {
     return bar->enabled && seconds_now() >= bar->next_draw;
 }
 
-static int terminal_width(void) {
+static int terminal_width() {
     struct winsize size;
     return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
 }

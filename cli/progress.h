@@ -1,8 +1,6 @@
 // A progress bar on standard error, if that is a terminal and the work is not over at once.
 #pragma once
 
-#include <stdbool.h>
-
 typedef struct progress {
     const char *activity;
     double next_draw;
@@ -10,7 +8,7 @@ typedef struct progress {
 } progress;
 
 /// A monotonic clock.
-double seconds_now(void);
+double seconds_now();
 
 progress progress_start(const char *activity);
 

@@ -7,21 +7,19 @@
 #include "progress.h"
 #include "timeline.h"
 
-enum {
-    /// Reading the clock takes about as long as an allocation, so the progress bar rarely does.
-    OPERATIONS_BETWEEN_CLOCK_READS = 4096
-};
+/// Reading the clock takes about as long as an allocation, so the progress bar rarely does.
+constexpr int OPERATIONS_BETWEEN_CLOCK_READS = 4096;
 
 /// A pool knows only a size and an alignment, so the plan that it is compared with knows no more.
 static void keep_only_what_a_pool_sees(lifetimes *file, uint64_t device_alignment) {
     for (unsigned which = COLUMN_OFFSET; which < COLUMN_UNKNOWN; which++) {
-        if (file->columns.name[which] != NULL) {
+        if (file->columns.name[which] != nullptr) {
             complain("%s: note: the column \"%s\" has no effect on a pool", file->source.name,
                      column_name(which));
         }
     }
     free(file->arena);
-    file->arena = NULL;
+    file->arena = nullptr;
     file->problem = (yard_problem){.count = file->problem.count,
                                    .name = file->name,
                                    .lower = file->lower,
@@ -40,8 +38,8 @@ static yard_status replay_moment(const invocation *call, yard_pool *pool, const 
     if (!now->is_birth) {
         return yard_free(call->queue, *span);
     }
-    if (call->file->alignment == NULL) {
-        return yard_pool_alloc(pool, call->queue, clamped(now->size), NULL, span);
+    if (call->file->alignment == nullptr) {
+        return yard_pool_alloc(pool, call->queue, clamped(now->size), nullptr, span);
     }
     yard_alloc_options aligned = {.alignment = clamped(call->file->alignment[now->buffer])};
     return yard_pool_alloc(pool, call->queue, clamped(now->size), &aligned, span);
@@ -49,7 +47,7 @@ static yard_status replay_moment(const invocation *call, yard_pool *pool, const 
 
 static yard_status replay_trace(const invocation *call, yard_pool *pool, timeline trace, double *seconds) {
     yard_span *spans = calloc(call->file->problem.count + 1, sizeof *spans);
-    if (spans == NULL) {
+    if (spans == nullptr) {
         return out_of_memory();
     }
     progress bar = progress_start("replaying");
@@ -99,7 +97,7 @@ yard_status replay_command(invocation *call) {
     YARD_TRY(open_device(call));
     keep_only_what_a_pool_sees(call->file, yard_device_describe(call->device)->alignment);
 
-    yard_pool *pool = NULL;
+    yard_pool *pool = nullptr;
     YARD_TRY(yard_device_pool(call->device, YARD_MEMORY_DEVICE, &pool));
     YARD_TRY(yard_pool_set_limit(pool, clamped(call->given.pool_limit)));
 

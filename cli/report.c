@@ -5,9 +5,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
-enum {
-    LINE_CAPACITY = 8192
-};
+constexpr int LINE_CAPACITY = 8192;
 
 static bool is_control(const unsigned char *text) {
     bool is_c1_in_utf8 = text[0] == 0xC2 && text[1] >= 0x80 && text[1] < 0xA0;
@@ -23,8 +21,7 @@ static void print_escaped(FILE *stream, const char *text, bool ascii_only) {
     }
 }
 
-__attribute__((format(printf, 2, 0))) static void print_line(FILE *stream, const char *format,
-                                                             va_list arguments) {
+[[gnu::format(printf, 2, 0)]] static void print_line(FILE *stream, const char *format, va_list arguments) {
     char line[LINE_CAPACITY];
     vsnprintf(line, sizeof line, format, arguments);
     print_escaped(stream, line, false);
@@ -32,10 +29,10 @@ __attribute__((format(printf, 2, 0))) static void print_line(FILE *stream, const
 }
 
 void report_line(const report *out, const char *label, const char *format, ...) {
-    if (out->object != NULL) {
+    if (out->object != nullptr) {
         return;
     }
-    if (label != NULL) {
+    if (label != nullptr) {
         fprintf(out->stream, "  %-12s ", label);
     }
     va_list arguments;
@@ -45,7 +42,7 @@ void report_line(const report *out, const char *label, const char *format, ...) 
 }
 
 void report_field(const report *out, const char *key, json_t *value) {
-    if (out->object != NULL) {
+    if (out->object != nullptr) {
         json_object_set(out->object, key, value);
     }
     json_decref(value);
@@ -59,10 +56,10 @@ void report_size(const report *out, const char *key, const char *label, uint64_t
 
 json_t *json_text(const char *text) {
     json_t *string = json_string(text);
-    char *escaped = NULL;
+    char *escaped = nullptr;
     size_t length = 0;
-    FILE *stream = string == NULL ? open_memstream(&escaped, &length) : NULL;
-    if (stream != NULL) {
+    FILE *stream = string == nullptr ? open_memstream(&escaped, &length) : nullptr;
+    if (stream != nullptr) {
         print_escaped(stream, text, true);
         fclose(stream);
         string = json_string(escaped);

@@ -9,12 +9,11 @@
 
 typedef struct report {
     FILE *stream;
-    json_t *object; ///< NULL when the report is for people.
+    json_t *object; ///< Null when the report is for people.
 } report;
 
-/// A line for people alone, with its text indented under `label`, or at the margin if that is NULL.
-void report_line(const report *out, const char *label, const char *format, ...)
-    __attribute__((format(printf, 3, 4)));
+/// A line for people alone, with its text indented under `label`, or at the margin if that is null.
+[[gnu::format(printf, 3, 4)]] void report_line(const report *out, const char *label, const char *format, ...);
 
 /// A field for the JSON object alone. Takes over `value`.
 void report_field(const report *out, const char *key, json_t *value);
@@ -26,13 +25,13 @@ void report_size(const report *out, const char *key, const char *label, uint64_t
 json_t *json_text(const char *text);
 
 /// Prints a line on standard error.
-void complain(const char *format, ...) __attribute__((format(printf, 1, 2)));
+[[gnu::format(printf, 1, 2)]] void complain(const char *format, ...);
 
 typedef struct phrase {
     char text[128];
 } phrase;
 
-phrase phrase_of(const char *format, ...) __attribute__((format(printf, 1, 2)));
+[[gnu::format(printf, 1, 2)]] phrase phrase_of(const char *format, ...);
 
 /// Such as "12 ms".
 phrase phrase_of_seconds(double seconds);

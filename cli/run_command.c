@@ -43,7 +43,7 @@ typedef struct walk {
 /// Aliases share bytes, so they take their pattern from their root and agree wherever they overlap.
 static void find_origins(const yard_problem *problem, const yard_plan *plan, origin *origins) {
     for (uint32_t buffer = 0; buffer < problem->count; buffer++) {
-        bool is_alias = problem->parent != NULL && problem->parent[buffer] != YARD_NO_INDEX;
+        bool is_alias = problem->parent != nullptr && problem->parent[buffer] != YARD_NO_INDEX;
         origins[buffer].root = is_alias ? problem->parent[buffer] : buffer;
     }
     for (uint32_t buffer = 0; buffer < problem->count; buffer++) {
@@ -67,7 +67,7 @@ static yard_status prepare_host(walk *run) {
     YARD_TRY(pattern_create(problem->count, run->piece_size, &run->stream));
     run->downloaded = malloc(run->piece_size + 1);
     run->origins = calloc(problem->count + 1, sizeof *run->origins);
-    if (run->downloaded == NULL || run->origins == NULL) {
+    if (run->downloaded == nullptr || run->origins == nullptr) {
         return out_of_memory();
     }
     find_origins(problem, run->call->plan, run->origins);
@@ -90,7 +90,7 @@ static yard_status prepare_device(walk *run) {
 
 static yard_status timed_copy(const walk *run, yard_span to, yard_span from, traffic *total) {
     double start = seconds_now();
-    YARD_TRY(yard_copy(run->call->queue, to, from, NULL));
+    YARD_TRY(yard_copy(run->call->queue, to, from, nullptr));
     YARD_TRY(yard_queue_wait(run->call->queue));
     total->seconds += seconds_now() - start;
     total->bytes += from.size;

@@ -38,14 +38,14 @@ static void show_planning(void *context, const yard_plan_progress *state) {
 
 yard_status make_plan(invocation *call) {
     const lifetimes *file = call->file;
-    for (size_t buffer = 0; file->arena != NULL && buffer < file->problem.count; buffer++) {
+    for (size_t buffer = 0; file->arena != nullptr && buffer < file->problem.count; buffer++) {
         if (file->arena[buffer] != 0) {
             return lifetimes_fail(file, buffer, "only the planner can choose an arena: remove that column");
         }
     }
     progress bar = progress_start("planning");
     yard_plan_options planning = call->given.planning;
-    planning.progress = bar.enabled ? show_planning : NULL;
+    planning.progress = bar.enabled ? show_planning : nullptr;
     planning.context = &bar;
 
     double start = seconds_now();
@@ -58,7 +58,8 @@ yard_status make_plan(invocation *call) {
 void report_heading(const invocation *call) {
     size_t count = call->file->problem.count;
     report_field(&call->out, "buffers", json_integer((json_int_t)count));
-    report_line(&call->out, NULL, "%s: %zu buffer%s", call->file->source.name, count, count == 1 ? "" : "s");
+    report_line(&call->out, nullptr, "%s: %zu buffer%s", call->file->source.name, count,
+                count == 1 ? "" : "s");
 }
 
 static void report_memories(const invocation *call) {
@@ -96,7 +97,7 @@ static void report_arenas(const invocation *call) {
 static uint64_t size_without_reuse(const yard_problem *problem) {
     uint64_t total = 0;
     for (size_t buffer = 0; buffer < problem->count; buffer++) {
-        bool is_alias = problem->parent != NULL && problem->parent[buffer] != YARD_NO_INDEX;
+        bool is_alias = problem->parent != nullptr && problem->parent[buffer] != YARD_NO_INDEX;
         total += is_alias ? 0 : problem->size[buffer];
     }
     return total;

@@ -46,7 +46,7 @@ yard_status timeline_of(const yard_problem *problem, timeline *out) {
     size_t most_stretches = problem->count + 2 * problem->gap_count;
     *out = (timeline){calloc(2 * most_stretches + 1, sizeof *out->moments), 0};
     yard_gap *gaps = calloc(problem->gap_count + 1, sizeof *gaps);
-    if (out->moments == NULL || gaps == NULL) {
+    if (out->moments == nullptr || gaps == nullptr) {
         free(out->moments);
         free(gaps);
         return out_of_memory();

@@ -1,11 +1,13 @@
-# Builds with Debian's cross compiler for MEMYARD_TRIPLET, and runs the tests under qemu-user.
+# Builds for MEMYARD_TRIPLET, and runs the tests under qemu-user. Debian's cross GCC is too old for C23, so clang
+# compiles, with Debian's cross linker and libc.
 # MEMYARD_SYSROOT is where scripts/fetch-cross-tools has put the libraries, beside the emulator.
 
 list(APPEND CMAKE_TRY_COMPILE_PLATFORM_VARIABLES MEMYARD_TRIPLET MEMYARD_SYSROOT)
 
 set(CMAKE_SYSTEM_NAME Linux)
 string(REGEX MATCH "^[^-]+" CMAKE_SYSTEM_PROCESSOR "${MEMYARD_TRIPLET}")
-set(CMAKE_C_COMPILER ${MEMYARD_TRIPLET}-gcc)
+set(CMAKE_C_COMPILER clang-22)
+set(CMAKE_C_COMPILER_TARGET ${MEMYARD_TRIPLET})
 set(CMAKE_C_STANDARD_INCLUDE_DIRECTORIES "${MEMYARD_SYSROOT}/usr/include")
 set(CMAKE_CROSSCOMPILING_EMULATOR "${MEMYARD_SYSROOT}/../qemu/usr/bin/qemu-${CMAKE_SYSTEM_PROCESSOR}"
                                   -L /usr/${MEMYARD_TRIPLET})

@@ -3,10 +3,8 @@
 #include "memyard/copy.h"
 #include "objects.h"
 
-enum {
-    /// The library takes 30 ns to prepare a copy, which counts below this size.
-    LARGEST_PLAIN_COPY = 64 << 10,
-};
+/// The library takes 30 ns to prepare a copy, which counts below this size.
+constexpr int LARGEST_PLAIN_COPY = 64 << 10;
 
 /// The span of the `size` bytes at `pointer`, for work on `device`.
 ///
@@ -47,32 +45,32 @@ static inline ol_result_t check_reach(ol_device_handle_t device, const void *poi
     return OL_SUCCESS;
 }
 
-/// Copies on `queue` or, if that is NULL, at once.
+/// Copies on `queue` or, if that is null, at once.
 static ol_result_t copy(ol_device_handle_t device, yard_queue *queue, char *to, const char *from,
                         size_t size) {
     for (size_t done = 0; done < size;) {
         yard_span target = span_for(device, to + done, size - done);
         yard_span source = span_for(device, from + done, target.size);
-        TRY(result_of(queue != NULL ? yard_copy(queue, target, source, NULL)
-                                    : yard_copy_now(device->native, target, source)));
+        TRY(result_of(queue != nullptr ? yard_copy(queue, target, source, nullptr)
+                                       : yard_copy_now(device->native, target, source)));
         done += source.size;
     }
     return OL_SUCCESS;
 }
 
-__attribute__((noinline)) static ol_result_t route_copy(ol_queue_handle_t queue, void *to,
-                                                        ol_device_handle_t to_owner, const void *from,
-                                                        ol_device_handle_t from_owner, size_t size) {
-    HELD *held = NULL;
-    if (queue != NULL) {
+[[gnu::noinline]] static ol_result_t route_copy(ol_queue_handle_t queue, void *to,
+                                                ol_device_handle_t to_owner, const void *from,
+                                                ol_device_handle_t from_owner, size_t size) {
+    HELD *held = nullptr;
+    if (queue != nullptr) {
         TRY(object_hold(OBJECT_QUEUE, queue, &held));
     }
-    ol_device_handle_t device = held != NULL                ? held->device
+    ol_device_handle_t device = held != nullptr             ? held->device
                                 : has_host_access(to_owner) ? from_owner
                                                             : to_owner;
     TRY(check_reach(device, to, to_owner));
     TRY(check_reach(device, from, from_owner));
-    return copy(device, held != NULL ? held->queue : NULL, to, from, size);
+    return copy(device, held != nullptr ? held->queue : nullptr, to, from, size);
 }
 
 /// Whether a copy between host pointers has no bounds to check, no work to follow and no need of threads.
@@ -89,7 +87,8 @@ ol_result_t olMemcpy(ol_queue_handle_t queue, void *to, ol_device_handle_t to_ow
     TRY(device_check(from_owner));
     REQUIRE_POINTER(to, "the destination");
     REQUIRE_POINTER(from, "the source");
-    if (queue == NULL && to_owner == library.host && from_owner == library.host && is_plain(to, from, size)) {
+    if (queue == nullptr && to_owner == library.host && from_owner == library.host &&
+        is_plain(to, from, size)) {
         memcpy(to, from, size);
         return OL_SUCCESS;
     }
@@ -100,7 +99,7 @@ static ol_result_t fill(ol_device_handle_t device, yard_queue *queue, void *to, 
                         const void *pattern, size_t pattern_size) {
     yard_span span = span_for(device, to, size);
     return result_of(
-        yard_fill(queue, span.size == size ? span : yard_span_at(to, size), pattern, pattern_size, NULL));
+        yard_fill(queue, span.size == size ? span : yard_span_at(to, size), pattern, pattern_size, nullptr));
 }
 
 ol_result_t olMemFill(ol_queue_handle_t queue, void *to, size_t pattern_size, const void *pattern,
@@ -110,16 +109,16 @@ ol_result_t olMemFill(ol_queue_handle_t queue, void *to, size_t pattern_size, co
     REQUIRE_POINTER(pattern, "the pattern");
     REQUIRE(pattern_size > 0, INVALID_SIZE, "the pattern is empty");
     REQUIRE(size % pattern_size == 0, INVALID_SIZE, "the size is not a multiple of the pattern's");
-    if (queue == NULL) {
+    if (queue == nullptr) {
         // A fill names no device. Memory that we do not know is taken to be the host's or the first device's.
         yard_allocation known;
         ol_device_handle_t device = look_up(to, &known) ? device_for(known.device) : library.devices;
-        yard_queue *spare = NULL;
+        yard_queue *spare = nullptr;
         TRY(spare_queues_take(&device->spares, device->native, &spare));
         return spare_queues_finish(&device->spares, spare,
                                    fill(device, spare, to, size, pattern, pattern_size));
     }
-    HELD *held = NULL;
+    HELD *held = nullptr;
     TRY(object_hold(OBJECT_QUEUE, queue, &held));
     return fill(held->device, held->queue, to, size, pattern, pattern_size);
 }

@@ -105,7 +105,7 @@ static ol_result_t describe_device(ol_device_handle_t device, ol_device_info_t p
 
 static ol_result_t platform_check(ol_platform_handle_t platform) {
     TRY(library_check());
-    REQUIRE(platform != NULL, INVALID_NULL_HANDLE, "the platform is NULL");
+    REQUIRE(platform != nullptr, INVALID_NULL_HANDLE, "the platform is NULL");
     for (ol_device_handle_t device = library.devices; device <= library.host; device++) {
         if (device->platform == platform) {
             return OL_SUCCESS;

@@ -7,12 +7,12 @@ static ol_result_t event_dispose(object *self) {
 }
 
 ol_result_t olCreateEvent(ol_queue_handle_t queue, ol_event_handle_t *out) {
-    HELD *held = NULL;
+    HELD *held = nullptr;
     TRY(object_hold(OBJECT_QUEUE, queue, &held));
     REQUIRE_POINTER(out, "the output");
     object event = {.dispose = event_dispose, .device = held->device, .event.queue = queue};
     TRY(result_of(yard_event_record(held->queue, 0, &event.event.native)));
-    void *handle = NULL;
+    void *handle = nullptr;
     TRY(object_open(OBJECT_EVENT, event, &handle));
     *out = handle;
     return OL_SUCCESS;
@@ -23,22 +23,22 @@ ol_result_t olDestroyEvent(ol_event_handle_t event) {
 }
 
 ol_result_t olSyncEvent(ol_event_handle_t event) {
-    HELD *held = NULL;
+    HELD *held = nullptr;
     TRY(object_hold(OBJECT_EVENT, event, &held));
     return result_of(yard_event_wait(held->event.native));
 }
 
 ol_result_t olWaitEvents(ol_queue_handle_t queue, ol_event_handle_t *events, size_t count) {
-    HELD *waiter = NULL;
+    HELD *waiter = nullptr;
     TRY(object_hold(OBJECT_QUEUE, queue, &waiter));
     REQUIRE_POINTER(events, "the list of events");
     // A list with a bad event leaves the queue as it was.
     for (size_t index = 0; index < count; index++) {
-        HELD *held = NULL;
+        HELD *held = nullptr;
         TRY(object_hold(OBJECT_EVENT, events[index], &held));
     }
     for (size_t index = 0; index < count; index++) {
-        HELD *held = NULL;
+        HELD *held = nullptr;
         TRY(object_hold(OBJECT_EVENT, events[index], &held));
         if (held->event.queue != queue) {
             TRY(result_of(yard_queue_await(waiter->queue, held->event.native)));
@@ -48,7 +48,7 @@ ol_result_t olWaitEvents(ol_queue_handle_t queue, ol_event_handle_t *events, siz
 }
 
 static ol_result_t describe_event(ol_event_handle_t event, ol_event_info_t property, answer to) {
-    HELD *held = NULL;
+    HELD *held = nullptr;
     TRY(object_hold(OBJECT_EVENT, event, &held));
     switch (property) {
     case OL_EVENT_INFO_QUEUE:

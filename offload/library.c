@@ -51,7 +51,7 @@ static ol_result_t choose_all(choice *chosen) {
 }
 
 static yard_status choose_one(choice *chosen, const char *id) {
-    yard_device *device = NULL;
+    yard_device *device = nullptr;
     yard_status status = yard_device_find(library.runtime, id, &device);
     if (status != YARD_OK) {
         return yard_fail(status, "MEMYARD_OFFLOAD_DEVICES: %s", yard_error_message());
@@ -72,11 +72,11 @@ static yard_status choose_one(choice *chosen, const char *id) {
 static ol_result_t choose_named(choice *chosen, const char *ids) {
     chosen->devices = calloc(strlen(ids), sizeof *chosen->devices);
     REQUIRE_MEMORY(chosen->devices);
-    char *words = strdup(ids), *rest = NULL;
+    char *words = strdup(ids), *rest = nullptr;
     REQUIRE_MEMORY(words);
     yard_status status = YARD_OK;
-    for (char *id = strtok_r(words, ", ", &rest); id != NULL && status == YARD_OK;
-         id = strtok_r(NULL, ", ", &rest)) {
+    for (char *id = strtok_r(words, ", ", &rest); id != nullptr && status == YARD_OK;
+         id = strtok_r(nullptr, ", ", &rest)) {
         status = choose_one(chosen, id);
     }
     free(words);
@@ -105,7 +105,7 @@ static void join_platform(ol_device_handle_t device) {
 }
 
 static ol_result_t list_devices(choice chosen) {
-    yard_device *cpu = NULL;
+    yard_device *cpu = nullptr;
     TRY(result_of(yard_device_find(library.runtime, "cpu", &cpu)));
     library.devices = calloc(chosen.count + 1, sizeof *library.devices);
     REQUIRE_MEMORY(library.devices);
@@ -125,11 +125,11 @@ static ol_result_t list_devices(choice chosen) {
     return OL_SUCCESS;
 }
 
-static ol_result_t start(void) {
-    TRY(result_of(yard_runtime_open(NULL, &library.runtime)));
+static ol_result_t start() {
+    TRY(result_of(yard_runtime_open(nullptr, &library.runtime)));
     const char *ids = getenv("MEMYARD_OFFLOAD_DEVICES");
-    choice chosen = {0};
-    ol_result_t result = ids != NULL && *ids != '\0' ? choose_named(&chosen, ids) : choose_all(&chosen);
+    choice chosen = {};
+    ol_result_t result = ids != nullptr && *ids != '\0' ? choose_named(&chosen, ids) : choose_all(&chosen);
     if (result == OL_SUCCESS) {
         result = list_devices(chosen);
     }
@@ -141,7 +141,7 @@ static ol_result_t start(void) {
     return result;
 }
 
-static ol_result_t stop(void) {
+static ol_result_t stop() {
     ol_result_t first_failure = object_close_all();
     library.is_ready = false;
     for (ol_device_handle_t device = library.devices; device <= library.host; device++) {
@@ -153,7 +153,7 @@ static ol_result_t stop(void) {
     return first_failure;
 }
 
-ol_result_t olInit(void) {
+ol_result_t olInit() {
     pthread_mutex_lock(&init_lock);
     ol_result_t result = init_count == 0 ? start() : OL_SUCCESS;
     init_count += result == OL_SUCCESS;
@@ -161,7 +161,7 @@ ol_result_t olInit(void) {
     return result;
 }
 
-ol_result_t olShutDown(void) {
+ol_result_t olShutDown() {
     pthread_mutex_lock(&init_lock);
     ol_result_t result = library_check();
     if (result == OL_SUCCESS && --init_count == 0) {

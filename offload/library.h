@@ -29,16 +29,16 @@ typedef struct library_state {
     range_set globals;                ///< The variables that olGetSymbol() has found, on all devices.
 } library_state;
 
-extern library_state library __attribute__((visibility("hidden")));
+[[gnu::visibility("hidden")]] extern library_state library;
 
-static inline ol_result_t library_check(void) {
+static inline ol_result_t library_check() {
     REQUIRE(library.is_ready, UNINITIALIZED, "call olInit() first");
     return OL_SUCCESS;
 }
 
 static inline ol_result_t device_check(ol_device_handle_t device) {
     TRY(library_check());
-    REQUIRE(device != NULL, INVALID_NULL_HANDLE, "the device is NULL");
+    REQUIRE(device != nullptr, INVALID_NULL_HANDLE, "the device is NULL");
     uintptr_t offset = (uintptr_t)device - (uintptr_t)library.devices;
     REQUIRE(offset % sizeof *device == 0 && offset <= (uintptr_t)library.host - (uintptr_t)library.devices,
             INVALID_DEVICE, "the device is not one that olIterateDevices() gives");

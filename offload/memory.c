@@ -17,7 +17,7 @@ static const ol_alloc_type_t type_of_kind[] = {
 static const yard_alloc_options for_host = {.label = "host device"};
 
 static ol_device_handle_t owner_of(const yard_allocation *allocation) {
-    return allocation->label != NULL ? library.host : device_for(allocation->device);
+    return allocation->label != nullptr ? library.host : device_for(allocation->device);
 }
 
 ol_result_t olMemAlloc(ol_device_handle_t device, ol_alloc_type_t type, size_t size, void **out) {
@@ -27,12 +27,12 @@ ol_result_t olMemAlloc(ol_device_handle_t device, ol_alloc_type_t type, size_t s
     REQUIRE((uint32_t)type < OL_ALLOC_TYPE_LAST, INVALID_ENUMERATION, "there is no such type of allocation");
 
     yard_pool *pool = device->pools[type];
-    if (pool == NULL) {
+    if (pool == nullptr) {
         TRY(result_of(yard_device_pool(device->native, kind_of_type[type], &pool)));
         device->pools[type] = pool;
     }
     yard_span span;
-    TRY(result_of(yard_pool_alloc(pool, NULL, size, device == library.host ? &for_host : NULL, &span)));
+    TRY(result_of(yard_pool_alloc(pool, nullptr, size, device == library.host ? &for_host : nullptr, &span)));
     *out = span.pointer;
     return OL_SUCCESS;
 }
@@ -46,7 +46,7 @@ ol_result_t olMemFree(void *pointer) {
     REQUIRE(allocation.span.pointer == pointer, INVALID_ARGUMENT,
             "the pointer is not the start of its allocation");
     // Kernels get raw pointers, so any queue may be using the memory.
-    return result_of(yard_free(NULL, allocation.span));
+    return result_of(yard_free(nullptr, allocation.span));
 }
 
 static inline ol_result_t describe_memory(const void *pointer, ol_mem_info_t property, answer to) {
@@ -77,16 +77,15 @@ ol_result_t olGetMemInfoSize(const void *pointer, ol_mem_info_t property, size_t
     return describe_memory(pointer, property, answer_size_to(size));
 }
 
-ol_result_t olMemRegister(ol_device_handle_t device, void *pointer, size_t size,
-                          ol_memory_register_flags_t flags, void **out) {
-    (void)flags;
+ol_result_t olMemRegister(ol_device_handle_t device, void *pointer, size_t size, ol_memory_register_flags_t,
+                          void **out) {
     TRY(device_check(device));
     REQUIRE_POINTER(pointer, "the pointer");
     REQUIRE_POINTER(out, "the output");
     yard_allocation allocation;
     bool is_ours = yard_pointer_lookup(library.runtime, pointer, &allocation) == YARD_OK;
     REQUIRE(!is_ours || allocation.host_accessible, INVALID_ARGUMENT, "only host memory can be registered");
-    TRY(range_set_add(&device->registered, yard_span_at(pointer, size), is_ours ? NULL : device->native));
+    TRY(range_set_add(&device->registered, yard_span_at(pointer, size), is_ours ? nullptr : device->native));
     *out = pointer;
     return OL_SUCCESS;
 }

@@ -7,11 +7,9 @@
 
 #include "library.h"
 
-enum {
-    KIND_BITS = 3, ///< The low bits of a tag. The slot's generation is above them.
-    SLOTS_PER_CHUNK = 1 << 12,
-    MAX_CHUNKS = 1 << 14,
-};
+constexpr int KIND_BITS = 3; ///< The low bits of a tag. The slot's generation is above them.
+constexpr int SLOTS_PER_CHUNK = 1 << 12;
+constexpr int MAX_CHUNKS = 1 << 14;
 
 typedef struct slot {
     object object;          ///< First, so that its address is the slot's.
@@ -46,15 +44,15 @@ static table_slot *slot_at(uint32_t index) {
     return &chunks[index / SLOTS_PER_CHUNK][index % SLOTS_PER_CHUNK];
 }
 
-static table_slot *slot_append(void) {
+static table_slot *slot_append() {
     uint32_t index = slots.count, chunk = index / SLOTS_PER_CHUNK;
     if (chunk == MAX_CHUNKS) {
-        return NULL;
+        return nullptr;
     }
-    if (chunks[chunk] == NULL) {
+    if (chunks[chunk] == nullptr) {
         chunks[chunk] = calloc(SLOTS_PER_CHUNK, sizeof(table_slot));
-        if (chunks[chunk] == NULL) {
-            return NULL;
+        if (chunks[chunk] == nullptr) {
+            return nullptr;
         }
     }
     slot_at(index)->index = index;
@@ -62,10 +60,10 @@ static table_slot *slot_append(void) {
     return slot_at(index);
 }
 
-static table_slot *slot_take(void) {
+static table_slot *slot_take() {
     pthread_mutex_lock(&slots.lock);
     table_slot *slot = slots.free;
-    if (slot != NULL) {
+    if (slot != nullptr) {
         slots.free = slot->next_free;
     } else {
         slot = slot_append();
@@ -92,7 +90,7 @@ static ol_result_t stale_handle(object_kind kind) {
 static ol_result_t change_state(object_kind kind, const void *handle, uint64_t keep, uint64_t add,
                                 table_slot **out) {
     TRY(library_check());
-    REQUIRE(handle != NULL, INVALID_NULL_HANDLE, "a handle is NULL");
+    REQUIRE(handle != nullptr, INVALID_NULL_HANDLE, "a handle is NULL");
     uint32_t tag = tag_of((uintptr_t)handle), index = (uint32_t)(uintptr_t)handle;
     if (kind_of(tag) == kind && index < slots.count) {
         table_slot *slot = slot_at(index);
@@ -118,7 +116,7 @@ static ol_result_t let_go(table_slot *slot) {
 
 ol_result_t object_open(object_kind kind, object contents, void **handle) {
     table_slot *slot = slot_take();
-    if (slot == NULL) {
+    if (slot == nullptr) {
         contents.dispose(&contents);
         REFUSE(OUT_OF_RESOURCES, "there is no room for another handle");
     }
@@ -130,25 +128,25 @@ ol_result_t object_open(object_kind kind, object contents, void **handle) {
 }
 
 ol_result_t object_hold(object_kind kind, const void *handle, object **out) {
-    table_slot *slot = NULL;
+    table_slot *slot = nullptr;
     TRY(change_state(kind, handle, UINT64_MAX, 1, &slot));
     *out = &slot->object;
     return OL_SUCCESS;
 }
 
 void object_drop(object **held) {
-    if (*held != NULL) {
+    if (*held != nullptr) {
         let_go((table_slot *)*held);
     }
 }
 
 ol_result_t object_close(object_kind kind, const void *handle) {
-    table_slot *slot = NULL;
+    table_slot *slot = nullptr;
     TRY(change_state(kind, handle, UINT32_MAX, 0, &slot));
     return let_go(slot);
 }
 
-ol_result_t object_close_all(void) {
+ol_result_t object_close_all() {
     ol_result_t first_failure = OL_SUCCESS;
     for (uint32_t index = 0; index < slots.count; index++) {
         const table_slot *slot = slot_at(index);

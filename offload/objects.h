@@ -39,14 +39,14 @@ ol_result_t object_open(object_kind kind, object contents, void **handle);
 /// Finds a handle's object and keeps it alive. Declare the variable as HELD.
 ol_result_t object_hold(object_kind kind, const void *handle, object **out);
 
-/// Lets go of `*held`, which may be NULL.
+/// Lets go of `*held`, which may be null.
 void object_drop(object **held);
 
 /// Holds the object until the end of the block.
-#define HELD __attribute__((cleanup(object_drop))) object
+#define HELD [[gnu::cleanup(object_drop)]] object
 
 /// Makes a handle invalid. Of several threads that try at once, one succeeds.
 ol_result_t object_close(object_kind kind, const void *handle);
 
 /// Closes every open handle, and returns the first failure.
-ol_result_t object_close_all(void);
+ol_result_t object_close_all();

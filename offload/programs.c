@@ -54,15 +54,15 @@ static ol_result_t load(ol_device_handle_t device, const void *image, size_t siz
     REQUIRE(size > 0, INVALID_BINARY, "the image is empty");
     REQUIRE(size < sizeof bitcode_magic || memcmp(image, bitcode_magic, sizeof bitcode_magic) != 0,
             INVALID_BINARY, "the image is LLVM bitcode: compile it for the device first");
-    return result_of(yard_program_load(device->native, image, size, NULL, out));
+    return result_of(yard_program_load(device->native, image, size, nullptr, out));
 }
 
 ol_result_t olCreateProgram(ol_device_handle_t device, const void *image, size_t size,
                             ol_program_handle_t *out) {
     TRY(check_image_arguments(device, image, out));
-    object program = {.dispose = program_dispose, .device = device, .program.symbols = NULL};
+    object program = {.dispose = program_dispose, .device = device, .program.symbols = nullptr};
     TRY(load(device, image, size, &program.program.native));
-    void *handle = NULL;
+    void *handle = nullptr;
     TRY(object_open(OBJECT_PROGRAM, program, &handle));
     *out = handle;
     return OL_SUCCESS;
@@ -70,7 +70,7 @@ ol_result_t olCreateProgram(ol_device_handle_t device, const void *image, size_t
 
 ol_result_t olIsValidBinary(ol_device_handle_t device, const void *image, size_t size, bool *out) {
     TRY(check_image_arguments(device, image, out));
-    yard_program *program = NULL;
+    yard_program *program = nullptr;
     ol_result_t result = load(device, image, size, &program);
     yard_program_destroy(program);
     if (result != OL_SUCCESS && result->Code != OL_ERRC_INVALID_BINARY &&
@@ -98,20 +98,20 @@ static ol_result_t add_symbol(object *program, symbol_entry wanted, const symbol
     entry->name = memcpy(entry + 1, wanted.name, name_size);
     object symbol = {.dispose = symbol_dispose, .device = program->device, .symbol = entry};
     TRY(object_open(OBJECT_SYMBOL, symbol, &entry->handle));
-    if (tsearch(entry, &program->program.symbols, compare_symbols) == NULL) {
+    if (tsearch(entry, &program->program.symbols, compare_symbols) == nullptr) {
         symbol_close(entry);
-        entry = NULL;
+        entry = nullptr;
     }
     REQUIRE_MEMORY(entry);
     // An empty variable cannot be listed, and has no bytes to copy either.
-    entry->is_listed = !is_kernel && range_set_add(&library.globals, entry->global, NULL) == OL_SUCCESS;
+    entry->is_listed = !is_kernel && range_set_add(&library.globals, entry->global, nullptr) == OL_SUCCESS;
     *out = entry;
     return OL_SUCCESS;
 }
 
 ol_result_t olGetSymbol(ol_program_handle_t program, const char *name, ol_symbol_kind_t kind,
                         ol_symbol_handle_t *out) {
-    HELD *held = NULL;
+    HELD *held = nullptr;
     TRY(object_hold(OBJECT_PROGRAM, program, &held));
     REQUIRE_POINTER(name, "the name");
     REQUIRE_POINTER(out, "the output");
@@ -120,8 +120,8 @@ ol_result_t olGetSymbol(ol_program_handle_t program, const char *name, ol_symbol
     symbol_entry wanted = {.kind = kind, .name = name, .program = program};
     pthread_mutex_lock(&symbols_lock);
     const symbol_entry **found = tfind(&wanted, &held->program.symbols, compare_symbols);
-    const symbol_entry *entry = found != NULL ? *found : NULL;
-    ol_result_t result = entry != NULL ? OL_SUCCESS : add_symbol(held, wanted, &entry);
+    const symbol_entry *entry = found != nullptr ? *found : nullptr;
+    ol_result_t result = entry != nullptr ? OL_SUCCESS : add_symbol(held, wanted, &entry);
     pthread_mutex_unlock(&symbols_lock);
     TRY(result);
     *out = entry->handle;
@@ -129,7 +129,7 @@ ol_result_t olGetSymbol(ol_program_handle_t program, const char *name, ol_symbol
 }
 
 static ol_result_t describe_symbol(ol_symbol_handle_t symbol, ol_symbol_info_t property, answer to) {
-    HELD *held = NULL;
+    HELD *held = nullptr;
     TRY(object_hold(OBJECT_SYMBOL, symbol, &held));
     const symbol_entry *entry = held->symbol;
     REQUIRE((uint32_t)property < OL_SYMBOL_INFO_LAST, INVALID_ENUMERATION, "symbols have no such property");
@@ -154,7 +154,7 @@ ol_result_t olGetSymbolInfoSize(ol_symbol_handle_t symbol, ol_symbol_info_t prop
 static ol_result_t kernel_hold(ol_device_handle_t device, ol_symbol_handle_t kernel, object **program,
                                yard_kernel **out) {
     TRY(device_check(device));
-    HELD *held = NULL;
+    HELD *held = nullptr;
     TRY(object_hold(OBJECT_SYMBOL, kernel, &held));
     REQUIRE(held->symbol->kind == OL_SYMBOL_KIND_KERNEL, SYMBOL_KIND, "the symbol is not a kernel");
     REQUIRE(held->device == device, INVALID_DEVICE, "the kernel's program was created for another device");
@@ -164,8 +164,8 @@ static ol_result_t kernel_hold(ol_device_handle_t device, ol_symbol_handle_t ker
 
 ol_result_t olCalculateOptimalOccupancy(ol_device_handle_t device, ol_symbol_handle_t kernel,
                                         size_t shared_bytes, size_t *out) {
-    HELD *program = NULL;
-    yard_kernel *native = NULL;
+    HELD *program = nullptr;
+    yard_kernel *native = nullptr;
     TRY(kernel_hold(device, kernel, &program, &native));
     REQUIRE_POINTER(out, "the output");
     yard_occupancy occupancy;
@@ -177,13 +177,13 @@ ol_result_t olCalculateOptimalOccupancy(ol_device_handle_t device, ol_symbol_han
 static ol_result_t launch_of(const void *arguments, size_t size, const ol_kernel_launch_size_args_t *shape,
                              yard_launch *out) {
     REQUIRE_POINTER(shape, "the launch size");
-    REQUIRE(arguments != NULL || size == 0, INVALID_ARGUMENT,
+    REQUIRE(arguments != nullptr || size == 0, INVALID_ARGUMENT,
             "the arguments are NULL, but their size is not 0");
     *out = (yard_launch){
         .group_count = {shape->NumGroups.x, shape->NumGroups.y, shape->NumGroups.z},
         .group_size = {shape->GroupSize.x, shape->GroupSize.y, shape->GroupSize.z},
         .shared_bytes = shape->DynSharedMemory,
-        .packed = size > 0 ? arguments : NULL,
+        .packed = size > 0 ? arguments : nullptr,
         .packed_size = size,
     };
     // The library reads 0 as 1, which would run a kernel that was asked to do nothing.
@@ -196,18 +196,18 @@ static ol_result_t launch_of(const void *arguments, size_t size, const ol_kernel
 
 ol_result_t olLaunchKernel(ol_queue_handle_t queue, ol_device_handle_t device, ol_symbol_handle_t kernel,
                            const void *arguments, size_t size, const ol_kernel_launch_size_args_t *shape) {
-    HELD *program = NULL;
-    yard_kernel *native = NULL;
+    HELD *program = nullptr;
+    yard_kernel *native = nullptr;
     TRY(kernel_hold(device, kernel, &program, &native));
     yard_launch launch;
     TRY(launch_of(arguments, size, shape, &launch));
-    if (queue == NULL) {
-        yard_queue *spare = NULL;
+    if (queue == nullptr) {
+        yard_queue *spare = nullptr;
         TRY(spare_queues_take(&device->spares, device->native, &spare));
         return spare_queues_finish(&device->spares, spare,
                                    result_of(yard_kernel_launch(spare, native, &launch)));
     }
-    HELD *held = NULL;
+    HELD *held = nullptr;
     TRY(object_hold(OBJECT_QUEUE, queue, &held));
     REQUIRE(held->device == device, INVALID_DEVICE, "the queue belongs to another device");
     return result_of(yard_kernel_launch(held->queue, native, &launch));

@@ -13,7 +13,7 @@ ol_result_t olCreateQueue(ol_device_handle_t device, ol_queue_handle_t *out) {
     REQUIRE_POINTER(out, "the output");
     object queue = {.dispose = queue_dispose, .device = device};
     TRY(spare_queues_take(&device->spares, device->native, &queue.queue));
-    void *handle = NULL;
+    void *handle = nullptr;
     TRY(object_open(OBJECT_QUEUE, queue, &handle));
     *out = handle;
     return OL_SUCCESS;
@@ -24,13 +24,13 @@ ol_result_t olDestroyQueue(ol_queue_handle_t queue) {
 }
 
 ol_result_t olSyncQueue(ol_queue_handle_t queue) {
-    HELD *held = NULL;
+    HELD *held = nullptr;
     TRY(object_hold(OBJECT_QUEUE, queue, &held));
     return result_of(yard_queue_wait(held->queue));
 }
 
 static ol_result_t describe_queue(ol_queue_handle_t queue, ol_queue_info_t property, answer to) {
-    HELD *held = NULL;
+    HELD *held = nullptr;
     TRY(object_hold(OBJECT_QUEUE, queue, &held));
     switch (property) {
     case OL_QUEUE_INFO_DEVICE:
@@ -63,7 +63,7 @@ static yard_status host_call_run(void *context) {
 }
 
 ol_result_t olLaunchHostFunction(ol_queue_handle_t queue, ol_host_function_cb_t function, void *context) {
-    HELD *held = NULL;
+    HELD *held = nullptr;
     TRY(object_hold(OBJECT_QUEUE, queue, &held));
     REQUIRE_POINTER(function, "the function");
     host_call *call = malloc(sizeof *call);

@@ -2,6 +2,7 @@
 #include "ranges.h"
 
 #include <search.h>
+#include <stdckdint.h>
 #include <stdlib.h>
 
 #include "memyard/memory.h"
@@ -22,7 +23,7 @@ static int compare_ranges(const void *left, const void *right) {
 static range *range_holding(range_set *set, const void *pointer) {
     range byte = {.first = (uintptr_t)pointer, .last = (uintptr_t)pointer};
     range **found = tfind(&byte, &set->tree, compare_ranges);
-    return found != NULL ? *found : NULL;
+    return found != nullptr ? *found : nullptr;
 }
 
 /// Memory that the device will not pin, such as a misaligned range, is still copied correctly, through
@@ -47,7 +48,7 @@ static void range_destroy(void *removed) {
 
 static ol_result_t add_locked(range_set *set, range wanted, yard_device *pin_for) {
     range **found = tfind(&wanted, &set->tree, compare_ranges);
-    if (found != NULL) {
+    if (found != nullptr) {
         REQUIRE((*found)->first <= wanted.first && wanted.last <= (*found)->last, INVALID_ARGUMENT,
                 "the range overlaps a registered one without lying inside it");
         (*found)->uses++;
@@ -56,12 +57,12 @@ static ol_result_t add_locked(range_set *set, range wanted, yard_device *pin_for
     range *added = malloc(sizeof *added);
     REQUIRE_MEMORY(added);
     *added = wanted;
-    if (tsearch(added, &set->tree, compare_ranges) == NULL) {
+    if (tsearch(added, &set->tree, compare_ranges) == nullptr) {
         free(added);
-        added = NULL;
+        added = nullptr;
     }
     REQUIRE_MEMORY(added);
-    if (pin_for != NULL) {
+    if (pin_for != nullptr) {
         range_pin(added, pin_for);
     }
     set->count++;
@@ -71,7 +72,7 @@ static ol_result_t add_locked(range_set *set, range wanted, yard_device *pin_for
 ol_result_t range_set_add(range_set *set, yard_span span, yard_device *pin_for) {
     range wanted = {.first = (uintptr_t)span.pointer, .span = span, .uses = 1};
     REQUIRE(span.size > 0, INVALID_SIZE, "the size is 0");
-    REQUIRE(!__builtin_add_overflow(wanted.first, span.size - 1, &wanted.last), INVALID_SIZE,
+    REQUIRE(!ckd_add(&wanted.last, wanted.first, span.size - 1), INVALID_SIZE,
             "the range goes past the last address");
     pthread_mutex_lock(&set->lock);
     ol_result_t result = add_locked(set, wanted, pin_for);
@@ -82,14 +83,14 @@ ol_result_t range_set_add(range_set *set, yard_span span, yard_device *pin_for) 
 ol_result_t range_set_remove(range_set *set, const void *pointer) {
     pthread_mutex_lock(&set->lock);
     range *found = range_holding(set, pointer);
-    bool is_last_use = found != NULL && --found->uses == 0;
+    bool is_last_use = found != nullptr && --found->uses == 0;
     if (is_last_use) {
         tdelete(found, &set->tree, compare_ranges);
         set->count--;
     }
     pthread_mutex_unlock(&set->lock);
 
-    REQUIRE(found != NULL, INVALID_ARGUMENT, "the pointer is in no registered range");
+    REQUIRE(found != nullptr, INVALID_ARGUMENT, "the pointer is in no registered range");
     if (is_last_use) {
         range_destroy(found); // It may wait for copies, which other threads' lookups should not.
     }
@@ -98,14 +99,14 @@ ol_result_t range_set_remove(range_set *set, const void *pointer) {
 
 void range_set_clear(range_set *set) {
     tdestroy(set->tree, range_destroy);
-    set->tree = NULL;
+    set->tree = nullptr;
     set->count = 0;
 }
 
 bool range_set_find(range_set *set, const void *pointer, yard_span *out) {
     pthread_mutex_lock(&set->lock);
     const range *found = range_holding(set, pointer);
-    bool has_region = found != NULL && found->span.region != NULL;
+    bool has_region = found != nullptr && found->span.region != nullptr;
     if (has_region) {
         size_t offset = (uintptr_t)pointer - found->first;
         *out = yard_span_slice(found->span, offset, found->span.size - offset);

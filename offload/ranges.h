@@ -14,12 +14,11 @@ typedef struct range_set {
     atomic_size_t count;
 } range_set;
 
-#define RANGE_SET_INITIALIZER                                                                                \
-    { .lock = PTHREAD_MUTEX_INITIALIZER }
+#define RANGE_SET_INITIALIZER {.lock = PTHREAD_MUTEX_INITIALIZER}
 
 /// Adds `span`, or counts another use of the range that holds all of it. Any other overlap is refused.
 ///
-/// If `pin_for` is not NULL, a new range is host memory, which is pinned for that device while it is in the
+/// If `pin_for` is not null, a new range is host memory, which is pinned for that device while it is in the
 /// set.
 ol_result_t range_set_add(range_set *set, yard_span span, yard_device *pin_for);
 

@@ -6,10 +6,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum {
-    /// Messages hold addresses and sizes, so a program that keeps failing would otherwise keep taking memory.
-    MAX_KEPT_BYTES = 4 << 20,
-};
+/// Messages hold addresses and sizes, so a program that keeps failing would otherwise keep taking memory.
+constexpr int MAX_KEPT_BYTES = 4 << 20;
 
 static struct {
     pthread_mutex_t lock;
@@ -24,14 +22,14 @@ static int compare_errors(const void *left, const void *right) {
 
 static ol_result_t keep_copy(ol_error_struct_t error) {
     size_t size = sizeof error + strlen(error.Details) + 1;
-    ol_error_struct_t *copy = kept.bytes + size <= MAX_KEPT_BYTES ? malloc(size) : NULL;
-    if (copy == NULL) {
-        return NULL;
+    ol_error_struct_t *copy = kept.bytes + size <= MAX_KEPT_BYTES ? malloc(size) : nullptr;
+    if (copy == nullptr) {
+        return nullptr;
     }
     *copy = (ol_error_struct_t){error.Code, memcpy(copy + 1, error.Details, size - sizeof error)};
-    if (tsearch(copy, &kept.tree, compare_errors) == NULL) {
+    if (tsearch(copy, &kept.tree, compare_errors) == nullptr) {
         free(copy);
-        return NULL;
+        return nullptr;
     }
     kept.bytes += size;
     return copy;
@@ -42,9 +40,9 @@ static ol_result_t with_details(ol_result_t plain, const char *details) {
     ol_error_struct_t wanted = {plain->Code, details};
     pthread_mutex_lock(&kept.lock);
     ol_result_t *found = tfind(&wanted, &kept.tree, compare_errors);
-    ol_result_t error = found != NULL ? *found : keep_copy(wanted);
+    ol_result_t error = found != nullptr ? *found : keep_copy(wanted);
     pthread_mutex_unlock(&kept.lock);
-    return error != NULL ? error : plain;
+    return error != nullptr ? error : plain;
 }
 
 static ol_result_t plain_error(yard_status status) {
@@ -76,8 +74,8 @@ ol_result_t error_from(yard_status status) {
 }
 
 ol_result_t error_at(ol_result_t error, const ol_code_location_t *location) {
-    char *details = NULL;
-    if (location == NULL || location->SourceFile == NULL ||
+    char *details = nullptr;
+    if (location == nullptr || location->SourceFile == nullptr ||
         asprintf(&details, "%s:%u: %s", location->SourceFile, location->LineNumber, error->Details) < 0) {
         return error;
     }

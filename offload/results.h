@@ -29,14 +29,14 @@
         }                                                                                                    \
     } while (0)
 
-#define REQUIRE_POINTER(pointer, what) REQUIRE((pointer) != NULL, INVALID_NULL_POINTER, what " is NULL")
-#define REQUIRE_MEMORY(pointer) REQUIRE((pointer) != NULL, OUT_OF_RESOURCES, "out of host memory")
+#define REQUIRE_POINTER(pointer, what) REQUIRE((pointer) != nullptr, INVALID_NULL_POINTER, what " is NULL")
+#define REQUIRE_MEMORY(pointer) REQUIRE((pointer) != nullptr, OUT_OF_RESOURCES, "out of host memory")
 
 /// The error for a failed call of memyard, with this thread's message.
-ol_result_t error_from(yard_status status) __attribute__((cold, returns_nonnull));
+[[gnu::cold, gnu::returns_nonnull]] ol_result_t error_from(yard_status status);
 
 /// `error`, with `location` before its details.
-ol_result_t error_at(ol_result_t error, const ol_code_location_t *location) __attribute__((cold));
+[[gnu::cold]] ol_result_t error_at(ol_result_t error, const ol_code_location_t *location);
 
 static inline ol_result_t result_of(yard_status status) {
     return status == YARD_OK ? OL_SUCCESS : error_from(status);
@@ -62,7 +62,7 @@ static inline answer answer_size_to(size_t *size) {
 }
 
 static inline ol_result_t answer_bytes(answer to, const void *value, size_t size) {
-    if (to.size != NULL) {
+    if (to.size != nullptr) {
         *to.size = size;
         return OL_SUCCESS;
     }

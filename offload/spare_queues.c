@@ -27,7 +27,7 @@ static yard_queue *unlink_busy(busy_queue **link) {
 }
 
 static void collect_finished(spare_queues *spares) {
-    for (busy_queue **link = &spares->busy; *link != NULL;) {
+    for (busy_queue **link = &spares->busy; *link != nullptr;) {
         if (yard_event_query((*link)->end) == YARD_OK) {
             keep_idle(spares, unlink_busy(link));
         } else {
@@ -38,7 +38,7 @@ static void collect_finished(spare_queues *spares) {
 
 static ol_result_t put_busy(spare_queues *spares, yard_queue *queue) {
     busy_queue *busy = malloc(sizeof *busy);
-    if (busy == NULL || yard_event_record(queue, 0, &busy->end) != YARD_OK) {
+    if (busy == nullptr || yard_event_record(queue, 0, &busy->end) != YARD_OK) {
         free(busy);
         return result_of(yard_queue_destroy(queue)); // Waiting is the only way left to be rid of it.
     }
@@ -55,9 +55,9 @@ ol_result_t spare_queues_take(spare_queues *spares, yard_device *device, yard_qu
     if (spares->idle_count == 0) {
         collect_finished(spares);
     }
-    *out = spares->idle_count > 0 ? spares->idle[--spares->idle_count] : NULL;
+    *out = spares->idle_count > 0 ? spares->idle[--spares->idle_count] : nullptr;
     pthread_mutex_unlock(&spares->lock);
-    return *out != NULL ? OL_SUCCESS : result_of(yard_queue_create(device, out));
+    return *out != nullptr ? OL_SUCCESS : result_of(yard_queue_create(device, out));
 }
 
 ol_result_t spare_queues_put(spare_queues *spares, yard_queue *queue) {
@@ -79,7 +79,7 @@ ol_result_t spare_queues_finish(spare_queues *spares, yard_queue *queue, ol_resu
 
 ol_result_t spare_queues_clear(spare_queues *spares) {
     ol_result_t first_failure = OL_SUCCESS;
-    while (spares->busy != NULL) {
+    while (spares->busy != nullptr) {
         first_failure = first_of(first_failure, result_of(yard_queue_destroy(unlink_busy(&spares->busy))));
     }
     while (spares->idle_count > 0) {

@@ -9,10 +9,8 @@
 #include "memyard/queue.h"
 #include "results.h"
 
-enum {
-    /// Each holds a driver's stream or a thread.
-    MAX_IDLE_QUEUES = 32,
-};
+/// Each holds a driver's stream or a thread.
+constexpr int MAX_IDLE_QUEUES = 32;
 
 typedef struct spare_queues {
     pthread_mutex_t lock;
@@ -21,8 +19,7 @@ typedef struct spare_queues {
     struct busy_queue *busy;
 } spare_queues;
 
-#define SPARE_QUEUES_INITIALIZER                                                                             \
-    { .lock = PTHREAD_MUTEX_INITIALIZER }
+#define SPARE_QUEUES_INITIALIZER {.lock = PTHREAD_MUTEX_INITIALIZER}
 
 /// Gives an idle queue of `device`, which is new if there is no spare one.
 ol_result_t spare_queues_take(spare_queues *spares, yard_device *device, yard_queue **out);

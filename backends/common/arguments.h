@@ -21,7 +21,7 @@ static inline yard_status check_listed(const yard_backend_host *host, const sign
         return host->fail(YARD_INVALID_ARGUMENT, "it takes %zu arguments, not %zu", kernel->count, count);
     }
     for (size_t i = 0; i < count; i++) {
-        size_t size = arguments[i].value == NULL ? sizeof(void *) : arguments[i].size;
+        size_t size = arguments[i].value == nullptr ? sizeof(void *) : arguments[i].size;
         if (size != kernel->parameters[i].size) {
             return host->fail(YARD_INVALID_ARGUMENT, "argument %zu must have %u bytes, not %zu", i,
                               kernel->parameters[i].size, size);
@@ -33,7 +33,7 @@ static inline yard_status check_listed(const yard_backend_host *host, const sign
 /// A packed block may be longer than the parameters, since a struct may end in padding.
 static inline yard_status arguments_check(const yard_backend_host *host, const signature *kernel,
                                           const yard_launch *launch, const yard_backend_argument *arguments) {
-    if (launch->packed == NULL) {
+    if (launch->packed == nullptr) {
         return check_listed(host, kernel, arguments, launch->argument_count);
     }
     if (launch->packed_size < kernel->size) {
@@ -45,5 +45,5 @@ static inline yard_status arguments_check(const yard_backend_host *host, const s
 
 /// Where the bytes of an argument's value are.
 static inline const void *argument_value(const yard_backend_argument *argument) {
-    return argument->value == NULL ? (const void *)&argument->address.pointer : argument->value;
+    return argument->value == nullptr ? (const void *)&argument->address.pointer : argument->value;
 }

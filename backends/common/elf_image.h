@@ -4,7 +4,6 @@
 #pragma once
 
 #include <elf.h>
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
@@ -68,7 +67,7 @@ static inline bool elf_holds_sections(const elf_image *image) {
     return true;
 }
 
-/// Returns what is wrong with the image, or NULL if all its parts lie within it.
+/// Returns what is wrong with the image, or null if all its parts lie within it.
 static inline const char *elf_open(const void *bytes, size_t size, elf_image *out) {
     *out = (elf_image){.bytes = bytes, .size = size};
     if (!elf_has_magic(bytes, size)) {
@@ -84,5 +83,5 @@ static inline const char *elf_open(const void *bytes, size_t size, elf_image *ou
     if (!elf_holds_segments(out) || !elf_holds_sections(out)) {
         return "it is truncated, or its tables are damaged";
     }
-    return NULL;
+    return nullptr;
 }

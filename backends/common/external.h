@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <linux/magic.h>
+#include <stdckdint.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -15,8 +16,8 @@
 static inline yard_status external_check_mapped(const yard_backend_host *host,
                                                 const yard_external *external) {
     uintptr_t start = 0, end = 0;
-    bool wraps = __builtin_add_overflow((uintptr_t)external->pointer, external->offset, &start) ||
-                 __builtin_add_overflow(start, external->size, &end) || end > INTPTR_MAX;
+    bool wraps = ckd_add(&start, (uintptr_t)external->pointer, external->offset) ||
+                 ckd_add(&end, start, external->size) || end > INTPTR_MAX;
     uintptr_t page = start & ~(uintptr_t)(getpagesize() - 1);
     // This does nothing to the pages, and fails if one of them is missing.
     if (wraps || (msync((void *)page, end - page, MS_ASYNC) != 0 && errno == ENOMEM)) {
@@ -72,8 +73,8 @@ static inline yard_status descriptor_map(const yard_backend_host *host, const ya
     }
     *offset = external->offset % (size_t)getpagesize();
     size_t size = *offset + (external->size == 0 ? 1 : external->size);
-    void *pointer =
-        mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, (off_t)(external->offset - *offset));
+    void *pointer = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor,
+                         (off_t)(external->offset - *offset));
     if (pointer == MAP_FAILED) {
         return host->fail(errno == ENOMEM ? YARD_OUT_OF_MEMORY : YARD_INVALID_ARGUMENT,
                           "cannot map descriptor %d to read and write: %s", descriptor, strerror(errno));

@@ -8,9 +8,7 @@
 #include <stddef.h>
 #include <stdlib.h>
 
-enum {
-    SPARES_PER_BATCH = 64
-};
+constexpr int SPARES_PER_BATCH = 64;
 
 typedef union spare {
     union spare *next;
@@ -24,13 +22,13 @@ typedef struct spares {
 } spares;
 
 static inline void spares_init(spares *store) {
-    store->idle = store->batches = NULL;
-    pthread_mutex_init(&store->guard, NULL);
+    store->idle = store->batches = nullptr;
+    pthread_mutex_init(&store->guard, nullptr);
 }
 
 /// Frees every record, taken or not.
 static inline void spares_destroy(spares *store) {
-    for (spare *batch; (batch = store->batches) != NULL;) {
+    for (spare *batch; (batch = store->batches) != nullptr;) {
         store->batches = batch->next;
         free(batch);
     }
@@ -42,19 +40,19 @@ static inline void spare_push(spare **head, spare *record) {
     *head = record;
 }
 
-/// `size` is the same in every call on a store. The contents are undefined. NULL if out of memory.
+/// `size` is the same in every call on a store. The contents are undefined. Null if out of memory.
 static inline void *spares_take(spares *store, size_t size) {
     size_t stride = (size + sizeof(spare) - 1) / sizeof(spare);
     pthread_mutex_lock(&store->guard);
-    spare *batch = store->idle == NULL ? malloc((1 + SPARES_PER_BATCH * stride) * sizeof *batch) : NULL;
-    if (batch != NULL) {
+    spare *batch = store->idle == nullptr ? malloc((1 + SPARES_PER_BATCH * stride) * sizeof *batch) : nullptr;
+    if (batch != nullptr) {
         spare_push(&store->batches, batch);
         for (size_t i = 0; i < SPARES_PER_BATCH; i++) {
             spare_push(&store->idle, batch + 1 + i * stride);
         }
     }
     spare *record = store->idle;
-    if (record != NULL) {
+    if (record != nullptr) {
         store->idle = record->next;
     }
     pthread_mutex_unlock(&store->guard);

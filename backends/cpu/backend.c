@@ -18,28 +18,26 @@ static yard_status start(const yard_backend_host *host, yard_backend_state **out
     return YARD_OK;
 }
 
-static void stop(yard_backend_state *state) {
-    (void)state;
-}
+static void stop(yard_backend_state *) {}
 
-static uint64_t memory_size(void) {
+static uint64_t memory_size() {
     return (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize();
 }
 
 /// Reads only the first processor's lines, since the system takes its time over each.
 static void read_processor(yard_device_info *info) {
     FILE *file = fopen("/proc/cpuinfo", "re");
-    if (file == NULL) {
+    if (file == nullptr) {
         return;
     }
     char line[256], clock[16] = "";
-    while (clock[0] == '\0' && fgets(line, sizeof line, file) != NULL && line[0] != '\n') {
+    while (clock[0] == '\0' && fgets(line, sizeof line, file) != nullptr && line[0] != '\n') {
         sscanf(line, "vendor_id : %63[^\n]", info->vendor);
         sscanf(line, "model name : %127[^\n]", info->name);
         sscanf(line, "cpu MHz : %15[0-9]", clock);
     }
     fclose(file);
-    info->clock_mhz = (uint32_t)strtoul(clock, NULL, 10);
+    info->clock_mhz = (uint32_t)strtoul(clock, nullptr, 10);
 }
 
 /// The PCI id, as GPUs give theirs.
@@ -53,8 +51,7 @@ static uint32_t vendor_id(const yard_device_info *info) {
     return strcmp(info->architecture, "aarch64") == 0 ? 0x13b5 : 0;
 }
 
-static yard_status describe(yard_backend_state *state, size_t index, yard_device_info *info) {
-    (void)index;
+static yard_status describe(yard_backend_state *state, size_t, yard_device_info *info) {
     *info = (yard_device_info){
         .name = "Processor",
         .vendor = "Unknown",
@@ -87,10 +84,9 @@ static yard_status describe(yard_backend_state *state, size_t index, yard_device
     return YARD_OK;
 }
 
-static yard_status device_open(yard_backend_state *state, size_t index, yard_backend_device **out) {
-    (void)index;
+static yard_status device_open(yard_backend_state *state, size_t, yard_backend_device **out) {
     yard_backend_device *device = malloc(sizeof *device);
-    if (device == NULL) {
+    if (device == nullptr) {
         return out_of_host_memory();
     }
     *device = (yard_backend_device){.host = host_of(state), .memory_size = memory_size(), .page_file = -1};
@@ -108,7 +104,7 @@ static void device_close(yard_backend_device *device) {
     free(device);
 }
 
-const yard_backend *yard_backend_cpu(void) {
+const yard_backend *yard_backend_cpu() {
     static const yard_backend backend = {
         .major = YARD_BACKEND_MAJOR,
         .minor = YARD_BACKEND_MINOR,

@@ -8,13 +8,11 @@
 #include "base/vector.h"
 #include "memyard/backend.h"
 
-#define CPU_HUGE_PAGE (2 * MIB)
+constexpr size_t CPU_HUGE_PAGE = 2 * MIB;
 
-enum {
-    CPU_ALIGNMENT = 64,           ///< A cache line, and the widest vector.
-    CPU_MAX_GROUP_THREADS = 1024, ///< As on GPUs, so that one launch suits both.
-    CPU_MAX_SHARED_BYTES = 256 * 1024,
-};
+constexpr int CPU_ALIGNMENT = 64;           ///< A cache line, and the widest vector.
+constexpr int CPU_MAX_GROUP_THREADS = 1024; ///< As on GPUs, so that one launch suits both.
+constexpr int CPU_MAX_SHARED_BYTES = 256 * 1024;
 
 /// Part of the file that holds the pages.
 typedef struct cpu_extent {

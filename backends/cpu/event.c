@@ -5,7 +5,7 @@
 
 static yard_backend_event *make_event(yard_backend_queue *queue) {
     yard_backend_event *event = spares_take(&queue->spare_events, sizeof *event);
-    if (event != NULL) {
+    if (event != nullptr) {
         event->queue = queue;
         atomic_init(&event->references, 1);
         queue->references++;
@@ -25,15 +25,14 @@ void cpu_event_destroy(yard_backend_event *event) {
 /// Queues work on an event, which the work must destroy.
 static yard_status submit_with(yard_backend_queue *queue, cpu_work work, yard_backend_event *event) {
     event->references++;
-    yard_status status = cpu_submit(queue, work, &event, sizeof event, NULL, 0);
+    yard_status status = cpu_submit(queue, work, &event, sizeof event, nullptr, 0);
     if (status != YARD_OK) {
         event->references--;
     }
     return status;
 }
 
-static yard_status note_time(const yard_backend_host *host, const void *task, const void *data) {
-    (void)host, (void)data;
+static yard_status note_time(const yard_backend_host *, const void *task, const void *) {
     yard_backend_event *event = *(yard_backend_event *const *)task;
     event->nanoseconds = os_nanoseconds();
     cpu_event_destroy(event);
@@ -42,7 +41,7 @@ static yard_status note_time(const yard_backend_host *host, const void *task, co
 
 yard_status cpu_event_record(yard_backend_queue *queue, bool timed, yard_backend_event **out) {
     yard_backend_event *event = make_event(queue);
-    if (event == NULL) {
+    if (event == nullptr) {
         return out_of_host_memory();
     }
     yard_status status = timed ? submit_with(queue, note_time, event) : YARD_OK;
@@ -55,8 +54,7 @@ yard_status cpu_event_record(yard_backend_queue *queue, bool timed, yard_backend
     return YARD_OK;
 }
 
-static yard_status wait_for_event(const yard_backend_host *host, const void *task, const void *data) {
-    (void)host, (void)data;
+static yard_status wait_for_event(const yard_backend_host *, const void *task, const void *) {
     yard_backend_event *event = *(yard_backend_event *const *)task;
     cpu_queue_reach(event->queue, event->position, true);
     cpu_event_destroy(event);

@@ -5,10 +5,8 @@
 #include "cpu.h"
 #include "memyard/cpu_kernel.h"
 
-enum {
-    CPU_MAX_PARAMETERS = 16,
-    CPU_MAX_ARGUMENT_BYTES = 4096,
-};
+constexpr int CPU_MAX_PARAMETERS = 16;
+constexpr int CPU_MAX_ARGUMENT_BYTES = 4096;
 
 struct yard_backend_kernel {
     void (*run)(const yard_cpu_group *group, const void *arguments);

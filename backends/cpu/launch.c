@@ -1,18 +1,15 @@
 // Runs a kernel's groups on the runtime's threads.
-#include <stdalign.h>
 #include <stdatomic.h>
 #include <stdio.h>
 
 #include "base/list.h"
 #include "kernel.h"
 
-enum {
-    /// More shares than threads, so that groups of unequal cost still keep all of them busy.
-    SHARES_PER_THREAD = 8,
-    /// Shared memory up to this size is on the stack.
-    STACK_SHARED_BYTES = 16 * 1024,
-    BEST_GROUP_THREADS = 256,
-};
+/// More shares than threads, so that groups of unequal cost still keep all of them busy.
+constexpr int SHARES_PER_THREAD = 8;
+/// Shared memory up to this size is on the stack.
+constexpr int STACK_SHARED_BYTES = 16 * 1024;
+constexpr int BEST_GROUP_THREADS = 256;
 
 typedef struct launch_task {
     const yard_backend_kernel *kernel;
@@ -37,7 +34,7 @@ typedef struct running_group {
 static void fail_grid(grid *whole, yard_status status, const char *cause) {
     if (!atomic_exchange(&whole->failed, true)) {
         whole->failure = status;
-        snprintf(whole->cause, sizeof whole->cause, "%s", cause == NULL ? "no cause given" : cause);
+        snprintf(whole->cause, sizeof whole->cause, "%s", cause == nullptr ? "no cause given" : cause);
     }
 }
 
@@ -79,7 +76,7 @@ static void run_share(void *context, size_t share) {
         return;
     }
     void *shared = aligned_alloc(CPU_ALIGNMENT, align_up(shared_bytes, CPU_ALIGNMENT));
-    if (shared == NULL) {
+    if (shared == nullptr) {
         fail_grid(whole, YARD_OUT_OF_MEMORY, "out of host memory");
         return;
     }
@@ -107,7 +104,7 @@ yard_status cpu_launch(yard_backend_queue *queue, yard_backend_kernel *kernel, c
         task.first.size[axis] = launch->group_size[axis];
         task.group_total *= launch->group_count[axis];
     }
-    if (launch->packed != NULL) {
+    if (launch->packed != nullptr) {
         return cpu_submit(queue, run_launch, &task, sizeof task, launch->packed, kernel->signature.size);
     }
     char packed[CPU_MAX_ARGUMENT_BYTES];
@@ -118,8 +115,7 @@ yard_status cpu_launch(yard_backend_queue *queue, yard_backend_kernel *kernel, c
     return cpu_submit(queue, run_launch, &task, sizeof task, packed, kernel->signature.size);
 }
 
-yard_status cpu_occupancy(yard_backend_kernel *kernel, size_t shared_bytes, yard_occupancy *out) {
-    (void)kernel;
+yard_status cpu_occupancy(yard_backend_kernel *, size_t shared_bytes, yard_occupancy *out) {
     if (shared_bytes > CPU_MAX_SHARED_BYTES) {
         return yard_fail(YARD_INVALID_ARGUMENT, "%zu bytes of shared memory are past the limit of %d",
                          shared_bytes, CPU_MAX_SHARED_BYTES);

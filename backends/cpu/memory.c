@@ -8,9 +8,7 @@
 #include "cpu.h"
 
 /// A page costs nothing until it is touched, and a trace from a larger machine can be replayed without that.
-enum {
-    OVERCOMMIT = 8
-};
+constexpr int OVERCOMMIT = 8;
 
 yard_status cpu_system_failure(const char *action, size_t size) {
     int cause = errno;
@@ -35,8 +33,8 @@ bool cpu_file_may_hold(uint64_t size) {
 
 yard_status cpu_map_aligned(size_t size, size_t alignment, int protection, void **out) {
     size_t slack = alignment > (size_t)getpagesize() ? alignment : 0;
-    size_t padded = CHECKED_ADD(size, slack, &padded) ? padded : SIZE_MAX;
-    char *start = mmap(NULL, padded, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    size_t padded = !ckd_add(&padded, size, slack) ? padded : SIZE_MAX;
+    char *start = mmap(nullptr, padded, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (start == MAP_FAILED) {
         errno = errno == EINVAL ? ENOMEM : errno; // That is how Valgrind says that it lacks the addresses.
         return cpu_system_failure("map", size);
@@ -57,7 +55,7 @@ yard_status cpu_allocate(yard_backend_device *device, yard_memory_kind kind, siz
     YARD_TRY(cpu_check_size(device, size));
     bool huge = size >= CPU_HUGE_PAGE;
     size = align_up(size, (size_t)getpagesize());
-    void *pointer = NULL;
+    void *pointer = nullptr;
     YARD_TRY(cpu_map_aligned(size, huge ? CPU_HUGE_PAGE : 1, PROT_READ | PROT_WRITE, &pointer));
     if (huge) {
         madvise(pointer, size, MADV_HUGEPAGE);
@@ -66,27 +64,23 @@ yard_status cpu_allocate(yard_backend_device *device, yard_memory_kind kind, siz
     return YARD_OK;
 }
 
-void cpu_release(yard_backend_device *device, const yard_backend_memory *memory) {
-    (void)device;
-    if (memory->handle == NULL) {
+void cpu_release(yard_backend_device *, const yard_backend_memory *memory) {
+    if (memory->handle == nullptr) {
         munmap(memory->pointer, memory->size);
     } else {
         cpu_release_shared(memory);
     }
 }
 
-static size_t granule(yard_backend_device *device) {
-    (void)device;
+static size_t granule(yard_backend_device *) {
     return CPU_HUGE_PAGE;
 }
 
-static yard_status reserve(yard_backend_device *device, size_t size, void **address) {
-    (void)device;
+static yard_status reserve(yard_backend_device *, size_t size, void **address) {
     return cpu_map_aligned(size, CPU_HUGE_PAGE, PROT_NONE, address);
 }
 
-static void unreserve(yard_backend_device *device, void *address, size_t size) {
-    (void)device;
+static void unreserve(yard_backend_device *, void *address, size_t size) {
     munmap(address, size);
 }
 
@@ -143,8 +137,7 @@ static void destroy_page(yard_backend_device *device, uint64_t page, size_t size
 }
 
 /// The addresses stay ours: a hole could be taken by any other mapping.
-static void unmap_pages(yard_backend_device *device, void *address, size_t size) {
-    (void)device;
+static void unmap_pages(yard_backend_device *, void *address, size_t size) {
     (void)mmap(address, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
 }
 

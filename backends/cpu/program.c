@@ -28,13 +28,13 @@ static bool is_for_this_machine(const elf_image *image) {
 
 static yard_status read_image(const void *bytes, size_t size, elf_image *out) {
     const char *fault = elf_open(bytes, size, out);
-    if (fault == NULL && !is_for_this_machine(out)) {
+    if (fault == nullptr && !is_for_this_machine(out)) {
         fault = "it is for another kind of processor";
     }
-    if (fault == NULL && out->header.e_type != ET_DYN) {
+    if (fault == nullptr && out->header.e_type != ET_DYN) {
         fault = "it was not linked with -shared";
     }
-    if (fault != NULL) {
+    if (fault != nullptr) {
         return yard_fail(YARD_INVALID_IMAGE, "cannot load the image as a shared object: %s", fault);
     }
     return YARD_OK;
@@ -73,7 +73,7 @@ static yard_status open_library(yard_backend_program *program) {
     for (;;) {
         snprintf(path, sizeof path, "/proc/self/fd/%d", program->file);
         void *namesake = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
-        if (namesake == NULL) {
+        if (namesake == nullptr) {
             break;
         }
         dlclose(namesake);
@@ -85,14 +85,14 @@ static yard_status open_library(yard_backend_program *program) {
         program->file = higher;
     }
     program->library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    if (program->library == NULL || dlinfo(program->library, RTLD_DI_LINKMAP, &program->mapped) != 0) {
+    if (program->library == nullptr || dlinfo(program->library, RTLD_DI_LINKMAP, &program->mapped) != 0) {
         return yard_fail(YARD_INVALID_IMAGE, "cannot load the image: %s", dlerror());
     }
     return YARD_OK;
 }
 
 static void unload(yard_backend_program *program) {
-    if (program->library != NULL) {
+    if (program->library != nullptr) {
         dlclose(program->library);
     }
     if (program->file >= 0) {
@@ -101,13 +101,12 @@ static void unload(yard_backend_program *program) {
     free(program);
 }
 
-static yard_status load(yard_backend_device *device, const void *bytes, size_t size,
-                        const yard_program_options *options, yard_backend_program **out) {
-    (void)device, (void)options;
+static yard_status load(yard_backend_device *, const void *bytes, size_t size, const yard_program_options *,
+                        yard_backend_program **out) {
     elf_image image;
     YARD_TRY(read_image(bytes, size, &image));
     yard_backend_program *program = malloc(sizeof *program);
-    if (program == NULL) {
+    if (program == nullptr) {
         return out_of_host_memory();
     }
     *program = (yard_backend_program){.file = -1};
@@ -124,18 +123,19 @@ static yard_status load(yard_backend_device *device, const void *bytes, size_t s
     return YARD_OK;
 }
 
-/// Returns NULL for a function, and for what dlsym() finds in the libraries that the program depends on.
+/// Returns null for a function, and for what dlsym() finds in the libraries that the program depends on.
 static void *find_variable(const yard_backend_program *program, const char *name, size_t *size) {
     void *address = dlsym(program->library, name);
     Dl_info info;
-    void *owner = NULL, *entry = NULL;
-    if (address == NULL || dladdr1(address, &info, &owner, RTLD_DL_LINKMAP) == 0 ||
-        owner != program->mapped || dladdr1(address, &info, &entry, RTLD_DL_SYMENT) == 0 || entry == NULL) {
-        return NULL;
+    void *owner = nullptr, *entry = nullptr;
+    if (address == nullptr || dladdr1(address, &info, &owner, RTLD_DL_LINKMAP) == 0 ||
+        owner != program->mapped || dladdr1(address, &info, &entry, RTLD_DL_SYMENT) == 0 ||
+        entry == nullptr) {
+        return nullptr;
     }
     const Elf64_Sym *symbol = entry;
     *size = (size_t)symbol->st_size;
-    return ELF64_ST_TYPE(symbol->st_info) == STT_OBJECT && info.dli_saddr == address ? address : NULL;
+    return ELF64_ST_TYPE(symbol->st_info) == STT_OBJECT && info.dli_saddr == address ? address : nullptr;
 }
 
 /// A copy to a constant works on a GPU, and must not be a crash here.
@@ -152,7 +152,7 @@ static yard_status make_writable(const yard_backend_program *program, void *addr
 static yard_status global_find(yard_backend_program *program, const char *name, yard_backend_memory *out) {
     size_t size = 0;
     void *address = find_variable(program, name, &size);
-    if (address == NULL) {
+    if (address == nullptr) {
         return yard_fail(YARD_NOT_FOUND, "the program has no global variable \"%s\"", name);
     }
     YARD_TRY(make_writable(program, address, size));
@@ -181,7 +181,7 @@ static yard_status lay_out(const yard_cpu_parameter *declared, yard_backend_kern
 static yard_status describe_kernel(const yard_backend_program *program, yard_backend_kernel *kernel) {
     size_t size = 0;
     const yard_cpu_kernel *declared = find_variable(program, kernel->symbol, &size);
-    if (declared == NULL) {
+    if (declared == nullptr) {
         return yard_fail(YARD_NOT_FOUND, "the program has no kernel \"%s\"", kernel->name);
     }
     if (size < sizeof *declared || declared->version != YARD_CPU_KERNEL_VERSION) {
@@ -195,7 +195,7 @@ static yard_status describe_kernel(const yard_backend_program *program, yard_bac
 static yard_status kernel_find(yard_backend_program *program, const char *name, yard_backend_kernel **out) {
     size_t symbol_size = sizeof KERNEL_PREFIX + strlen(name);
     yard_backend_kernel *kernel = calloc(1, sizeof *kernel + symbol_size);
-    if (kernel == NULL) {
+    if (kernel == nullptr) {
         return out_of_host_memory();
     }
     snprintf(kernel->symbol, symbol_size, KERNEL_PREFIX "%s", name);

@@ -2,21 +2,18 @@
 #include "queue.h"
 
 #include <sched.h>
-#include <stdalign.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/os.h"
 #include "base/status.h"
 
-enum {
-    /// Sleeping and waking cost about this much, so spinning for it at worst doubles the cost.
-    SPIN_NANOSECONDS = 50000,
-    SPINS_PER_YIELD = 64,
-    LEAST_CAPACITY = 448, ///< Room for a launch with its arguments.
-    MAX_SPARE_CAPACITY = 8192,
-    MAX_SPARE_OPERATIONS = 1024,
-};
+/// Sleeping and waking cost about this much, so spinning for it at worst doubles the cost.
+constexpr int SPIN_NANOSECONDS = 50000;
+constexpr int SPINS_PER_YIELD = 64;
+constexpr int LEAST_CAPACITY = 448; ///< Room for a launch with its arguments.
+constexpr int MAX_SPARE_CAPACITY = 8192;
+constexpr int MAX_SPARE_OPERATIONS = 1024;
 
 typedef struct operation {
     list link;
@@ -72,18 +69,18 @@ static void recycle(yard_backend_queue *queue, operation *used) {
     }
 }
 
-/// Gives back the operation that has run, if any, and waits for the next. NULL means stop.
+/// Gives back the operation that has run, if any, and waits for the next. Null means stop.
 static operation *take_next(yard_backend_queue *queue, operation *used) {
     spin_until(&queue->submitted, queue->completed + 1);
     lock_acquire(&queue->guard);
-    if (used != NULL) {
+    if (used != nullptr) {
         recycle(queue, used);
     }
     while (list_is_empty(&queue->pending) && !queue->stopping) {
         queue->sleeping = true;
         condition_wait(&queue->work_arrived, &queue->guard);
     }
-    operation *next = NULL;
+    operation *next = nullptr;
     if (!list_is_empty(&queue->pending)) {
         next = CONTAINER_OF(queue->pending.next, operation, link);
         list_remove(&next->link);
@@ -94,16 +91,16 @@ static operation *take_next(yard_backend_queue *queue, operation *used) {
 
 static void *serve(void *context) {
     yard_backend_queue *queue = context;
-    for (operation *next = take_next(queue, NULL); next != NULL; next = take_next(queue, next)) {
+    for (operation *next = take_next(queue, nullptr); next != nullptr; next = take_next(queue, next)) {
         run_operation(queue, next);
     }
-    return NULL;
+    return nullptr;
 }
 
 static operation *allocate_operation(size_t size) {
     size_t capacity = align_up(MAX(size, (size_t)LEAST_CAPACITY), CPU_ALIGNMENT);
     operation *made = aligned_alloc(CPU_ALIGNMENT, sizeof *made + capacity);
-    if (made != NULL) {
+    if (made != nullptr) {
         made->capacity = capacity;
     }
     return made;
@@ -112,7 +109,7 @@ static operation *allocate_operation(size_t size) {
 /// Needs the lock. Operations differ in size, so they are kept in a list of their own, but in batches too.
 static operation *make_operation(yard_backend_queue *queue, size_t size) {
     size_t wanted = queue->spare_operation_count == 0 ? SPARES_PER_BATCH : 0;
-    for (operation *made; wanted > 0 && (made = allocate_operation(0)) != NULL; wanted--) {
+    for (operation *made; wanted > 0 && (made = allocate_operation(0)) != nullptr; wanted--) {
         recycle(queue, made);
     }
     if (queue->spare_operation_count > 0) {
@@ -138,7 +135,7 @@ yard_status cpu_submit(yard_backend_queue *queue, cpu_work work, const void *tas
         return yard_fail(YARD_SYSTEM_ERROR, "cannot start a thread for the queue");
     }
     operation *made = make_operation(queue, data_offset + data_size);
-    if (made == NULL) {
+    if (made == nullptr) {
         lock_release(&queue->guard);
         return out_of_host_memory();
     }
@@ -210,8 +207,7 @@ typedef struct call_task {
     void *context;
 } call_task;
 
-static yard_status run_call(const yard_backend_host *host, const void *task, const void *data) {
-    (void)host, (void)data;
+static yard_status run_call(const yard_backend_host *, const void *task, const void *) {
     const call_task *call = task;
     call->function(call->context);
     return YARD_OK;
@@ -220,12 +216,12 @@ static yard_status run_call(const yard_backend_host *host, const void *task, con
 yard_status cpu_call(yard_backend_queue *queue, void (*function)(void *context), void *context, bool blocks) {
     (void)blocks; // The thread is this queue's own.
     call_task call = {function, context};
-    return cpu_submit(queue, run_call, &call, sizeof call, NULL, 0);
+    return cpu_submit(queue, run_call, &call, sizeof call, nullptr, 0);
 }
 
 yard_status cpu_queue_create(yard_backend_device *device, yard_backend_queue **out) {
     yard_backend_queue *queue = calloc(1, sizeof *queue);
-    if (queue == NULL) {
+    if (queue == nullptr) {
         return out_of_host_memory();
     }
     queue->host = device->host;
@@ -257,7 +253,7 @@ void cpu_queue_destroy(yard_backend_queue *queue) {
     condition_wake_one(&queue->work_arrived);
     lock_release(&queue->guard);
     if (queue->started) {
-        pthread_join(queue->thread, NULL);
+        pthread_join(queue->thread, nullptr);
     }
     LIST_EACH(link, &queue->spare_operations) {
         free(CONTAINER_OF(link, operation, link));

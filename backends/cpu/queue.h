@@ -7,9 +7,7 @@
 #include "common/spares.h"
 #include "cpu.h"
 
-enum {
-    CPU_MESSAGE_CAPACITY = 256
-};
+constexpr int CPU_MESSAGE_CAPACITY = 256;
 
 struct yard_backend_queue {
     const yard_backend_host *host;

@@ -33,7 +33,7 @@ void cpu_release_shared(const yard_backend_memory *memory) {
     if (handle->type == SHARED_DMA_BUFFER) {
         sync_dma_buffer(handle->descriptor, DMA_BUF_SYNC_END);
     }
-    if (handle->type != SHARED_POINTER && memory->pointer != NULL) {
+    if (handle->type != SHARED_POINTER && memory->pointer != nullptr) {
         munmap(memory->pointer, memory->size);
     }
     if (handle->descriptor >= 0) {
@@ -44,7 +44,7 @@ void cpu_release_shared(const yard_backend_memory *memory) {
 
 static yard_status start_shared(yard_backend_memory *out) {
     shared *handle = malloc(sizeof *handle);
-    if (handle == NULL) {
+    if (handle == nullptr) {
         return out_of_host_memory();
     }
     *handle = (shared){SHARED_POINTER, -1};
@@ -105,8 +105,7 @@ static yard_status import(yard_backend_device *device, const yard_external *exte
                       out);
 }
 
-static yard_status export_native(yard_backend_device *device, yard_backend_address at, yard_external *out) {
-    (void)device;
+static yard_status export_native(yard_backend_device *, yard_backend_address at, yard_external *out) {
     out->pointer = at.pointer;
     out->offset = 0;
     return YARD_OK;
@@ -141,10 +140,9 @@ static yard_status allocate_exportable(yard_backend_device *device, size_t size,
     return keep_if_ok(map_new_file(size, alignment, out), out);
 }
 
-static yard_status export_descriptor(yard_backend_device *device, void *handle, int *descriptor) {
-    (void)device;
+static yard_status export_descriptor(yard_backend_device *, void *handle, int *descriptor) {
     const shared *memory = handle;
-    if (memory == NULL || memory->type != SHARED_EXPORTABLE) {
+    if (memory == nullptr || memory->type != SHARED_EXPORTABLE) {
         return yard_fail(YARD_UNSUPPORTED, "the memory was not allocated as exportable");
     }
     return duplicate(memory->descriptor, descriptor);

@@ -4,11 +4,11 @@
 #include "cpu.h"
 
 /// What one thread takes at a time: large enough that handing it out costs nothing in comparison.
-#define SHARE_SIZE (512 * KIB)
+constexpr size_t SHARE_SIZE = 512 * KIB;
 /// A fill repeats a block of about this size, which stays in the first-level cache.
-#define FILL_BLOCK_SIZE (8 * KIB)
+constexpr size_t FILL_BLOCK_SIZE = 8 * KIB;
 /// An ordinary source up to this size travels with its operation, so that the caller need not wait.
-#define CARRIED_SIZE (4 * KIB)
+constexpr size_t CARRIED_SIZE = 4 * KIB;
 
 /// A plain copy is one row.
 typedef struct copy_task {
@@ -30,15 +30,13 @@ static void copy_share(void *context, size_t index) {
     }
 }
 
-static yard_status run_copy(const yard_backend_host *host, const void *task, const void *data) {
-    (void)data;
+static yard_status run_copy(const yard_backend_host *host, const void *task, const void *) {
     copy_task copy = *(const copy_task *)task;
     host->parallel_for(host, divide_up(copy.rows.width * copy.rows.rows, SHARE_SIZE), copy_share, &copy);
     return YARD_OK;
 }
 
-static yard_status run_carried_copy(const yard_backend_host *host, const void *task, const void *data) {
-    (void)host;
+static yard_status run_carried_copy(const yard_backend_host *, const void *task, const void *data) {
     const copy_task *copy = task;
     memcpy(copy->to, data, copy->rows.width);
     return YARD_OK;
@@ -48,19 +46,19 @@ yard_status cpu_copy(yard_backend_queue *queue, yard_backend_address to, yard_ba
                      size_t size) {
     copy_task copy = {to.pointer, from.pointer, {size, 1, size, size}};
     if (from.kind != YARD_MEMORY_ORDINARY) {
-        return cpu_submit(queue, run_copy, &copy, sizeof copy, NULL, 0);
+        return cpu_submit(queue, run_copy, &copy, sizeof copy, nullptr, 0);
     }
     if (size <= CARRIED_SIZE) {
         return cpu_submit(queue, run_carried_copy, &copy, sizeof copy, from.pointer, size);
     }
     cpu_queue_drain(queue);
-    return run_copy(cpu_queue_host(queue), &copy, NULL);
+    return run_copy(cpu_queue_host(queue), &copy, nullptr);
 }
 
 static yard_status copy_rows(yard_backend_queue *queue, yard_backend_address to, yard_backend_address from,
                              const yard_backend_rows *rows) {
     copy_task copy = {to.pointer, from.pointer, *rows};
-    return cpu_submit(queue, run_copy, &copy, sizeof copy, NULL, 0);
+    return cpu_submit(queue, run_copy, &copy, sizeof copy, nullptr, 0);
 }
 
 typedef struct fill_task {
@@ -97,7 +95,7 @@ static yard_status run_fill(const yard_backend_host *host, const void *task, con
 
 static yard_status fill(yard_backend_queue *queue, yard_backend_address to, size_t size, const void *pattern,
                         size_t pattern_size) {
-    fill_task task = {to.pointer, NULL, size, pattern_size,
+    fill_task task = {to.pointer, nullptr, size, pattern_size,
                       divide_up(SHARE_SIZE, pattern_size) * pattern_size};
     return cpu_submit(queue, run_fill, &task, sizeof task, pattern, pattern_size);
 }
@@ -107,8 +105,7 @@ typedef struct scatter_task {
     size_t count;
 } scatter_task;
 
-static yard_status run_scatter(const yard_backend_host *host, const void *task, const void *data) {
-    (void)host, (void)data;
+static yard_status run_scatter(const yard_backend_host *, const void *task, const void *) {
     const scatter_task *batch = task;
     for (const yard_backend_move *move = batch->moves; move < batch->moves + batch->count; move++) {
         memcpy((void *)(uintptr_t)move->to, (const void *)(uintptr_t)move->from, (size_t)move->size);
@@ -118,7 +115,7 @@ static yard_status run_scatter(const yard_backend_host *host, const void *task, 
 
 static yard_status scatter(yard_backend_queue *queue, const yard_backend_move *moves, size_t count) {
     scatter_task batch = {moves, count};
-    return cpu_submit(queue, run_scatter, &batch, sizeof batch, NULL, 0);
+    return cpu_submit(queue, run_scatter, &batch, sizeof batch, nullptr, 0);
 }
 
 const yard_backend_transfers cpu_transfers = {.fill = fill, .copy_rows = copy_rows, .scatter = scatter};

@@ -38,15 +38,10 @@ else()
   target_link_libraries(memyard_cuda_driver INTERFACE memyard_cuda_stub)
 endif()
 
-file(READ transfer.ptx kernels HEX)
-string(REGEX REPLACE ".." "0x\\0," kernels "${kernels}")
-file(CONFIGURE OUTPUT transfer.ptx.inc CONTENT "${kernels}\n")
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS transfer.ptx)
-
 add_library(memyard_cuda_objects OBJECT backend.c call.c lifecycle.c memory.c pins.c program.c queue.c share.c
                                         transfer.c)
 target_include_directories(memyard_cuda_objects PRIVATE "${PROJECT_SOURCE_DIR}/include"
-                           "${PROJECT_SOURCE_DIR}/backends" "${CMAKE_CURRENT_BINARY_DIR}")
+                                                        "${PROJECT_SOURCE_DIR}/backends")
 target_include_directories(memyard_cuda_objects SYSTEM PRIVATE "${MEMYARD_CUDA_INCLUDE}")
 
 add_library(memyard_cuda MODULE "$<TARGET_OBJECTS:memyard_cuda_objects>")

@@ -3,10 +3,8 @@
 
 #include "driver.h"
 
-enum {
-    NVIDIA_VENDOR_ID = 0x10de,
-    ALIGNMENT = 256, ///< What cuMemAlloc gives, and so what kernels count on.
-};
+constexpr int NVIDIA_VENDOR_ID = 0x10de;
+constexpr int ALIGNMENT = 256; ///< What cuMemAlloc gives, and so what kernels count on.
 
 static yard_status status_of(CUresult result) {
     switch (result) {
@@ -34,10 +32,10 @@ static yard_status status_of(CUresult result) {
 }
 
 yard_status cuda_failure(const yard_backend_host *host, CUresult result, const char *action) {
-    const char *words = NULL;
+    const char *words = nullptr;
     cuGetErrorString(result, &words);
     return host->fail(status_of(result), "cannot %s: %s (CUDA error %d)", action,
-                      words == NULL ? "no description" : words, (int)result);
+                      words == nullptr ? "no description" : words, (int)result);
 }
 
 /// The state is the host and nothing more.
@@ -59,9 +57,7 @@ static yard_status start(const yard_backend_host *host, yard_backend_state **out
     return YARD_OK;
 }
 
-static void stop(yard_backend_state *state) {
-    (void)state;
-}
+static void stop(yard_backend_state *) {}
 
 /// 0 if the driver does not give it.
 static uint32_t attribute(CUdevice device, CUdevice_attribute which) {
@@ -156,7 +152,7 @@ static CUresult attach(yard_backend_device *device, size_t index) {
     device->compute_units = attribute(device->id, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
     device->max_shared_bytes = attribute(device->id, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
     device->max_pitch = attribute(device->id, CU_DEVICE_ATTRIBUTE_MAX_PITCH);
-    CUcontext context = NULL;
+    CUcontext context = nullptr;
     CUDA_TRY(cuDevicePrimaryCtxRetain(&context, device->id));
     device->context = context;
     return CUDA_SUCCESS;
@@ -179,19 +175,19 @@ static yard_status equip(yard_backend_device *device) {
 static void unequip(yard_backend_device *device) {
     CUDA_ENTER(device);
     cuda_destroy_spare_events(device);
-    if (device->own_module != NULL) {
+    if (device->own_module != nullptr) {
         cuModuleUnload(device->own_module);
     }
-    if (device->gate_words != NULL) {
+    if (device->gate_words != nullptr) {
         cuMemFreeHost((void *)device->gate_words);
     }
-    if (device->own_stream != NULL) {
+    if (device->own_stream != nullptr) {
         cuStreamDestroy(device->own_stream);
     }
 }
 
 static void device_close(yard_backend_device *device) {
-    if (device->context != NULL) {
+    if (device->context != nullptr) {
         unequip(device);
         cuDevicePrimaryCtxRelease(device->id);
     }
@@ -205,15 +201,15 @@ static void device_close(yard_backend_device *device) {
 
 static yard_status device_open(yard_backend_state *state, size_t index, yard_backend_device **out) {
     yard_backend_device *device = calloc(1, sizeof *device);
-    if (device == NULL) {
+    if (device == nullptr) {
         return cuda_out_of_host_memory(host_of(state));
     }
     device->host = host_of(state);
-    pthread_mutex_init(&device->event_guard, NULL);
-    pthread_mutex_init(&device->call_guard, NULL);
+    pthread_mutex_init(&device->event_guard, nullptr);
+    pthread_mutex_init(&device->call_guard, nullptr);
     spares_init(&device->call_records);
     spares_init(&device->event_records);
-    pthread_cond_init(&device->call_finished, NULL);
+    pthread_cond_init(&device->call_finished, nullptr);
     TAILQ_INIT(&device->unfinished_calls);
     yard_status status = cuda_check(device, attach(device, index), "open the device");
     if (status == YARD_OK) {
@@ -227,7 +223,7 @@ static yard_status device_open(yard_backend_state *state, size_t index, yard_bac
     return YARD_OK;
 }
 
-const yard_backend *yard_backend_cuda(void) {
+const yard_backend *yard_backend_cuda() {
     static const yard_backend backend = {
         .major = YARD_BACKEND_MAJOR,
         .minor = YARD_BACKEND_MINOR,
@@ -259,6 +255,6 @@ const yard_backend *yard_backend_cuda(void) {
 }
 
 /// Weak, so that a program can link this backend's archive beside another's.
-__attribute__((weak)) const yard_backend *yard_backend_module(void) {
+[[gnu::weak]] const yard_backend *yard_backend_module() {
     return yard_backend_cuda();
 }

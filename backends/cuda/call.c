@@ -39,7 +39,7 @@ static void retire(cuda_call *call) {
 static bool has_unfinished(const yard_backend_device *device, const yard_backend_queue *queue,
                            uint64_t call_count) {
     for (const cuda_call *call = TAILQ_FIRST(&device->unfinished_calls);
-         call != NULL && call->number <= call_count; call = TAILQ_NEXT(call, unfinished)) {
+         call != nullptr && call->number <= call_count; call = TAILQ_NEXT(call, unfinished)) {
         if (call->queue == queue) {
             return true;
         }
@@ -58,14 +58,14 @@ bool cuda_calls_finish(yard_backend_device *device, const yard_backend_queue *qu
     return finished;
 }
 
-/// NULL means stop.
+/// Null means stop.
 static cuda_call *take_due_call(cuda_gate *gate) {
     pthread_mutex_lock(&gate->device->call_guard);
     while (STAILQ_EMPTY(&gate->due_calls) && !gate->stopping) {
         pthread_cond_wait(&gate->call_due, &gate->device->call_guard);
     }
     cuda_call *call = STAILQ_FIRST(&gate->due_calls);
-    if (call != NULL) {
+    if (call != nullptr) {
         STAILQ_REMOVE_HEAD(&gate->due_calls, due);
     }
     pthread_mutex_unlock(&gate->device->call_guard);
@@ -75,13 +75,13 @@ static cuda_call *take_due_call(cuda_gate *gate) {
 /// This calls no driver function: another thread may hold the driver's locks while it waits for our stream.
 static void *keep_gate(void *context) {
     cuda_gate *gate = context;
-    for (cuda_call *call; (call = take_due_call(gate)) != NULL;) {
+    for (cuda_call *call; (call = take_due_call(gate)) != nullptr;) {
         uint32_t ticket = call->ticket;
         call->function(call->context);
         retire(call);
         gate->device->gate_words[gate->index] = ticket;
     }
-    return NULL;
+    return nullptr;
 }
 
 static bool take_word(cuda_gate *gate) {
@@ -114,18 +114,18 @@ static bool start_thread(cuda_gate *gate) {
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    bool started = pthread_create(&gate->thread, NULL, keep_gate, gate) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    bool started = pthread_create(&gate->thread, nullptr, keep_gate, gate) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
     return started;
 }
 
 static yard_status create_gate(yard_backend_queue *queue) {
     cuda_gate *gate = calloc(1, sizeof *gate);
-    if (gate == NULL) {
+    if (gate == nullptr) {
         return cuda_out_of_host_memory(queue->device->host);
     }
     gate->device = queue->device;
-    pthread_cond_init(&gate->call_due, NULL);
+    pthread_cond_init(&gate->call_due, nullptr);
     STAILQ_INIT(&gate->due_calls);
     if (!take_word(gate) || !start_thread(gate)) {
         free_gate(gate);
@@ -139,26 +139,24 @@ static yard_status create_gate(yard_backend_queue *queue) {
 
 void cuda_gate_destroy(yard_backend_queue *queue) {
     cuda_gate *gate = queue->gate;
-    if (gate == NULL) {
+    if (gate == nullptr) {
         return;
     }
     pthread_mutex_lock(&gate->device->call_guard);
     gate->stopping = true;
     pthread_cond_signal(&gate->call_due);
     pthread_mutex_unlock(&gate->device->call_guard);
-    pthread_join(gate->thread, NULL);
+    pthread_join(gate->thread, nullptr);
     free_gate(gate);
 }
 
-static void run_here(CUstream stream, CUresult earlier, void *context) {
-    (void)stream, (void)earlier;
+static void run_here(CUstream, CUresult, void *context) {
     cuda_call *call = context;
     call->function(call->context);
     retire(call);
 }
 
-static void hand_to_gate(CUstream stream, CUresult earlier, void *context) {
-    (void)stream, (void)earlier;
+static void hand_to_gate(CUstream, CUresult, void *context) {
     cuda_call *call = context;
     cuda_gate *gate = call->queue->gate;
     pthread_mutex_t *guard = &gate->device->call_guard;
@@ -172,7 +170,7 @@ static void hand_to_gate(CUstream stream, CUresult earlier, void *context) {
 static yard_status add_callback(cuda_call *wanted, CUstreamCallback callback) {
     yard_backend_device *device = wanted->queue->device;
     cuda_call *call = spares_take(&device->call_records, sizeof *call);
-    if (call == NULL) {
+    if (call == nullptr) {
         return cuda_out_of_host_memory(device->host);
     }
     pthread_mutex_lock(&device->call_guard);
@@ -189,7 +187,7 @@ static yard_status add_callback(cuda_call *wanted, CUstreamCallback callback) {
 
 static yard_status add_gated(cuda_call *call) {
     yard_backend_queue *queue = call->queue;
-    if (queue->gate == NULL) {
+    if (queue->gate == nullptr) {
         YARD_TRY(create_gate(queue));
     }
     call->ticket = ++queue->gate->last_ticket;

@@ -11,10 +11,8 @@
 #include "common/spares.h"
 #include "memyard/backend.h"
 
-enum {
-    CUDA_MAX_PEERS = 32,
-    CUDA_MAX_GATES = 4096, ///< Each has a thread, so the system's limits are not far beyond.
-};
+constexpr int CUDA_MAX_PEERS = 32;
+constexpr int CUDA_MAX_GATES = 4096; ///< Each has a thread, so the system's limits are not far beyond.
 
 typedef struct cuda_call cuda_call;
 typedef struct cuda_gate cuda_gate;
@@ -54,7 +52,7 @@ struct yard_backend_queue {
     CUstream stream;
     bool adopted;
     pthread_mutex_t gate_order; ///< Held while a blocking call is submitted.
-    cuda_gate *gate;            ///< NULL until the first such call.
+    cuda_gate *gate;            ///< Null until the first such call.
 };
 
 struct yard_backend_event {
@@ -75,8 +73,7 @@ static inline void *cuda_pointer(CUdeviceptr address) {
 }
 
 /// Fails with the status that suits `result`, and the message "cannot <action>: <the driver's words>".
-yard_status cuda_failure(const yard_backend_host *host, CUresult result, const char *action)
-    __attribute__((cold));
+[[gnu::cold]] yard_status cuda_failure(const yard_backend_host *host, CUresult result, const char *action);
 
 static inline yard_status cuda_check(const yard_backend_device *device, CUresult result, const char *action) {
     return result == CUDA_SUCCESS ? YARD_OK : cuda_failure(device->host, result, action);
@@ -104,7 +101,7 @@ typedef struct cuda_scope {
 /// If this fails, so does the call that it is for, with the same cause.
 static inline cuda_scope cuda_enter(const yard_backend_device *device, bool relaxed) {
     cuda_scope scope = {.mode = CU_STREAM_CAPTURE_MODE_RELAXED};
-    CUcontext current = NULL;
+    CUcontext current = nullptr;
     cuCtxGetCurrent(&current);
     scope.pushed = current != device->context && cuCtxPushCurrent(device->context) == CUDA_SUCCESS;
     scope.relaxed = relaxed && cuThreadExchangeStreamCaptureMode(&scope.mode) == CUDA_SUCCESS;
@@ -123,11 +120,11 @@ static inline void cuda_leave(cuda_scope *scope) {
 
 /// Makes the device's context current until the end of the block, for calls that only queue work.
 #define CUDA_ENTER_TO_QUEUE(device)                                                                          \
-    __attribute__((cleanup(cuda_leave), unused)) cuda_scope entered = cuda_enter(device, false)
+    [[gnu::cleanup(cuda_leave), maybe_unused]] cuda_scope entered = cuda_enter(device, false)
 
 /// The same for all other calls, which would otherwise break a graph that any thread is capturing.
 #define CUDA_ENTER(device)                                                                                   \
-    __attribute__((cleanup(cuda_leave), unused)) cuda_scope entered = cuda_enter(device, true)
+    [[gnu::cleanup(cuda_leave), maybe_unused]] cuda_scope entered = cuda_enter(device, true)
 
 // memory.c
 
@@ -151,7 +148,7 @@ typedef struct cuda_range {
     CUdeviceptr start;
     size_t size;
     int ordinal;
-    CUcontext context; ///< NULL for virtual memory and the driver's pools.
+    CUcontext context; ///< Null for virtual memory and the driver's pools.
 } cuda_range;
 
 cuda_range cuda_range_at(CUdeviceptr address);
@@ -208,7 +205,7 @@ extern const yard_backend_transfers cuda_transfers;
 
 /// A program's constructors or its destructors, ready to run.
 typedef struct cuda_phase {
-    CUfunction kernel; ///< NULL if there are none.
+    CUfunction kernel; ///< Null if there are none.
     CUdeviceptr table;
 } cuda_phase;
 

@@ -7,12 +7,10 @@
 
 #include "common/elf_image.h"
 
-#define FATBIN_MAGIC 0xba55ed50U
+constexpr uint32_t FATBIN_MAGIC = 0xba55ed50U;
 
-enum {
-    ELF_MACHINE_CUDA = 190,
-    MAX_OBJECT_NAME = 4096,
-};
+constexpr int ELF_MACHINE_CUDA = 190;
+constexpr int MAX_OBJECT_NAME = 4096;
 
 /// The whole of a fatbin's header.
 typedef struct fatbin_header {
@@ -31,7 +29,7 @@ typedef struct fatbin_entry {
 static inline const char *cubin_fault(const char *bytes, size_t size) {
     elf_image image;
     const char *fault = elf_open(bytes, size, &image);
-    if (fault == NULL && image.header.e_machine != ELF_MACHINE_CUDA) {
+    if (fault == nullptr && image.header.e_machine != ELF_MACHINE_CUDA) {
         return "it is an ELF file for another kind of processor";
     }
     return fault;
@@ -61,20 +59,20 @@ static inline const char *fatbin_fault(const char *bytes, size_t size) {
         }
         at += entry.header_size + entry.size;
     }
-    return NULL;
+    return nullptr;
 }
 
 /// The first byte must be one that starts PTX, or the driver might take the image for a format with pointers.
 static inline const char *ptx_fault(const char *bytes, size_t size) {
     size_t length = strnlen(bytes, size);
-    if (length == 0 || strchr(" \t\r\n/.#", bytes[0]) == NULL ||
-        memmem(bytes, length, ".version", 8) == NULL) {
+    if (length == 0 || strchr(" \t\r\n/.#", bytes[0]) == nullptr ||
+        memmem(bytes, length, ".version", 8) == nullptr) {
         return "it is not PTX, a cubin or a fatbin";
     }
-    return NULL;
+    return nullptr;
 }
 
-/// Returns what is wrong with the image, or NULL if the driver can read it safely once a NUL is added.
+/// Returns what is wrong with the image, or null if the driver can read it safely once a NUL is added.
 static inline const char *cuda_image_fault(const char *bytes, size_t size) {
     uint32_t magic = 0;
     memcpy(&magic, bytes, size < sizeof magic ? size : sizeof magic);
@@ -94,7 +92,7 @@ typedef struct image_object {
 /// cubin's string table and in a fatbin that is not compressed. One may turn up several times.
 static inline bool cuda_image_next_object(const char *bytes, size_t size, const char *prefix, size_t *at,
                                           image_object *out) {
-    for (const char *start; (start = memmem(bytes + *at, size - *at, prefix, strlen(prefix))) != NULL;) {
+    for (const char *start; (start = memmem(bytes + *at, size - *at, prefix, strlen(prefix))) != nullptr;) {
         const char *end = start + strlen(prefix);
         while (end < bytes + size && (isalnum((unsigned char)*end) || *end == '_' || *end == '$')) {
             end++;
@@ -105,7 +103,7 @@ static inline bool cuda_image_next_object(const char *bytes, size_t size, const 
         if (length < sizeof out->name && digits < end && isdigit((unsigned char)*digits)) {
             memcpy(out->name, start, length);
             out->name[length] = '\0';
-            out->priority = (uint32_t)strtoul(out->name + (digits - start), NULL, 10);
+            out->priority = (uint32_t)strtoul(out->name + (digits - start), nullptr, 10);
             return true;
         }
     }

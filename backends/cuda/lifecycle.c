@@ -34,7 +34,7 @@ static CUresult insert(entries *sorted, entry added) {
         place += sorted->items[i].priority <= added.priority;
     }
     entry *items = realloc(sorted->items, (sorted->count + 1) * sizeof *items);
-    if (items == NULL) {
+    if (items == nullptr) {
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
     memmove(items + place + 1, items + place, (sorted->count - place) * sizeof *items);
@@ -47,7 +47,7 @@ static CUresult gather(CUmodule module, const char *image, size_t size, const ch
     image_object object;
     for (size_t at = 0; cuda_image_next_object(image, size, prefix, &at, &object);) {
         CUdeviceptr variable = 0;
-        CUresult result = cuModuleGetGlobal(&variable, NULL, module, object.name);
+        CUresult result = cuModuleGetGlobal(&variable, nullptr, module, object.name);
         if (result != CUDA_ERROR_NOT_FOUND) {
             CUDA_TRY(result);
             CUDA_TRY(insert(out, (entry){variable, object.priority}));
@@ -58,7 +58,7 @@ static CUresult gather(CUmodule module, const char *image, size_t size, const ch
 
 static CUresult set_pointer(CUmodule module, const char *name, CUdeviceptr value, CUstream stream) {
     CUdeviceptr variable = 0;
-    CUDA_TRY(cuModuleGetGlobal(&variable, NULL, module, name));
+    CUDA_TRY(cuModuleGetGlobal(&variable, nullptr, module, name));
     CUDA_TRY(cuMemcpyHtoDAsync(variable, &value, sizeof value, stream));
     return cuStreamSynchronize(stream);
 }
@@ -78,12 +78,12 @@ static CUresult build_table(CUmodule module, const phase_names *names, const ent
 yard_status cuda_phase_prepare(const yard_backend_device *device, CUmodule module, const char *image,
                                size_t size, bool constructs, cuda_phase *out) {
     const phase_names *names = constructs ? &constructors : &destructors;
-    CUfunction kernel = NULL;
+    CUfunction kernel = nullptr;
     CUresult result = cuModuleGetFunction(&kernel, module, names->kernel);
     if (result == CUDA_ERROR_NOT_FOUND) {
         return YARD_OK;
     }
-    entries sorted = {0};
+    entries sorted = {};
     if (result == CUDA_SUCCESS) {
         result = gather(module, image, size, names->prefix, &sorted);
     }
@@ -92,19 +92,19 @@ yard_status cuda_phase_prepare(const yard_backend_device *device, CUmodule modul
     }
     free(sorted.items);
     YARD_TRY(cuda_check(device, result, "prepare the program's constructors and destructors"));
-    if (sorted.count == 0 && !elf_has_magic(image, size) && ptx_fault(image, size) != NULL) {
+    if (sorted.count == 0 && !elf_has_magic(image, size) && ptx_fault(image, size) != nullptr) {
         return device->host->fail(YARD_INVALID_IMAGE,
                                   "a fatbin with constructors or destructors must not be compressed");
     }
-    out->kernel = sorted.count > 0 ? kernel : NULL;
+    out->kernel = sorted.count > 0 ? kernel : nullptr;
     return YARD_OK;
 }
 
 CUresult cuda_phase_run(const yard_backend_device *device, const cuda_phase *phase) {
-    if (phase->kernel == NULL) {
+    if (phase->kernel == nullptr) {
         return CUDA_SUCCESS;
     }
-    CUDA_TRY(cuLaunchKernel(phase->kernel, 1, 1, 1, 1, 1, 1, 0, device->own_stream, NULL, NULL));
+    CUDA_TRY(cuLaunchKernel(phase->kernel, 1, 1, 1, 1, 1, 1, 0, device->own_stream, nullptr, nullptr));
     return cuStreamSynchronize(device->own_stream);
 }
 

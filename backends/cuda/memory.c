@@ -34,7 +34,7 @@ yard_status cuda_allocate(yard_backend_device *device, yard_memory_kind kind, si
 
 void cuda_release(yard_backend_device *device, const yard_backend_memory *memory) {
     CUDA_ENTER(device);
-    if (memory->handle != NULL) {
+    if (memory->handle != nullptr) {
         cuda_release_shared(memory);
     } else if (memory->kind == YARD_MEMORY_HOST) {
         cuMemFreeHost(memory->pointer);
@@ -108,8 +108,7 @@ static yard_status create_page(yard_backend_device *device, size_t size, uint64_
     return cuda_check(device, result, "allocate a page");
 }
 
-static void destroy_page(yard_backend_device *device, uint64_t page, size_t size) {
-    (void)size;
+static void destroy_page(yard_backend_device *device, uint64_t page, size_t) {
     CUDA_ENTER(device);
     cuMemRelease(page);
 }

@@ -7,7 +7,7 @@
 typedef struct piece {
     CUdeviceptr start, end;
     size_t imports;
-    CUcontext registrar; ///< NULL if someone else pinned it, and will unpin it.
+    CUcontext registrar; ///< Null if someone else pinned it, and will unpin it.
     CUdevice device;
     LIST_ENTRY(piece) link;
 } piece;
@@ -34,11 +34,11 @@ cuda_range cuda_range_at(CUdeviceptr address) {
     return range;
 }
 
-/// The lowest piece that overlaps the range, or NULL.
+/// The lowest piece that overlaps the range, or null.
 static piece *first_piece(CUdeviceptr start, CUdeviceptr end) {
-    piece *first = NULL;
-    for (piece *each = LIST_FIRST(&pieces); each != NULL; each = LIST_NEXT(each, link)) {
-        if (each->start < end && each->end > start && (first == NULL || each->start < first->start)) {
+    piece *first = nullptr;
+    for (piece *each = LIST_FIRST(&pieces); each != nullptr; each = LIST_NEXT(each, link)) {
+        if (each->start < end && each->end > start && (first == nullptr || each->start < first->start)) {
             first = each;
         }
     }
@@ -48,7 +48,7 @@ static piece *first_piece(CUdeviceptr start, CUdeviceptr end) {
 size_t cuda_pin_run(CUdeviceptr start, size_t size) {
     pthread_mutex_lock(&reading);
     const piece *first = first_piece(start, start + size);
-    if (first != NULL) {
+    if (first != nullptr) {
         size = MIN(size, (first->start > start ? first->start : first->end) - start);
     }
     pthread_mutex_unlock(&reading);
@@ -60,7 +60,7 @@ bool cuda_pin_overlaps(CUdeviceptr start, size_t size) {
         return false;
     }
     pthread_mutex_lock(&reading);
-    bool overlaps = first_piece(start, start + size) != NULL;
+    bool overlaps = first_piece(start, start + size) != nullptr;
     pthread_mutex_unlock(&reading);
     return overlaps;
 }
@@ -86,7 +86,7 @@ static yard_status add_piece(const yard_backend_device *device, CUdeviceptr star
                                   cuda_pointer(start));
     }
     piece *made = malloc(sizeof *made);
-    if (made == NULL) {
+    if (made == nullptr) {
         return cuda_out_of_host_memory(device->host);
     }
     bool theirs = known.kind != YARD_MEMORY_ORDINARY && known.start + known.size > start;
@@ -105,7 +105,7 @@ static yard_status add_piece(const yard_backend_device *device, CUdeviceptr star
 }
 
 static void remove_piece(piece *unused) {
-    if (unused->registrar != NULL) {
+    if (unused->registrar != nullptr) {
         if (cuCtxPushCurrent(unused->registrar) == CUDA_SUCCESS) {
             cuMemHostUnregister(cuda_pointer(unused->start));
             cuCtxPopCurrent(&unused->registrar);
@@ -120,7 +120,7 @@ static void remove_piece(piece *unused) {
 }
 
 static void drop_pieces(CUdeviceptr start, CUdeviceptr end) {
-    for (piece *each = LIST_FIRST(&pieces), *next = NULL; each != NULL && start < end; each = next) {
+    for (piece *each = LIST_FIRST(&pieces), *next = nullptr; each != nullptr && start < end; each = next) {
         next = LIST_NEXT(each, link);
         if (each->start < end && each->end > start && --each->imports == 0) {
             remove_piece(each);
@@ -134,10 +134,10 @@ yard_status cuda_pin(const yard_backend_device *device, CUdeviceptr start, size_
     pthread_mutex_lock(&changing);
     while (at < end && status == YARD_OK) {
         piece *next = first_piece(at, end);
-        if (next == NULL || next->start > at) {
-            status = add_piece(device, at, next == NULL ? end : next->start, &next);
+        if (next == nullptr || next->start > at) {
+            status = add_piece(device, at, next == nullptr ? end : next->start, &next);
         }
-        if (status == YARD_OK && next != NULL) {
+        if (status == YARD_OK && next != nullptr) {
             next->imports++;
             at = next->end;
         }

@@ -3,17 +3,15 @@
 #include "driver.h"
 #include "image.h"
 
-enum {
-    LOG_CAPACITY = 3072,
-    MAX_PARAMETERS = 1024,
-};
+constexpr int LOG_CAPACITY = 3072;
+constexpr int MAX_PARAMETERS = 1024;
 
 struct yard_backend_program {
     yard_backend_device *device;
     CUmodule module;
     cuda_phase constructors, destructors;
     bool constructed;
-    _Alignas(16) char image[]; ///< Aligned and ended with a NUL, which the caller's need not be.
+    alignas(16) char image[]; ///< Aligned and ended with a NUL, which the caller's need not be.
 };
 
 struct yard_backend_kernel {
@@ -28,7 +26,7 @@ yard_status cuda_load_module(const yard_backend_device *device, const void *imag
     char log[LOG_CAPACITY] = "";
     CUjit_option names[] = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
     void *values[] = {log, (void *)(uintptr_t)(sizeof log - 1)};
-    CUmodule module = NULL;
+    CUmodule module = nullptr;
     CUresult result = cuModuleLoadDataEx(&module, image, 2, names, values);
     if (result != CUDA_SUCCESS) {
         yard_status status = cuda_failure(device->host, result, "load the image");
@@ -57,21 +55,20 @@ static void unload(yard_backend_program *program) {
     }
     cuda_phase_release(&program->constructors);
     cuda_phase_release(&program->destructors);
-    if (program->module != NULL) {
+    if (program->module != nullptr) {
         cuModuleUnload(program->module);
     }
     free(program);
 }
 
 static yard_status load(yard_backend_device *device, const void *image, size_t size,
-                        const yard_program_options *options, yard_backend_program **out) {
-    (void)options;
+                        const yard_program_options *, yard_backend_program **out) {
     const char *fault = cuda_image_fault(image, size);
-    if (fault != NULL) {
+    if (fault != nullptr) {
         return device->host->fail(YARD_INVALID_IMAGE, "cannot load the image: %s", fault);
     }
     yard_backend_program *program = calloc(1, sizeof *program + size + 1);
-    if (program == NULL) {
+    if (program == nullptr) {
         return cuda_out_of_host_memory(device->host);
     }
     program->device = device;
@@ -146,7 +143,7 @@ static yard_status kernel_find(yard_backend_program *program, const char *name, 
 
     size_t parameters_size = found.signature.count * sizeof *parameters;
     yard_backend_kernel *kernel = malloc(sizeof *kernel + parameters_size);
-    if (kernel == NULL) {
+    if (kernel == nullptr) {
         return cuda_out_of_host_memory(device->host);
     }
     *kernel = found;
@@ -178,7 +175,7 @@ static yard_status occupancy(yard_backend_kernel *kernel, size_t shared_bytes, y
     CUDA_ENTER(kernel->device);
     int least_groups = 0, threads = 0, groups = 0;
     CUresult result =
-        cuOccupancyMaxPotentialBlockSize(&least_groups, &threads, kernel->function, NULL, shared_bytes, 0);
+        cuOccupancyMaxPotentialBlockSize(&least_groups, &threads, kernel->function, nullptr, shared_bytes, 0);
     if (result == CUDA_SUCCESS) {
         result =
             cuOccupancyMaxActiveBlocksPerMultiprocessor(&groups, kernel->function, threads, shared_bytes);
@@ -196,13 +193,13 @@ static yard_status launch_kernel(yard_backend_queue *queue, yard_backend_kernel 
     YARD_TRY(arguments_check(queue->device->host, &kernel->signature, launch, arguments));
     const void *values[MAX_PARAMETERS];
     for (size_t i = 0; i < kernel->signature.count; i++) {
-        values[i] = launch->packed == NULL ? argument_value(&arguments[i])
-                                           : (const char *)launch->packed + kernel->parameters[i].offset;
+        values[i] = launch->packed == nullptr ? argument_value(&arguments[i])
+                                              : (const char *)launch->packed + kernel->parameters[i].offset;
     }
     CUDA_ENTER_TO_QUEUE(queue->device);
     CUresult result =
         cuLaunchKernel(kernel->function, count[0], count[1], count[2], size[0], size[1], size[2],
-                       (unsigned)launch->shared_bytes, queue->stream, (void **)values, NULL);
+                       (unsigned)launch->shared_bytes, queue->stream, (void **)values, nullptr);
     return cuda_check(queue->device, result, "launch the kernel");
 }
 

@@ -1,25 +1,23 @@
 // Streams and events.
 #include "driver.h"
 
-enum {
-    MAX_SPARE_EVENTS = 4096
-};
+constexpr int MAX_SPARE_EVENTS = 4096;
 
 static yard_status wrap_stream(yard_backend_device *device, CUstream stream, bool adopted,
                                yard_backend_queue **out) {
     yard_backend_queue *queue = malloc(sizeof *queue);
-    if (queue == NULL) {
+    if (queue == nullptr) {
         return cuda_out_of_host_memory(device->host);
     }
     *queue = (yard_backend_queue){.device = device, .stream = stream, .adopted = adopted};
-    pthread_mutex_init(&queue->gate_order, NULL);
+    pthread_mutex_init(&queue->gate_order, nullptr);
     *out = queue;
     return YARD_OK;
 }
 
 yard_status cuda_queue_create(yard_backend_device *device, yard_backend_queue **out) {
     CUDA_ENTER(device);
-    CUstream stream = NULL;
+    CUstream stream = nullptr;
     YARD_TRY(cuda_check(device, cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING), "create a stream"));
     yard_status status = wrap_stream(device, stream, false, out);
     if (status != YARD_OK) {
@@ -31,11 +29,11 @@ yard_status cuda_queue_create(yard_backend_device *device, yard_backend_queue **
 static yard_status adopt(yard_backend_device *device, void *native, yard_backend_queue **out) {
     // The per-thread handle would name another stream on each of our threads. The legacy stream is ordered
     // with all of those.
-    if (native == NULL || native == CU_STREAM_LEGACY || native == CU_STREAM_PER_THREAD) {
-        return wrap_stream(device, native == NULL ? NULL : CU_STREAM_LEGACY, true, out);
+    if (native == nullptr || native == CU_STREAM_LEGACY || native == CU_STREAM_PER_THREAD) {
+        return wrap_stream(device, native == nullptr ? nullptr : CU_STREAM_LEGACY, true, out);
     }
     CUDA_ENTER(device);
-    CUcontext owner = NULL;
+    CUcontext owner = nullptr;
     YARD_TRY(cuda_check(device, cuStreamGetCtx(native, &owner), "adopt the stream"));
     if (owner != device->context) {
         return device->host->fail(YARD_INVALID_ARGUMENT, "the stream belongs to a foreign context");
@@ -95,7 +93,7 @@ bool cuda_is_capturing(yard_backend_queue *queue) {
 static yard_backend_event *take_spare_event(yard_backend_device *device, bool timed) {
     pthread_mutex_lock(&device->event_guard);
     yard_backend_event *event = SLIST_FIRST(&device->spare_events[timed]);
-    if (event != NULL) {
+    if (event != nullptr) {
         SLIST_REMOVE_HEAD(&device->spare_events[timed], link);
         device->spare_event_count--;
     }
@@ -105,13 +103,13 @@ static yard_backend_event *take_spare_event(yard_backend_device *device, bool ti
 
 static CUresult make_event(yard_backend_device *device, bool timed, yard_backend_event **out) {
     *out = take_spare_event(device, timed);
-    if (*out != NULL) {
+    if (*out != nullptr) {
         return CUDA_SUCCESS;
     }
-    CUevent native = NULL;
+    CUevent native = nullptr;
     CUDA_TRY(cuEventCreate(&native, timed ? CU_EVENT_DEFAULT : CU_EVENT_DISABLE_TIMING));
     *out = spares_take(&device->event_records, sizeof **out);
-    if (*out == NULL) {
+    if (*out == nullptr) {
         cuEventDestroy(native);
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
@@ -120,7 +118,7 @@ static CUresult make_event(yard_backend_device *device, bool timed, yard_backend
 }
 
 static CUresult record(yard_backend_queue *queue, bool timed, yard_backend_event **out) {
-    yard_backend_event *event = NULL;
+    yard_backend_event *event = nullptr;
     CUDA_TRY(make_event(queue->device, timed, &event));
     event->queue = queue;
     event->call_count = queue->device->call_count;
@@ -157,7 +155,7 @@ void cuda_event_destroy(yard_backend_event *event) {
 
 void cuda_destroy_spare_events(yard_backend_device *device) {
     for (int timed = 0; timed < 2; timed++) {
-        for (yard_backend_event *event; (event = take_spare_event(device, timed)) != NULL;) {
+        for (yard_backend_event *event; (event = take_spare_event(device, timed)) != nullptr;) {
             cuEventDestroy(event->event);
             spares_give(&device->event_records, event);
         }

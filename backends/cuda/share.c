@@ -40,7 +40,7 @@ void cuda_release_shared(const yard_backend_memory *memory) {
 
 static yard_status start_shared(const yard_backend_device *device, yard_backend_memory *out) {
     *out = (yard_backend_memory){.handle = calloc(1, sizeof(shared)), .kind = YARD_MEMORY_DEVICE};
-    return out->handle == NULL ? cuda_out_of_host_memory(device->host) : YARD_OK;
+    return out->handle == nullptr ? cuda_out_of_host_memory(device->host) : YARD_OK;
 }
 
 static yard_status keep_if_ok(yard_status status, const yard_backend_memory *memory) {
@@ -162,7 +162,7 @@ static yard_status import_native(const yard_backend_device *device, const yard_e
                                   external->pointer);
     }
     if (range.kind == YARD_MEMORY_DEVICE &&
-        (range.ordinal != device->id || (range.context != NULL && range.context != device->context))) {
+        (range.ordinal != device->id || (range.context != nullptr && range.context != device->context))) {
         return device->host->fail(YARD_INVALID_ARGUMENT, "%p belongs to a foreign context, on cuda:%d",
                                   external->pointer, range.ordinal);
     }
@@ -202,8 +202,7 @@ static yard_status import(yard_backend_device *device, const yard_external *exte
     return keep_if_ok(import_source(device, external, out, offset), out);
 }
 
-static yard_status export_native(yard_backend_device *device, yard_backend_address at, yard_external *out) {
-    (void)device;
+static yard_status export_native(yard_backend_device *, yard_backend_address at, yard_external *out) {
     out->pointer = at.pointer;
     out->offset = 0;
     return YARD_OK;
@@ -233,7 +232,7 @@ static yard_status allocate_exportable(yard_backend_device *device, size_t size,
 
 static yard_status export_descriptor(yard_backend_device *device, void *handle, int *descriptor) {
     const shared *memory = handle;
-    if (memory == NULL || !memory->exportable) {
+    if (memory == nullptr || !memory->exportable) {
         return device->host->fail(YARD_UNSUPPORTED, "the memory was not allocated as exportable");
     }
     CUDA_ENTER(device);

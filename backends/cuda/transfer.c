@@ -1,22 +1,19 @@
 // Copies and fills, by the driver's calls or the kernels of transfer.ptx.
-#include <stdalign.h>
 #include <string.h>
 
 #include "driver.h"
 
 /// These are fixed by transfer.ptx, except for the last.
-enum {
-    GROUP_THREADS = 256,
-    LEAST_LANE_BITS = 2,
-    MOST_LANE_BITS = 8,
-    VECTOR_SIZE = 16,
-    TILE_SIZE = 1024,
-    FILL_GROUPS_PER_UNIT = 4,
-};
+constexpr int GROUP_THREADS = 256;
+constexpr int LEAST_LANE_BITS = 2;
+constexpr int MOST_LANE_BITS = 8;
+constexpr int VECTOR_SIZE = 16;
+constexpr int TILE_SIZE = 1024;
+constexpr int FILL_GROUPS_PER_UNIT = 4;
 
 static const char kernels_text[] = {
-#include "transfer.ptx.inc"
-    0};
+#embed "transfer.ptx"
+    , 0};
 
 yard_status cuda_load_own_kernels(yard_backend_device *device) {
     YARD_TRY(cuda_load_module(device, kernels_text, &device->own_module));
@@ -79,7 +76,7 @@ static yard_status launch(yard_backend_queue *queue, CUfunction kernel, size_t t
     unsigned groups = (unsigned)howmany(threads, GROUP_THREADS);
     return cuda_check(
         queue->device,
-        cuLaunchKernel(kernel, groups, 1, 1, GROUP_THREADS, 1, 1, 0, queue->stream, arguments, NULL),
+        cuLaunchKernel(kernel, groups, 1, 1, GROUP_THREADS, 1, 1, 0, queue->stream, arguments, nullptr),
         "queue a copy or fill");
 }
 
@@ -118,7 +115,7 @@ static yard_status fill_by_kernel(yard_backend_queue *queue, CUdeviceptr to, siz
         return YARD_UNSUPPORTED;
     }
     uint32_t period = (uint32_t)common_multiple, head = (uint32_t)MIN(size, -to % VECTOR_SIZE);
-    alignas(VECTOR_SIZE) char tile[TILE_SIZE] = {0};
+    alignas(VECTOR_SIZE) char tile[TILE_SIZE] = {};
     for (size_t i = 0, from = head % pattern_size; i < period; i++) {
         tile[i] = pattern[from];
         from = from + 1 == pattern_size ? 0 : from + 1;

@@ -5,11 +5,9 @@
 #include <string.h>
 #include <time.h>
 
-enum {
-    /// Long enough that waking the thread is under 1% of a burst of launches.
-    FLUSH_DELAY_NANOSECONDS = 500000,
-    NANOSECONDS_PER_SECOND = 1000000000
-};
+/// Long enough that waking the thread is under 1% of a burst of launches.
+constexpr int FLUSH_DELAY_NANOSECONDS = 500000;
+constexpr int NANOSECONDS_PER_SECOND = 1000000000;
 
 struct host_call {
     host_call *next;
@@ -20,10 +18,10 @@ struct host_call {
 };
 
 static void call_destroy(attendant *self, host_call *call) {
-    if (call->reached != NULL) {
+    if (call->reached != nullptr) {
         clReleaseEvent(call->reached);
     }
-    if (call->gate != NULL) {
+    if (call->gate != nullptr) {
         clSetUserEventStatus(call->gate, CL_COMPLETE);
         clReleaseEvent(call->gate);
     }
@@ -89,8 +87,8 @@ static void flush_after_delay(attendant *self) {
 static void *attend(void *context) {
     attendant *self = context;
     pthread_mutex_lock(&self->guard);
-    while (self->first_call != NULL || !self->is_stopping) {
-        if (self->first_call != NULL) {
+    while (self->first_call != nullptr || !self->is_stopping) {
+        if (self->first_call != nullptr) {
             run_first_call(self);
         } else if (self->is_flush_due) {
             flush_after_delay(self);
@@ -99,23 +97,23 @@ static void *attend(void *context) {
         }
     }
     pthread_mutex_unlock(&self->guard);
-    return NULL;
+    return nullptr;
 }
 
 yard_status attendant_start(attendant *self, yard_backend_device *device, cl_command_queue queue) {
     self->device = device;
     self->queue = queue;
     spares_init(&self->spare_calls);
-    pthread_mutex_init(&self->guard, NULL);
-    pthread_cond_init(&self->has_work, NULL);
-    pthread_cond_init(&self->call_ended, NULL);
+    pthread_mutex_init(&self->guard, nullptr);
+    pthread_cond_init(&self->has_work, nullptr);
+    pthread_cond_init(&self->call_ended, nullptr);
 
     // The program's signals are for the program's threads.
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(&self->thread, NULL, attend, self);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    int error = pthread_create(&self->thread, nullptr, attend, self);
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
     if (error != 0) {
         attendant_destroy(self);
         return device->host->fail(YARD_SYSTEM_ERROR, "cannot start the queue's thread: %s", strerror(error));
@@ -128,7 +126,7 @@ void attendant_stop(attendant *self) {
     self->is_stopping = true;
     pthread_cond_signal(&self->has_work);
     pthread_mutex_unlock(&self->guard);
-    pthread_join(self->thread, NULL);
+    pthread_join(self->thread, nullptr);
 }
 
 void attendant_destroy(attendant *self) {
@@ -142,14 +140,14 @@ static cl_int enqueue_gap(attendant *self, host_call *call) {
     cl_int error;
     call->gate = clCreateUserEvent(self->device->context, &error);
     if (error == CL_SUCCESS) {
-        error = clEnqueueMarkerWithWaitList(self->queue, 0, NULL, &call->reached);
+        error = clEnqueueMarkerWithWaitList(self->queue, 0, nullptr, &call->reached);
     }
-    return error == CL_SUCCESS ? clEnqueueBarrierWithWaitList(self->queue, 1, &call->gate, NULL) : error;
+    return error == CL_SUCCESS ? clEnqueueBarrierWithWaitList(self->queue, 1, &call->gate, nullptr) : error;
 }
 
 yard_status attendant_call(attendant *self, void (*function)(void *context), void *context) {
     host_call *call = spares_take(&self->spare_calls, sizeof *call);
-    if (call == NULL) {
+    if (call == nullptr) {
         return driver_fail(self->device->host, CL_OUT_OF_HOST_MEMORY, "queue a host function");
     }
     *call = (host_call){.function = function, .context = context};
@@ -159,7 +157,7 @@ yard_status attendant_call(attendant *self, void (*function)(void *context), voi
         return driver_fail(self->device->host, error, "queue a host function");
     }
     pthread_mutex_lock(&self->guard);
-    *(self->first_call == NULL ? &self->first_call : &self->last_call->next) = call;
+    *(self->first_call == nullptr ? &self->first_call : &self->last_call->next) = call;
     self->last_call = call;
     self->calls_queued++;
     pthread_cond_signal(&self->has_work);

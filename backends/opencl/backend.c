@@ -59,11 +59,11 @@ static const yard_backend backend = {
     .kernels = &kernels,
 };
 
-const yard_backend *yard_backend_opencl(void) {
+const yard_backend *yard_backend_opencl() {
     return &backend;
 }
 
 // Weak, so that one program can link several backends' archives.
-__attribute__((weak)) const yard_backend *yard_backend_module(void) {
+[[gnu::weak]] const yard_backend *yard_backend_module() {
     return yard_backend_opencl();
 }

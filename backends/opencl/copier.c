@@ -3,10 +3,8 @@
 
 #include <sys/param.h>
 
-enum {
-    BYTES_PER_THREAD = 16,
-    BOUNCE_SIZE = 4 << 20
-};
+constexpr int BYTES_PER_THREAD = 16;
+constexpr int BOUNCE_SIZE = 4 << 20;
 
 static const char copier_source[] =
     "kernel void copy(global uchar *to, ulong to_offset, global const uchar *from, ulong from_offset,\n"
@@ -29,11 +27,11 @@ typedef struct place {
 static cl_int build_copier(yard_backend_device *device) {
     const char *source = copier_source;
     cl_int error;
-    cl_program program = clCreateProgramWithSource(device->context, 1, &source, NULL, &error);
+    cl_program program = clCreateProgramWithSource(device->context, 1, &source, nullptr, &error);
     if (error != CL_SUCCESS) {
         return error;
     }
-    error = clBuildProgram(program, 1, &device->traits.id, "", NULL, NULL);
+    error = clBuildProgram(program, 1, &device->traits.id, "", nullptr, nullptr);
     if (error == CL_SUCCESS) {
         device->copier = clCreateKernel(program, "copy", &error);
     }
@@ -54,12 +52,13 @@ static cl_int copy_between(yard_backend_queue *queue, place to, place from, cl_u
     size_t threads = (size_t)(size + BYTES_PER_THREAD - 1) / BYTES_PER_THREAD;
 
     pthread_mutex_lock(&device->copier_guard);
-    cl_int error = device->copier == NULL ? build_copier(device) : CL_SUCCESS;
+    cl_int error = device->copier == nullptr ? build_copier(device) : CL_SUCCESS;
     for (cl_uint i = 0; i < COUNT_OF(arguments) && error == CL_SUCCESS; i++) {
         error = clSetKernelArg(device->copier, i, arguments[i].size, arguments[i].value);
     }
     if (error == CL_SUCCESS) {
-        error = clEnqueueNDRangeKernel(queue->native, device->copier, 1, NULL, &threads, NULL, 0, NULL, NULL);
+        error = clEnqueueNDRangeKernel(queue->native, device->copier, 1, nullptr, &threads, nullptr, 0,
+                                       nullptr, nullptr);
     }
     pthread_mutex_unlock(&device->copier_guard);
     return error;
@@ -67,14 +66,14 @@ static cl_int copy_between(yard_backend_queue *queue, place to, place from, cl_u
 
 static cl_int upload(yard_backend_queue *queue, cl_mem bounce, place to, const char *from, size_t size,
                      cl_bool blocks) {
-    cl_int error = clEnqueueWriteBuffer(queue->native, bounce, blocks, 0, size, from, 0, NULL, NULL);
+    cl_int error = clEnqueueWriteBuffer(queue->native, bounce, blocks, 0, size, from, 0, nullptr, nullptr);
     return error == CL_SUCCESS ? copy_between(queue, to, (place){bounce, 0}, size) : error;
 }
 
 static cl_int download(yard_backend_queue *queue, cl_mem bounce, char *to, place from, size_t size) {
     cl_int error = copy_between(queue, (place){bounce, 0}, from, size);
     return error == CL_SUCCESS
-               ? clEnqueueReadBuffer(queue->native, bounce, CL_FALSE, 0, size, to, 0, NULL, NULL)
+               ? clEnqueueReadBuffer(queue->native, bounce, CL_FALSE, 0, size, to, 0, nullptr, nullptr)
                : error;
 }
 
@@ -83,7 +82,7 @@ static cl_int copy_through_bounce(yard_backend_queue *queue, place inside, yard_
                                   bool is_upload, size_t size) {
     cl_int error;
     cl_mem bounce =
-        clCreateBuffer(queue->device->context, CL_MEM_READ_WRITE, MIN(size, BOUNCE_SIZE), NULL, &error);
+        clCreateBuffer(queue->device->context, CL_MEM_READ_WRITE, MIN(size, BOUNCE_SIZE), nullptr, &error);
     for (size_t done = 0; done < size && error == CL_SUCCESS; done += BOUNCE_SIZE) {
         size_t piece = MIN(size - done, BOUNCE_SIZE);
         place there = {inside.buffer, inside.offset + done};
@@ -91,14 +90,14 @@ static cl_int copy_through_bounce(yard_backend_queue *queue, place inside, yard_
         error = is_upload ? upload(queue, bounce, there, here, piece, host.kind == YARD_MEMORY_ORDINARY)
                           : download(queue, bounce, here, there, piece);
     }
-    if (bounce != NULL) {
+    if (bounce != nullptr) {
         clReleaseMemObject(bounce);
     }
     return error;
 }
 
 static bool is_protected(const memory *self) {
-    return self != NULL && self->is_protected;
+    return self != nullptr && self->is_protected;
 }
 
 yard_status copier_copy(yard_backend_queue *queue, yard_backend_address to, yard_backend_address from,
@@ -107,13 +106,13 @@ yard_status copier_copy(yard_backend_queue *queue, yard_backend_address to, yard
     if (is_protected(from.handle) && !is_protected(to.handle)) {
         return host->fail(YARD_UNSUPPORTED, "protected memory can be copied only to protected memory");
     }
-    place target = {NULL, to.offset}, source = {NULL, from.offset};
+    place target = {nullptr, to.offset}, source = {nullptr, from.offset};
     YARD_TRY(submission_buffer(queue, to.handle, &target.buffer));
     YARD_TRY(submission_buffer(queue, from.handle, &source.buffer));
     cl_int error;
-    if (source.buffer == NULL) {
+    if (source.buffer == nullptr) {
         error = copy_through_bounce(queue, target, from, true, size);
-    } else if (target.buffer == NULL) {
+    } else if (target.buffer == nullptr) {
         error = copy_through_bounce(queue, source, to, false, size);
     } else {
         error = copy_between(queue, target, source, size);

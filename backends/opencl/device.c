@@ -4,10 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum {
-    MAX_PLATFORMS = 32,
-    MAX_DEVICES = 128
-};
+constexpr int MAX_PLATFORMS = 32;
+constexpr int MAX_DEVICES = 128;
 
 struct yard_backend_state {
     const yard_backend_host *host;
@@ -46,7 +44,7 @@ static yard_status find_devices(yard_backend_state *state) {
 
 yard_status devices_start(const yard_backend_host *host, yard_backend_state **out, size_t *device_count) {
     yard_backend_state *state = calloc(1, sizeof *state);
-    if (state == NULL) {
+    if (state == nullptr) {
         return driver_fail(host, CL_OUT_OF_HOST_MEMORY, "start OpenCL");
     }
     state->host = host;
@@ -76,7 +74,7 @@ yard_status device_describe(yard_backend_state *state, size_t index, yard_device
 }
 
 #define EXTENSION(traits, name)                                                                              \
-    ((__typeof__(name) *)clGetExtensionFunctionAddressForPlatform((traits)->platform, #name))
+    ((typeof(name) *)clGetExtensionFunctionAddressForPlatform((traits)->platform, #name))
 
 static void find_extensions(yard_backend_device *device) {
     const device_traits *traits = &device->traits;
@@ -94,7 +92,7 @@ static yard_status create_context(yard_backend_device *device) {
     const cl_context_properties properties[] = {CL_CONTEXT_PLATFORM,
                                                 (cl_context_properties)device->traits.platform, 0};
     cl_int error;
-    device->context = clCreateContext(properties, 1, &device->traits.id, NULL, NULL, &error);
+    device->context = clCreateContext(properties, 1, &device->traits.id, nullptr, nullptr, &error);
     YARD_TRY(driver_check(device->host, error, "create a context"));
     device->service = clCreateCommandQueue(device->context, device->traits.id, 0, &error);
     return driver_check(device->host, error, "create a queue");
@@ -102,13 +100,13 @@ static yard_status create_context(yard_backend_device *device) {
 
 yard_status device_open(yard_backend_state *state, size_t index, yard_backend_device **out) {
     yard_backend_device *device = calloc(1, sizeof *device);
-    if (device == NULL) {
+    if (device == nullptr) {
         return driver_fail(state->host, CL_OUT_OF_HOST_MEMORY, "open the device");
     }
     device->host = state->host;
     device->traits = state->devices[index];
-    pthread_mutex_init(&device->external_guard, NULL);
-    pthread_mutex_init(&device->copier_guard, NULL);
+    pthread_mutex_init(&device->external_guard, nullptr);
+    pthread_mutex_init(&device->copier_guard, nullptr);
     yard_status status = create_context(device);
     if (status != YARD_OK) {
         device_close(device);
@@ -121,13 +119,13 @@ yard_status device_open(yard_backend_state *state, size_t index, yard_backend_de
 
 void device_close(yard_backend_device *device) {
     DRIVER_SECTION(device);
-    if (device->copier != NULL) {
+    if (device->copier != nullptr) {
         clReleaseKernel(device->copier);
     }
-    if (device->service != NULL) {
+    if (device->service != nullptr) {
         clReleaseCommandQueue(device->service);
     }
-    if (device->context != NULL) {
+    if (device->context != nullptr) {
         clReleaseContext(device->context);
     }
     pthread_mutex_destroy(&device->external_guard);

@@ -48,7 +48,7 @@ static const char *const error_names[] = {
 };
 
 const char *driver_error_name(cl_int error) {
-    bool is_named = error < 0 && error > -(cl_int)COUNT_OF(error_names) && error_names[-error] != NULL;
+    bool is_named = error < 0 && error > -(cl_int)COUNT_OF(error_names) && error_names[-error] != nullptr;
     return is_named ? error_names[-error] : "an error of the driver's own";
 }
 

@@ -16,8 +16,7 @@
 const char *driver_error_name(cl_int error);
 
 /// Fails with "cannot `action`" and the driver's `error`.
-yard_status driver_fail(const yard_backend_host *host, cl_int error, const char *action)
-    __attribute__((cold));
+[[gnu::cold]] yard_status driver_fail(const yard_backend_host *host, cl_int error, const char *action);
 
 static inline yard_status driver_check(const yard_backend_host *host, cl_int error, const char *action) {
     return error == CL_SUCCESS ? YARD_OK : driver_fail(host, error, action);
@@ -29,5 +28,5 @@ void driver_leave(const bool *is_serial);
 
 /// Holds the driver until the end of the enclosing block.
 #define DRIVER_SECTION(device)                                                                               \
-    __attribute__((cleanup(driver_leave), unused)) const bool driver_section =                               \
+    [[gnu::cleanup(driver_leave), maybe_unused]] const bool driver_section =                                 \
         driver_enter((device)->traits.is_serial)

@@ -4,11 +4,9 @@
 #include <stdlib.h>
 #include <time.h>
 
-enum {
-    /// A marker takes a moment to pass through even an idle queue. This is how long a query allows for that.
-    IDLE_POLL_COUNT = 20,
-    IDLE_POLL_NANOSECONDS = 20000
-};
+/// A marker takes a moment to pass through even an idle queue. This is how long a query allows for that.
+constexpr int IDLE_POLL_COUNT = 20;
+constexpr int IDLE_POLL_NANOSECONDS = 20000;
 
 struct yard_backend_event {
     yard_backend_queue *queue;
@@ -23,7 +21,7 @@ struct yard_backend_event {
 static cl_int mark_tail(yard_backend_queue *queue) {
     DRIVER_SECTION(queue->device);
     cl_event marker;
-    cl_int error = clEnqueueMarkerWithWaitList(queue->native, 0, NULL, &marker);
+    cl_int error = clEnqueueMarkerWithWaitList(queue->native, 0, nullptr, &marker);
     if (error != CL_SUCCESS) {
         return error;
     }
@@ -44,12 +42,12 @@ static cl_int enqueue_tick(yard_backend_queue *queue, cl_event *out) {
     yard_backend_device *device = queue->device;
     const cl_uint tick = 0;
     cl_int error = CL_SUCCESS;
-    if (queue->clock == NULL) {
+    if (queue->clock == nullptr) {
         queue->clock =
             clCreateCommandQueue(device->context, device->traits.id, CL_QUEUE_PROFILING_ENABLE, &error);
     }
-    if (error == CL_SUCCESS && queue->dial == NULL) {
-        queue->dial = clCreateBuffer(device->context, CL_MEM_READ_WRITE, sizeof tick, NULL, &error);
+    if (error == CL_SUCCESS && queue->dial == nullptr) {
+        queue->dial = clCreateBuffer(device->context, CL_MEM_READ_WRITE, sizeof tick, nullptr, &error);
     }
     if (error != CL_SUCCESS) {
         return error;
@@ -70,7 +68,7 @@ static cl_int stamp_tail(yard_backend_queue *queue, cl_event *out) {
     if (!device->traits.is_serial) {
         clFlush(queue->clock);
     }
-    error = clEnqueueBarrierWithWaitList(queue->native, 1, out, NULL);
+    error = clEnqueueBarrierWithWaitList(queue->native, 1, out, nullptr);
     error = error == CL_SUCCESS ? mark_tail(queue) : error;
     if (error != CL_SUCCESS) {
         clReleaseEvent(*out);
@@ -80,11 +78,11 @@ static cl_int stamp_tail(yard_backend_queue *queue, cl_event *out) {
 
 yard_status event_record(yard_backend_queue *queue, bool timed, yard_backend_event **out) {
     yard_backend_event *event = spares_take(&queue->spare_events, sizeof *event);
-    if (event == NULL) {
+    if (event == nullptr) {
         return driver_fail(queue->device->host, CL_OUT_OF_HOST_MEMORY, "record an event");
     }
     pthread_mutex_lock(&queue->order);
-    *event = (yard_backend_event){queue, NULL, queue->attendant.calls_queued, 1};
+    *event = (yard_backend_event){queue, nullptr, queue->attendant.calls_queued, 1};
     cl_int error = mark_tail(queue);
     if (error == CL_SUCCESS) {
         error = timed ? stamp_tail(queue, &event->marker) : retain_tail(queue, &event->marker);
@@ -121,7 +119,7 @@ static cl_int state_of(yard_backend_device *device, cl_event marker, bool block)
         return error;
     }
     cl_int state = error;
-    error = clGetEventInfo(marker, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof state, &state, NULL);
+    error = clGetEventInfo(marker, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof state, &state, nullptr);
     if (error != CL_SUCCESS) {
         return error;
     }
@@ -148,7 +146,7 @@ static yard_status timestamp(const yard_backend_event *event, cl_ulong *nanoseco
     yard_backend_device *device = event->queue->device;
     DRIVER_SECTION(device);
     cl_int error = clGetEventProfilingInfo(event->marker, CL_PROFILING_COMMAND_END, sizeof *nanoseconds,
-                                           nanoseconds, NULL);
+                                           nanoseconds, nullptr);
     return driver_check(device->host, error, "read an event's time");
 }
 
@@ -172,7 +170,7 @@ static yard_status finish(yard_backend_queue *queue, uint64_t call_count, bool b
 static yard_status poll_briefly(yard_backend_event *event) {
     yard_status status = event_wait(event, false);
     for (int i = 0; i < IDLE_POLL_COUNT && status == YARD_NOT_READY; i++) {
-        nanosleep(&(struct timespec){.tv_nsec = IDLE_POLL_NANOSECONDS}, NULL);
+        nanosleep(&(struct timespec){.tv_nsec = IDLE_POLL_NANOSECONDS}, nullptr);
         status = event_wait(event, false);
     }
     return status;
@@ -181,24 +179,24 @@ static yard_status poll_briefly(yard_backend_event *event) {
 /// Whether only a new marker can tell that nobody else has submitted since the last one.
 static bool may_hide_work(yard_backend_queue *queue, bool block) {
     return queue->is_shared &&
-           (block || queue->tail == NULL || state_of(queue->device, queue->tail, false) <= CL_COMPLETE);
+           (block || queue->tail == nullptr || state_of(queue->device, queue->tail, false) <= CL_COMPLETE);
 }
 
 // clFinish() need not report a command that failed, and cannot poll, so this waits for a marker.
 yard_status queue_wait(yard_backend_queue *queue, bool block) {
     pthread_mutex_lock(&queue->order);
-    yard_backend_event end = {queue, NULL, queue->attendant.calls_queued, 1};
+    yard_backend_event end = {queue, nullptr, queue->attendant.calls_queued, 1};
     queue->has_work_after_wait &= !block;
     bool is_probably_idle = !queue->has_work_after_tail && may_hide_work(queue, block);
     cl_int error = queue->has_work_after_tail || is_probably_idle ? mark_tail(queue) : CL_SUCCESS;
-    if (error == CL_SUCCESS && queue->tail != NULL) {
+    if (error == CL_SUCCESS && queue->tail != nullptr) {
         error = retain_tail(queue, &end.marker);
     }
     pthread_mutex_unlock(&queue->order);
     if (error != CL_SUCCESS) {
         return finish(queue, end.call_count, block);
     }
-    if (end.marker == NULL) {
+    if (end.marker == nullptr) {
         return YARD_OK;
     }
     yard_status status = is_probably_idle && !block ? poll_briefly(&end) : event_wait(&end, block);
@@ -226,7 +224,7 @@ yard_status queue_await(yard_backend_queue *queue, yard_backend_event *event) {
         return await_on_host(queue, event);
     }
     submission_begin(queue, false);
-    cl_int error = clEnqueueBarrierWithWaitList(queue->native, 1, &event->marker, NULL);
+    cl_int error = clEnqueueBarrierWithWaitList(queue->native, 1, &event->marker, nullptr);
     return submission_end(queue,
                           driver_check(queue->device->host, error, "make the queue wait for an event"));
 }

@@ -17,17 +17,19 @@ typedef struct report {
 
 static cl_int run_reporter(yard_backend_device *device, cl_kernel reporter, report *out) {
     cl_int error;
-    cl_mem buffer = clCreateBuffer(device->context, CL_MEM_WRITE_ONLY, sizeof *out, NULL, &error);
+    cl_mem buffer = clCreateBuffer(device->context, CL_MEM_WRITE_ONLY, sizeof *out, nullptr, &error);
     if (error != CL_SUCCESS) {
         return error;
     }
     const size_t one = 1;
     error = clSetKernelArg(reporter, 0, sizeof buffer, &buffer);
     if (error == CL_SUCCESS) {
-        error = clEnqueueNDRangeKernel(device->service, reporter, 1, NULL, &one, &one, 0, NULL, NULL);
+        error =
+            clEnqueueNDRangeKernel(device->service, reporter, 1, nullptr, &one, &one, 0, nullptr, nullptr);
     }
     if (error == CL_SUCCESS) {
-        error = clEnqueueReadBuffer(device->service, buffer, CL_TRUE, 0, sizeof *out, out, 0, NULL, NULL);
+        error =
+            clEnqueueReadBuffer(device->service, buffer, CL_TRUE, 0, sizeof *out, out, 0, nullptr, nullptr);
     }
     clReleaseMemObject(buffer);
     return error;
@@ -55,7 +57,7 @@ static yard_status ask(yard_backend_program *program, int witness, const char *n
 
 yard_status global_find(yard_backend_program *program, const char *name, yard_backend_memory *out) {
     DRIVER_SECTION(program->device);
-    report first = {0}, second = {0};
+    report first = {0}, second = {};
     YARD_TRY(ask(program, 0, name, &first));
     YARD_TRY(ask(program, 1, name, &second));
     if (first.address != second.address) {
@@ -63,7 +65,7 @@ yard_status global_find(yard_backend_program *program, const char *name, yard_ba
                                            "the driver gives each kernel its own copy of \"%s\"", name);
     }
     // Kernels run in this process, so the variable is host memory that they reach in place.
-    *out = (yard_backend_memory){NULL, (void *)(uintptr_t)first.address, (size_t)first.size,
+    *out = (yard_backend_memory){nullptr, (void *)(uintptr_t)first.address, (size_t)first.size,
                                  YARD_MEMORY_DEVICE, false};
     return YARD_OK;
 }

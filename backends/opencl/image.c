@@ -5,23 +5,19 @@
 
 #include "common/elf_image.h"
 
-enum {
-    SPIRV_MAGIC = 0x07230203,
-    SPIRV_HEADER_SIZE = 20,
-    SPIRV_FUNCTION_END = 56
-};
+constexpr int SPIRV_MAGIC = 0x07230203;
+constexpr int SPIRV_HEADER_SIZE = 20;
+constexpr int SPIRV_FUNCTION_END = 56;
 
 // Where the fields of PoCL's header lie, in the versions of its format that are known to share them.
-enum {
-    POCL_OLDEST_VERSION = 9,
-    POCL_NEWEST_VERSION = 12,
-    POCL_VERSION_AT = 16,
-    POCL_KERNEL_COUNT_AT = 20,
-    POCL_FLAGS_AT = 24,
-    POCL_FILE_COUNT_AT = 32,
-    POCL_HEADER_SIZE = 77,
-    POCL_HAS_VARIABLES = 1 << 1 ///< Their size then follows the header.
-};
+constexpr int POCL_OLDEST_VERSION = 9;
+constexpr int POCL_NEWEST_VERSION = 12;
+constexpr int POCL_VERSION_AT = 16;
+constexpr int POCL_KERNEL_COUNT_AT = 20;
+constexpr int POCL_FLAGS_AT = 24;
+constexpr int POCL_FILE_COUNT_AT = 32;
+constexpr int POCL_HEADER_SIZE = 77;
+constexpr int POCL_HAS_VARIABLES = 1 << 1; ///< Their size then follows the header.
 
 static const char pocl_magic[] = "poclbin";
 
@@ -75,14 +71,14 @@ static bool is_whole_pocl_binary(const char *image, size_t size) {
 static bool is_whole_binary(const char *image, size_t size) {
     if (elf_has_magic(image, size)) {
         elf_image elf;
-        return size > EI_CLASS && (image[EI_CLASS] != ELFCLASS64 || elf_open(image, size, &elf) == NULL);
+        return size > EI_CLASS && (image[EI_CLASS] != ELFCLASS64 || elf_open(image, size, &elf) == nullptr);
     }
     bool is_pocl = memcmp(image, pocl_magic, size < sizeof pocl_magic ? size : sizeof pocl_magic) == 0;
     return !is_pocl || is_whole_pocl_binary(image, size);
 }
 
 static bool contains(const char *text, size_t length, const char *words) {
-    return memmem(text, length, words, strlen(words)) != NULL;
+    return memmem(text, length, words, strlen(words)) != nullptr;
 }
 
 image_format image_format_of(const char *image, size_t size) {

@@ -5,11 +5,9 @@
 #include <string.h>
 #include <sys/param.h>
 
-enum {
-    /// OpenCL has no occupancy query. GPUs of every vendor do well with groups of this size.
-    USUAL_GROUP_THREADS = 256,
-    TYPE_NAME_CAPACITY = 64
-};
+/// OpenCL has no occupancy query. GPUs of every vendor do well with groups of this size.
+constexpr int USUAL_GROUP_THREADS = 256;
+constexpr int TYPE_NAME_CAPACITY = 64;
 
 /// The size of a built-in scalar or vector, such as "float4", or else 0.
 static size_t size_of_type(const char *name) {
@@ -36,11 +34,11 @@ static size_t size_of_type(const char *name) {
 
 /// Drivers need not describe the kernels of a binary, but which arguments they accept tells the kinds apart.
 static parameter probe_parameter(cl_kernel kernel, cl_uint index) {
-    if (clSetKernelArg(kernel, index, sizeof(cl_mem), NULL) != CL_SUCCESS) {
+    if (clSetKernelArg(kernel, index, sizeof(cl_mem), nullptr) != CL_SUCCESS) {
         return (parameter){.kind = PARAMETER_VALUE};
     }
-    // Only a __local parameter refuses every value. Sizes tell nothing: NVIDIA takes NULL with any.
-    cl_mem no_buffer = NULL;
+    // Only a __local parameter refuses every value. Sizes tell nothing: NVIDIA takes null with any.
+    cl_mem no_buffer = nullptr;
     if (clSetKernelArg(kernel, index, sizeof no_buffer, &no_buffer) != CL_SUCCESS) {
         return (parameter){.kind = PARAMETER_LOCAL};
     }
@@ -49,15 +47,15 @@ static parameter probe_parameter(cl_kernel kernel, cl_uint index) {
 
 static parameter describe_parameter(cl_kernel kernel, cl_uint index) {
     cl_kernel_arg_address_qualifier space;
-    if (clGetKernelArgInfo(kernel, index, CL_KERNEL_ARG_ADDRESS_QUALIFIER, sizeof space, &space, NULL) !=
+    if (clGetKernelArgInfo(kernel, index, CL_KERNEL_ARG_ADDRESS_QUALIFIER, sizeof space, &space, nullptr) !=
         CL_SUCCESS) {
         return probe_parameter(kernel, index);
     }
     cl_kernel_arg_access_qualifier access = CL_KERNEL_ARG_ACCESS_NONE;
-    clGetKernelArgInfo(kernel, index, CL_KERNEL_ARG_ACCESS_QUALIFIER, sizeof access, &access, NULL);
+    clGetKernelArgInfo(kernel, index, CL_KERNEL_ARG_ACCESS_QUALIFIER, sizeof access, &access, nullptr);
     // A name that does not fit is not a built-in one.
     char type[TYPE_NAME_CAPACITY] = "";
-    clGetKernelArgInfo(kernel, index, CL_KERNEL_ARG_TYPE_NAME, sizeof type - 1, type, NULL);
+    clGetKernelArgInfo(kernel, index, CL_KERNEL_ARG_TYPE_NAME, sizeof type - 1, type, nullptr);
 
     if (space == CL_KERNEL_ARG_ADDRESS_PRIVATE) {
         return (parameter){.kind = PARAMETER_VALUE, .size = size_of_type(type)};
@@ -65,7 +63,7 @@ static parameter describe_parameter(cl_kernel kernel, cl_uint index) {
     if (space == CL_KERNEL_ARG_ADDRESS_LOCAL) {
         return (parameter){.kind = PARAMETER_LOCAL};
     }
-    bool is_image_or_pipe = access != CL_KERNEL_ARG_ACCESS_NONE && strchr(type, '*') == NULL;
+    bool is_image_or_pipe = access != CL_KERNEL_ARG_ACCESS_NONE && strchr(type, '*') == nullptr;
     if (is_image_or_pipe) {
         return (parameter){.kind = PARAMETER_VALUE};
     }
@@ -75,7 +73,7 @@ static parameter describe_parameter(cl_kernel kernel, cl_uint index) {
 #define QUERY(kernel, name, variable)                                                                        \
     driver_check((kernel)->device->host,                                                                     \
                  clGetKernelWorkGroupInfo((kernel)->native, (kernel)->device->traits.id, name,               \
-                                          sizeof(variable), &(variable), NULL),                              \
+                                          sizeof(variable), &(variable), nullptr),                           \
                  "ask for a kernel's limits")
 
 static yard_status describe(yard_backend_kernel *kernel) {
@@ -96,10 +94,10 @@ static yard_status wrap(const yard_backend_program *program, const char *name, c
                         yard_backend_kernel **out) {
     yard_backend_device *device = program->device;
     cl_uint count = 0;
-    cl_int error = clGetKernelInfo(native, CL_KERNEL_NUM_ARGS, sizeof count, &count, NULL);
+    cl_int error = clGetKernelInfo(native, CL_KERNEL_NUM_ARGS, sizeof count, &count, nullptr);
     yard_backend_kernel *kernel =
-        error == CL_SUCCESS ? calloc(1, sizeof *kernel + count * sizeof(parameter)) : NULL;
-    if (kernel == NULL) {
+        error == CL_SUCCESS ? calloc(1, sizeof *kernel + count * sizeof(parameter)) : nullptr;
+    if (kernel == nullptr) {
         clReleaseKernel(native);
         return driver_fail(device->host, error == CL_SUCCESS ? CL_OUT_OF_HOST_MEMORY : error,
                            "create a kernel");
@@ -109,8 +107,8 @@ static yard_status wrap(const yard_backend_program *program, const char *name, c
     kernel->name = strdup(name);
     kernel->native = native;
     kernel->parameter_count = count;
-    pthread_mutex_init(&kernel->guard, NULL);
-    yard_status status = kernel->name == NULL
+    pthread_mutex_init(&kernel->guard, nullptr);
+    yard_status status = kernel->name == nullptr
                              ? driver_fail(device->host, CL_OUT_OF_HOST_MEMORY, "create a kernel")
                              : describe(kernel);
     if (status != YARD_OK) {

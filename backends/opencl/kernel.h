@@ -33,7 +33,7 @@ struct yard_backend_kernel {
     /// Arguments are state of the driver's kernel, so a launch holds this from the first one to the enqueue.
     pthread_mutex_t guard;
     cl_kernel native;
-    /// A parameter that took SVM has been given a buffer or NULL. NVIDIA's driver never launches that.
+    /// A parameter that took SVM has been given a buffer or null. NVIDIA's driver never launches that.
     bool needs_renewal;
     uint64_t release_count; ///< The device's, when the pointers in `parameters` were set.
     parameter parameters[];

@@ -1,4 +1,5 @@
 // Checks a launch's arguments against the kernel's parameters, sets those that changed, and queues it.
+#include <stdckdint.h>
 #include <string.h>
 
 #include "kernel.h"
@@ -24,7 +25,7 @@ static yard_status note(yard_backend_kernel *kernel, parameter *slot, cl_int err
     return driver_check(kernel->device->host, error, "set it");
 }
 
-/// `buffer` may be NULL. Handles are reused, so an equal one does not mean the same buffer.
+/// `buffer` may be null. Handles are reused, so an equal one does not mean the same buffer.
 static yard_status set_buffer(yard_backend_kernel *kernel, cl_uint index, cl_mem buffer) {
     parameter *slot = &kernel->parameters[index];
     kernel->needs_renewal |= slot->took_svm;
@@ -33,9 +34,9 @@ static yard_status set_buffer(yard_backend_kernel *kernel, cl_uint index, cl_mem
 
 static yard_status set_pointer(yard_backend_kernel *kernel, cl_uint index, const void *pointer) {
     parameter *slot = &kernel->parameters[index];
-    // Given NULL as an SVM pointer, NVIDIA's driver keeps the one before.
-    if (pointer == NULL) {
-        return set_buffer(kernel, index, NULL);
+    // Given null as an SVM pointer, NVIDIA's driver keeps the one before.
+    if (pointer == nullptr) {
+        return set_buffer(kernel, index, nullptr);
     }
     if (!kernel->device->traits.has_svm) {
         return refuse(kernel, YARD_INVALID_ARGUMENT,
@@ -78,11 +79,11 @@ static yard_status set_span(yard_backend_queue *queue, yard_backend_kernel *kern
     if (slot->kind != PARAMETER_POINTER) {
         return refuse(kernel, YARD_INVALID_ARGUMENT, "a span needs a __global or __constant parameter");
     }
-    if (used == NULL || memory_is_svm(used)) {
+    if (used == nullptr || memory_is_svm(used)) {
         return set_pointer(kernel, index, argument->address.pointer);
     }
     if (argument->size == 0) {
-        return set_buffer(kernel, index, NULL);
+        return set_buffer(kernel, index, nullptr);
     }
     YARD_TRY(memory_view(kernel->device, used, argument->address.offset, argument->size, &slot->view));
     YARD_TRY(submission_use(queue, used));
@@ -114,7 +115,7 @@ static yard_status set_shared(yard_backend_kernel *kernel, size_t shared_bytes) 
     if (is_current(slot, &size, sizeof size)) {
         return YARD_OK;
     }
-    return note(kernel, slot, clSetKernelArg(kernel->native, index, size, NULL), &size, sizeof size);
+    return note(kernel, slot, clSetKernelArg(kernel->native, index, size, nullptr), &size, sizeof size);
 }
 
 /// A driver may have tied a pointer to an allocation that has since gone.
@@ -130,7 +131,7 @@ static yard_status set_arguments(yard_backend_queue *queue, yard_backend_kernel 
                                  const yard_launch *launch, const yard_backend_argument *arguments) {
     const yard_backend_host *host = kernel->device->host;
     cl_uint count = kernel->parameter_count - kernel->takes_shared;
-    if (launch->packed == NULL && launch->argument_count != count) {
+    if (launch->packed == nullptr && launch->argument_count != count) {
         return host->fail(YARD_INVALID_ARGUMENT, "it takes %u arguments, not %zu", count,
                           launch->argument_count);
     }
@@ -138,9 +139,9 @@ static yard_status set_arguments(yard_backend_queue *queue, yard_backend_kernel 
     size_t packed_offset = 0;
     for (cl_uint i = 0; i < count; i++) {
         yard_status status;
-        if (launch->packed != NULL) {
+        if (launch->packed != nullptr) {
             status = set_packed(kernel, i, launch, &packed_offset);
-        } else if (arguments[i].value != NULL) {
+        } else if (arguments[i].value != nullptr) {
             status = set_value(kernel, i, arguments[i].value, arguments[i].size);
         } else {
             status = set_span(queue, kernel, i, &arguments[i]);
@@ -154,9 +155,9 @@ static yard_status set_arguments(yard_backend_queue *queue, yard_backend_kernel 
 
 static void release_views(yard_backend_kernel *kernel) {
     for (cl_uint i = 0; i < kernel->parameter_count; i++) {
-        if (kernel->parameters[i].view != NULL) {
+        if (kernel->parameters[i].view != nullptr) {
             clReleaseMemObject(kernel->parameters[i].view);
-            kernel->parameters[i].view = NULL;
+            kernel->parameters[i].view = nullptr;
         }
     }
 }
@@ -179,7 +180,7 @@ static yard_status enqueue(yard_backend_queue *queue, yard_backend_kernel *kerne
     cl_uint dimensions = 1;
     for (cl_uint i = 0; i < COUNT_OF(threads); i++) {
         group[i] = launch->group_size[i];
-        if (__builtin_mul_overflow(group[i], launch->group_count[i], &threads[i]) ||
+        if (ckd_mul(&threads[i], group[i], launch->group_count[i]) ||
             threads[i] > kernel->device->traits.max_global_size) {
             return host->fail(YARD_INVALID_ARGUMENT,
                               "dimension %u has more than the device's limit of %zu threads", i,
@@ -192,8 +193,8 @@ static yard_status enqueue(yard_backend_queue *queue, yard_backend_kernel *kerne
         return host->fail(YARD_INVALID_ARGUMENT, "it runs only in groups of %zu x %zu x %zu", required[0],
                           required[1], required[2]);
     }
-    cl_int error = clEnqueueNDRangeKernel(queue->native, kernel->native, dimensions, NULL, threads, group, 0,
-                                          NULL, NULL);
+    cl_int error = clEnqueueNDRangeKernel(queue->native, kernel->native, dimensions, nullptr, threads, group,
+                                          0, nullptr, nullptr);
     // The driver decides, since some run larger groups than they report for the kernel.
     if (error == CL_INVALID_WORK_GROUP_SIZE || error == CL_INVALID_WORK_ITEM_SIZE) {
         return host->fail(YARD_INVALID_ARGUMENT, "a group has %zu threads, and the kernel's limit is %zu",

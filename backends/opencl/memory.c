@@ -7,10 +7,10 @@
 
 memory *memory_create(memory_form form, size_t size) {
     memory *self = calloc(1, sizeof *self);
-    if (self != NULL) {
+    if (self != nullptr) {
         self->form = form;
         self->size = size;
-        pthread_mutex_init(&self->guard, NULL);
+        pthread_mutex_init(&self->guard, nullptr);
     }
     return self;
 }
@@ -18,21 +18,21 @@ memory *memory_create(memory_form form, size_t size) {
 void memory_destroy(yard_backend_device *device, memory *self) {
     DRIVER_SECTION(device);
     view_cache_clear(&self->views);
-    if (self->last_release != NULL) {
+    if (self->last_release != nullptr) {
         clReleaseEvent(self->last_release);
     }
-    if (self->form == FORM_PINNED && self->pointer != NULL) {
-        clEnqueueUnmapMemObject(device->service, self->buffer, self->pointer, 0, NULL, NULL);
+    if (self->form == FORM_PINNED && self->pointer != nullptr) {
+        clEnqueueUnmapMemObject(device->service, self->buffer, self->pointer, 0, nullptr, nullptr);
         clFinish(device->service);
     }
-    if (self->buffer != NULL) {
+    if (self->buffer != nullptr) {
         clReleaseMemObject(self->buffer);
     }
-    if (memory_is_svm(self) && self->pointer != NULL) {
+    if (memory_is_svm(self) && self->pointer != nullptr) {
         device->release_count++;
         clSVMFree(device->context, self->pointer);
     }
-    if (self->file_mapping != NULL) {
+    if (self->file_mapping != nullptr) {
         munmap(self->file_mapping, self->size);
     }
     if (self->is_counted) {
@@ -49,16 +49,16 @@ yard_backend_memory memory_describe(memory *self, yard_memory_kind kind) {
 static cl_int allocate_svm(yard_backend_device *device, memory *self) {
     cl_svm_mem_flags grain = self->form == FORM_FINE_SVM ? CL_MEM_SVM_FINE_GRAIN_BUFFER : 0;
     self->pointer = clSVMAlloc(device->context, CL_MEM_READ_WRITE | grain, self->size, 0);
-    return self->pointer == NULL ? CL_MEM_OBJECT_ALLOCATION_FAILURE : CL_SUCCESS;
+    return self->pointer == nullptr ? CL_MEM_OBJECT_ALLOCATION_FAILURE : CL_SUCCESS;
 }
 
 static cl_int allocate_buffer(yard_backend_device *device, memory *self) {
     cl_int error;
-    self->buffer = clCreateBuffer(device->context, CL_MEM_READ_WRITE, self->size, NULL, &error);
+    self->buffer = clCreateBuffer(device->context, CL_MEM_READ_WRITE, self->size, nullptr, &error);
     if (error == CL_SUCCESS) {
         // Drivers put off allocating until first use, when the pool could no longer trim and try again.
         error = clEnqueueMigrateMemObjects(device->service, 1, &self->buffer,
-                                           CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED, 0, NULL, NULL);
+                                           CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED, 0, nullptr, nullptr);
     }
     return error == CL_SUCCESS ? clFinish(device->service) : error;
 }
@@ -66,11 +66,11 @@ static cl_int allocate_buffer(yard_backend_device *device, memory *self) {
 /// Drivers that use DMA know such a mapping when it is the host's end of a copy, and skip their own staging.
 static cl_int allocate_pinned(yard_backend_device *device, memory *self) {
     cl_int error;
-    self->buffer =
-        clCreateBuffer(device->context, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, self->size, NULL, &error);
+    self->buffer = clCreateBuffer(device->context, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, self->size,
+                                  nullptr, &error);
     if (error == CL_SUCCESS) {
         self->pointer = clEnqueueMapBuffer(device->service, self->buffer, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE,
-                                           0, self->size, 0, NULL, NULL, &error);
+                                           0, self->size, 0, nullptr, nullptr, &error);
     }
     return error;
 }
@@ -120,7 +120,7 @@ yard_status memory_allocate(yard_backend_device *device, yard_memory_kind kind, 
                                   size, (uint64_t)traits->max_allocation_size);
     }
     memory *self = memory_create(form_for(traits, kind), size);
-    if (self == NULL) {
+    if (self == nullptr) {
         return driver_fail(device->host, CL_OUT_OF_HOST_MEMORY, "allocate memory");
     }
     yard_status status = kind == YARD_MEMORY_DEVICE ? count_against_device(device, self) : YARD_OK;
@@ -150,7 +150,7 @@ yard_status memory_buffer(yard_backend_device *device, memory *self, cl_mem *out
     }
     cl_int error = CL_SUCCESS;
     pthread_mutex_lock(&self->guard);
-    if (self->buffer == NULL) {
+    if (self->buffer == nullptr) {
         // Over SVM, and only there, this flag is guaranteed to share the storage.
         self->buffer = clCreateBuffer(device->context, CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR, self->size,
                                       self->pointer, &error);
@@ -190,7 +190,7 @@ yard_status memory_view(yard_backend_device *device, memory *self, size_t offset
 /// no slower.
 static yard_status check_mappable(yard_backend_device *device, const memory *self) {
     const device_traits *traits = &device->traits;
-    bool is_plain = self != NULL && !self->is_kernel_only && !self->needs_acquiring;
+    bool is_plain = self != nullptr && !self->is_kernel_only && !self->needs_acquiring;
     if (is_plain && (traits->is_host_processor || (traits->has_unified_memory && memory_is_svm(self)))) {
         return YARD_OK;
     }
@@ -208,11 +208,11 @@ yard_status memory_map(yard_backend_device *device, yard_backend_address at, siz
     DRIVER_SECTION(device);
     cl_int error;
     if (memory_is_svm(self)) {
-        error = clEnqueueSVMMap(device->service, CL_TRUE, flags, at.pointer, size, 0, NULL, NULL);
+        error = clEnqueueSVMMap(device->service, CL_TRUE, flags, at.pointer, size, 0, nullptr, nullptr);
         *out = at.pointer;
     } else {
-        *out = clEnqueueMapBuffer(device->service, self->buffer, CL_TRUE, flags, at.offset, size, 0, NULL,
-                                  NULL, &error);
+        *out = clEnqueueMapBuffer(device->service, self->buffer, CL_TRUE, flags, at.offset, size, 0, nullptr,
+                                  nullptr, &error);
     }
     return driver_check(device->host, error, "map memory");
 }
@@ -221,8 +221,8 @@ yard_status memory_unmap(yard_backend_device *device, yard_backend_address at, v
     memory *self = at.handle;
     DRIVER_SECTION(device);
     cl_int error = memory_is_svm(self)
-                       ? clEnqueueSVMUnmap(device->service, mapped, 0, NULL, NULL)
-                       : clEnqueueUnmapMemObject(device->service, self->buffer, mapped, 0, NULL, NULL);
+                       ? clEnqueueSVMUnmap(device->service, mapped, 0, nullptr, nullptr)
+                       : clEnqueueUnmapMemObject(device->service, self->buffer, mapped, 0, nullptr, nullptr);
     return driver_check(device->host, error == CL_SUCCESS ? clFinish(device->service) : error,
                         "unmap memory");
 }

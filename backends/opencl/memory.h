@@ -32,7 +32,7 @@ typedef struct memory {
     struct memory *next_acquired;
 } memory;
 
-/// Returns NULL if the host is out of memory. `memory_destroy` gives back whatever has been put in it.
+/// Returns null if the host is out of memory. `memory_destroy` gives back whatever has been put in it.
 memory *memory_create(memory_form form, size_t size);
 void memory_destroy(yard_backend_device *device, memory *self);
 
@@ -43,9 +43,9 @@ static inline bool memory_is_svm(const memory *self) {
     return self->form == FORM_COARSE_SVM || self->form == FORM_FINE_SVM;
 }
 
-/// Whether the host may use the pointer. NULL stands for ordinary memory.
+/// Whether the host may use the pointer. null stands for ordinary memory.
 static inline bool memory_is_on_host(const memory *self) {
-    return self == NULL || (self->form != FORM_BUFFER && self->form != FORM_COARSE_SVM);
+    return self == nullptr || (self->form != FORM_BUFFER && self->form != FORM_COARSE_SVM);
 }
 
 /// Gives a buffer over all of the memory, which keeps it. Pinned memory has none that commands may use.

@@ -38,7 +38,7 @@ static yard_status create_from_source(yard_backend_device *device, const char *i
 static yard_status create_from_binary(yard_backend_device *device, const unsigned char *image, size_t size,
                                       cl_program *out) {
     cl_int error;
-    *out = clCreateProgramWithBinary(device->context, 1, &device->traits.id, &size, &image, NULL, &error);
+    *out = clCreateProgramWithBinary(device->context, 1, &device->traits.id, &size, &image, nullptr, &error);
     return check_created(device, error, "a binary");
 }
 
@@ -58,13 +58,13 @@ static yard_status create(yard_backend_device *device, const void *image, size_t
 static yard_status fail_with_log(const yard_backend_program *program, cl_int error) {
     yard_backend_device *device = program->device;
     size_t size = 0;
-    clGetProgramBuildInfo(program->native, device->traits.id, CL_PROGRAM_BUILD_LOG, 0, NULL, &size);
+    clGetProgramBuildInfo(program->native, device->traits.id, CL_PROGRAM_BUILD_LOG, 0, nullptr, &size);
     char *log = calloc(size + 1, 1);
-    if (log != NULL) {
-        clGetProgramBuildInfo(program->native, device->traits.id, CL_PROGRAM_BUILD_LOG, size, log, NULL);
+    if (log != nullptr) {
+        clGetProgramBuildInfo(program->native, device->traits.id, CL_PROGRAM_BUILD_LOG, size, log, nullptr);
     }
     yard_status status = device->host->fail(YARD_INVALID_IMAGE, "the program does not build (%s):\n%s",
-                                            driver_error_name(error), log == NULL ? "" : log);
+                                            driver_error_name(error), log == nullptr ? "" : log);
     free(log);
     return status;
 }
@@ -75,7 +75,8 @@ static cl_int build_with_parameter_types(const yard_backend_program *program, co
     if (asprintf(&extended, "-cl-kernel-arg-info %s", options) < 0) {
         return CL_OUT_OF_HOST_MEMORY;
     }
-    cl_int error = clBuildProgram(program->native, 1, &program->device->traits.id, extended, NULL, NULL);
+    cl_int error =
+        clBuildProgram(program->native, 1, &program->device->traits.id, extended, nullptr, nullptr);
     free(extended);
     return error;
 }
@@ -85,7 +86,7 @@ static yard_status build(const yard_backend_program *program, const char *option
     cl_int error = build_with_parameter_types(program, options);
     // Our option must not cost anybody their program, and NVIDIA's compiler fails on some valid ones with it.
     if (error == CL_BUILD_PROGRAM_FAILURE) {
-        error = clBuildProgram(program->native, 1, &device->traits.id, options, NULL, NULL);
+        error = clBuildProgram(program->native, 1, &device->traits.id, options, nullptr, nullptr);
     }
     if (error != CL_SUCCESS && error != CL_OUT_OF_HOST_MEMORY) {
         return fail_with_log(program, error);
@@ -96,14 +97,14 @@ static yard_status build(const yard_backend_program *program, const char *option
 yard_status program_load(yard_backend_device *device, const void *image, size_t size,
                          const yard_program_options *options, yard_backend_program **out) {
     yard_backend_program *program = calloc(1, sizeof *program);
-    if (program == NULL) {
+    if (program == nullptr) {
         return driver_fail(device->host, CL_OUT_OF_HOST_MEMORY, "load a program");
     }
     program->device = device;
     DRIVER_SECTION(device);
     yard_status status = create(device, image, size, &program->native);
     if (status == YARD_OK) {
-        status = build(program, options->build_options == NULL ? "" : options->build_options);
+        status = build(program, options->build_options == nullptr ? "" : options->build_options);
     }
     if (status != YARD_OK) {
         program_unload(program);
@@ -115,7 +116,7 @@ yard_status program_load(yard_backend_device *device, const void *image, size_t 
 
 void program_unload(yard_backend_program *program) {
     DRIVER_SECTION(program->device);
-    if (program->native != NULL) {
+    if (program->native != nullptr) {
         clReleaseProgram(program->native);
     }
     free(program);

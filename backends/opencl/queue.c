@@ -6,9 +6,9 @@
 /// Takes over one reference to `native`, even on failure.
 static yard_status wrap(yard_backend_device *device, cl_command_queue native, yard_backend_queue **out) {
     yard_backend_queue *queue = calloc(1, sizeof *queue);
-    yard_status status = queue == NULL ? driver_fail(device->host, CL_OUT_OF_HOST_MEMORY, "create a queue")
-                                       : attendant_start(&queue->attendant, device, native);
-    if (queue == NULL || status != YARD_OK) {
+    yard_status status = queue == nullptr ? driver_fail(device->host, CL_OUT_OF_HOST_MEMORY, "create a queue")
+                                          : attendant_start(&queue->attendant, device, native);
+    if (queue == nullptr || status != YARD_OK) {
         clReleaseCommandQueue(native);
         free(queue);
         return status;
@@ -17,7 +17,7 @@ static yard_status wrap(yard_backend_device *device, cl_command_queue native, ya
     queue->native = native;
     queue->references = 1;
     spares_init(&queue->spare_events);
-    pthread_mutex_init(&queue->order, NULL);
+    pthread_mutex_init(&queue->order, nullptr);
     *out = queue;
     return YARD_OK;
 }
@@ -32,11 +32,11 @@ yard_status queue_create(yard_backend_device *device, yard_backend_queue **out) 
 
 yard_status queue_adopt(yard_backend_device *device, void *native, yard_backend_queue **out) {
     const yard_backend_host *host = device->host;
-    cl_context context = NULL;
+    cl_context context = nullptr;
     cl_command_queue_properties properties = 0;
-    if (native == NULL ||
-        clGetCommandQueueInfo(native, CL_QUEUE_CONTEXT, sizeof context, &context, NULL) != CL_SUCCESS ||
-        clGetCommandQueueInfo(native, CL_QUEUE_PROPERTIES, sizeof properties, &properties, NULL) !=
+    if (native == nullptr ||
+        clGetCommandQueueInfo(native, CL_QUEUE_CONTEXT, sizeof context, &context, nullptr) != CL_SUCCESS ||
+        clGetCommandQueueInfo(native, CL_QUEUE_PROPERTIES, sizeof properties, &properties, nullptr) !=
             CL_SUCCESS) {
         return host->fail(YARD_INVALID_ARGUMENT, "%p is not a cl_command_queue", native);
     }
@@ -61,13 +61,13 @@ void *queue_expose(yard_backend_queue *queue) {
 void queue_destroy(yard_backend_queue *queue) {
     attendant_stop(&queue->attendant);
     DRIVER_SECTION(queue->device);
-    if (queue->tail != NULL) {
+    if (queue->tail != nullptr) {
         clReleaseEvent(queue->tail);
     }
-    if (queue->clock != NULL) {
+    if (queue->clock != nullptr) {
         clReleaseCommandQueue(queue->clock);
     }
-    if (queue->dial != NULL) {
+    if (queue->dial != nullptr) {
         clReleaseMemObject(queue->dial);
     }
     clReleaseCommandQueue(queue->native);
@@ -84,7 +84,7 @@ void queue_release(yard_backend_queue *queue) {
 }
 
 void queue_set_tail(yard_backend_queue *queue, cl_event tail) {
-    if (queue->tail != NULL) {
+    if (queue->tail != nullptr) {
         clReleaseEvent(queue->tail);
     }
     queue->tail = tail;
@@ -109,36 +109,36 @@ void submission_begin(yard_backend_queue *queue, bool blocks) {
 
 static bool is_acquired(const yard_backend_queue *queue, const memory *used) {
     const memory *acquired = queue->acquired;
-    while (acquired != NULL && acquired != used) {
+    while (acquired != nullptr && acquired != used) {
         acquired = acquired->next_acquired;
     }
-    return acquired != NULL;
+    return acquired != nullptr;
 }
 
 // Others may touch external memory only while it is released, and it may be acquired only once at a time. So
 // each submission acquires and releases it, after the submission before it in whichever queue.
 yard_status submission_use(yard_backend_queue *queue, memory *used) {
-    if (used == NULL || !used->needs_acquiring || is_acquired(queue, used)) {
+    if (used == nullptr || !used->needs_acquiring || is_acquired(queue, used)) {
         return YARD_OK;
     }
     yard_backend_device *device = queue->device;
-    if (queue->acquired == NULL) {
+    if (queue->acquired == nullptr) {
         pthread_mutex_lock(&device->external_guard);
     }
-    const cl_event *previous = used->last_release == NULL ? NULL : &used->last_release;
+    const cl_event *previous = used->last_release == nullptr ? nullptr : &used->last_release;
     cl_int error =
-        device->acquire_external(queue->native, 1, &used->buffer, previous != NULL, previous, NULL);
+        device->acquire_external(queue->native, 1, &used->buffer, previous != nullptr, previous, nullptr);
     if (error == CL_SUCCESS) {
         used->next_acquired = queue->acquired;
         queue->acquired = used;
-    } else if (queue->acquired == NULL) {
+    } else if (queue->acquired == nullptr) {
         pthread_mutex_unlock(&device->external_guard);
     }
     return driver_check(device->host, error, "acquire external memory");
 }
 
 yard_status submission_buffer(yard_backend_queue *queue, memory *used, cl_mem *out) {
-    *out = NULL;
+    *out = nullptr;
     if (memory_is_on_host(used)) {
         return YARD_OK;
     }
@@ -148,19 +148,19 @@ yard_status submission_buffer(yard_backend_queue *queue, memory *used, cl_mem *o
 
 static cl_int release_acquired(yard_backend_queue *queue) {
     cl_int failure = CL_SUCCESS;
-    for (memory *used = queue->acquired; used != NULL; used = used->next_acquired) {
-        if (used->last_release != NULL) {
+    for (memory *used = queue->acquired; used != nullptr; used = used->next_acquired) {
+        if (used->last_release != nullptr) {
             clReleaseEvent(used->last_release);
-            used->last_release = NULL;
+            used->last_release = nullptr;
         }
         cl_int error =
-            queue->device->release_external(queue->native, 1, &used->buffer, 0, NULL, &used->last_release);
+            queue->device->release_external(queue->native, 1, &used->buffer, 0, nullptr, &used->last_release);
         failure = failure == CL_SUCCESS ? error : failure;
     }
     // Another queue may wait only for events that have been flushed.
     attendant_flush(&queue->attendant);
     queue->has_work_after_tail = true;
-    queue->acquired = NULL;
+    queue->acquired = nullptr;
     pthread_mutex_unlock(&queue->device->external_guard);
     return failure;
 }
@@ -181,21 +181,21 @@ static void end_with_event(yard_backend_queue *queue) {
         attendant_flush(&queue->attendant);
     } else if (clWaitForEvents(1, &queue->ending) == CL_SUCCESS) {
         clReleaseEvent(queue->ending);
-        queue->ending = NULL;
+        queue->ending = nullptr;
     }
     queue_set_tail(queue, queue->ending);
-    queue->ending = NULL;
+    queue->ending = nullptr;
 }
 
 yard_status submission_end(yard_backend_queue *queue, yard_status status) {
     yard_backend_device *device = queue->device;
-    if (queue->ending != NULL) {
+    if (queue->ending != nullptr) {
         end_with_event(queue);
     } else {
         start_work(queue);
     }
     queue->has_work_after_wait = true;
-    cl_int error = queue->acquired == NULL ? CL_SUCCESS : release_acquired(queue);
+    cl_int error = queue->acquired == nullptr ? CL_SUCCESS : release_acquired(queue);
     driver_leave(&device->traits.is_serial);
     pthread_mutex_unlock(&queue->order);
     return status == YARD_OK ? driver_check(device->host, error, "release external memory") : status;

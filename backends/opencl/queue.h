@@ -7,9 +7,7 @@
 #include "attendant.h"
 #include "memory.h"
 
-enum {
-    SNAPSHOT_CAPACITY = 256 << 10
-};
+constexpr int SNAPSHOT_CAPACITY = 256 << 10;
 
 struct yard_backend_queue {
     yard_backend_device *device;
@@ -21,7 +19,7 @@ struct yard_backend_queue {
 
     /// Keeps the commands of one submission together, and guards the fields below.
     pthread_mutex_t order;
-    cl_event tail; ///< The latest marker or `ending`, or NULL if there is none to wait for.
+    cl_event tail; ///< The latest marker or `ending`, or null if there is none to wait for.
     bool has_work_after_tail;
     bool has_work_after_wait; ///< Something was submitted since anybody last waited for the queue.
     cl_command_queue clock;   ///< Takes the timestamps of timed events. Created on first use.
@@ -51,10 +49,10 @@ yard_status queue_call(yard_backend_queue *queue, void (*function)(void *context
 /// Starts a submission. Set `blocks` if one of its commands waits for the queue, or to wait for `ending`.
 void submission_begin(yard_backend_queue *queue, bool blocks);
 
-/// Says that the submission's next commands touch `used`, which may be NULL.
+/// Says that the submission's next commands touch `used`, which may be null.
 yard_status submission_use(yard_backend_queue *queue, memory *used);
 
-/// As submission_use(), and gives the buffer for a copy, or NULL if the host's pointer serves.
+/// As submission_use(), and gives the buffer for a copy, or null if the host's pointer serves.
 yard_status submission_buffer(yard_backend_queue *queue, memory *used, cl_mem *out);
 
 /// Ends a submission whose result is `status`, and sees to it that its commands start.

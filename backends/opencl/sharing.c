@@ -11,7 +11,7 @@ enum {
         0x2051 ///< CL_MEM_DEVICE_HANDLE_LIST_KHR, which headers before 2023 name otherwise.
 };
 
-#define QUERY(buffer, name, variable) clGetMemObjectInfo(buffer, name, sizeof(variable), &(variable), NULL)
+#define QUERY(buffer, name, variable) clGetMemObjectInfo(buffer, name, sizeof(variable), &(variable), nullptr)
 
 static yard_status check_length(yard_backend_device *device, const yard_external *external, uint64_t length) {
     if (external->offset > length || external->size > length - external->offset) {
@@ -32,10 +32,10 @@ static yard_status check_import(yard_backend_device *device, cl_int error, const
 
 static yard_status import_buffer(yard_backend_device *device, const yard_external *external, memory *self,
                                  size_t *offset) {
-    cl_mem buffer = external->pointer, parent = NULL;
+    cl_mem buffer = external->pointer, parent = nullptr;
     cl_mem_object_type type = 0;
-    cl_context context = NULL;
-    if (buffer == NULL || QUERY(buffer, CL_MEM_TYPE, type) != CL_SUCCESS || type != CL_MEM_OBJECT_BUFFER) {
+    cl_context context = nullptr;
+    if (buffer == nullptr || QUERY(buffer, CL_MEM_TYPE, type) != CL_SUCCESS || type != CL_MEM_OBJECT_BUFFER) {
         return device->host->fail(YARD_INVALID_ARGUMENT, "%p is not an OpenCL buffer", external->pointer);
     }
     QUERY(buffer, CL_MEM_CONTEXT, context);
@@ -49,7 +49,7 @@ static yard_status import_buffer(yard_backend_device *device, const yard_externa
 
     // Sub-buffers do not nest, so kernels get theirs from the parent.
     size_t origin = 0;
-    if (QUERY(buffer, CL_MEM_ASSOCIATED_MEMOBJECT, parent) == CL_SUCCESS && parent != NULL) {
+    if (QUERY(buffer, CL_MEM_ASSOCIATED_MEMOBJECT, parent) == CL_SUCCESS && parent != nullptr) {
         QUERY(buffer, CL_MEM_OFFSET, origin);
         QUERY(parent, CL_MEM_SIZE, self->size);
         buffer = parent;
@@ -63,17 +63,19 @@ static yard_status import_buffer(yard_backend_device *device, const yard_externa
 /// Whether writes to a buffer over `cell` reach the host, and the host's reach the buffer, without a map.
 static bool works_in_place(yard_backend_device *device, cl_uint *cell) {
     cl_mem buffer =
-        clCreateBuffer(device->context, CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR, sizeof *cell, cell, NULL);
-    if (buffer == NULL) {
+        clCreateBuffer(device->context, CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR, sizeof *cell, cell, nullptr);
+    if (buffer == nullptr) {
         return false;
     }
     const cl_uint from_device = 1, from_host = 2;
     cl_uint seen_by_device = 0;
-    clEnqueueFillBuffer(device->service, buffer, &from_device, sizeof *cell, 0, sizeof *cell, 0, NULL, NULL);
+    clEnqueueFillBuffer(device->service, buffer, &from_device, sizeof *cell, 0, sizeof *cell, 0, nullptr,
+                        nullptr);
     clFinish(device->service);
     cl_uint seen_by_host = *cell;
     *cell = from_host;
-    clEnqueueReadBuffer(device->service, buffer, CL_TRUE, 0, sizeof *cell, &seen_by_device, 0, NULL, NULL);
+    clEnqueueReadBuffer(device->service, buffer, CL_TRUE, 0, sizeof *cell, &seen_by_device, 0, nullptr,
+                        nullptr);
     clReleaseMemObject(buffer);
     return seen_by_host == from_device && seen_by_device == from_host;
 }
@@ -82,7 +84,7 @@ static bool works_in_place(yard_backend_device *device, cl_uint *cell) {
 static yard_status check_host_pointers_are_shared(yard_backend_device *device) {
     size_t alignment = device->traits.buffer_alignment;
     char *block = aligned_alloc(2 * alignment, 2 * alignment);
-    if (block == NULL) {
+    if (block == nullptr) {
         return driver_fail(device->host, CL_OUT_OF_HOST_MEMORY, "import memory");
     }
     bool is_shared = works_in_place(device, memset(block + alignment, 0, alignment));
@@ -93,13 +95,13 @@ static yard_status check_host_pointers_are_shared(yard_backend_device *device) {
 }
 
 static bool imports_host_memory(const yard_backend_device *device) {
-    return (device->traits.arm_imports_host && device->import_arm != NULL) ||
+    return (device->traits.arm_imports_host && device->import_arm != nullptr) ||
            device->traits.is_host_processor;
 }
 
 static yard_status wrap_host_memory(yard_backend_device *device, void *start, memory *self) {
     cl_int error;
-    if (device->traits.arm_imports_host && device->import_arm != NULL) {
+    if (device->traits.arm_imports_host && device->import_arm != nullptr) {
         const cl_import_properties_arm properties[] = {CL_IMPORT_TYPE_ARM, CL_IMPORT_TYPE_HOST_ARM, 0};
         self->is_kernel_only = true;
         self->buffer =
@@ -131,7 +133,7 @@ static yard_status import_host(yard_backend_device *device, const yard_external 
 
 static yard_status import_file(yard_backend_device *device, const yard_external *external,
                                const descriptor_file *file, memory *self, size_t *offset) {
-    yard_backend_memory mapping = {0};
+    yard_backend_memory mapping = {};
     YARD_TRY(descriptor_map(device->host, external, file, &mapping, offset));
     self->file_mapping = mapping.pointer;
     self->size = mapping.size;
@@ -175,7 +177,7 @@ static yard_status import_through_khr(yard_backend_device *device, int descripto
     cl_int error;
     self->needs_acquiring = true;
     self->buffer = clCreateBufferWithProperties(device->context, properties, CL_MEM_READ_WRITE, self->size,
-                                                NULL, &error);
+                                                nullptr, &error);
     if (error != CL_SUCCESS) {
         close(duplicate);
     }
@@ -186,14 +188,14 @@ static yard_status import_through_driver(yard_backend_device *device, int descri
                                          memory *self) {
     const device_traits *traits = &device->traits;
     bool has_khr =
-        device->acquire_external != NULL && device->release_external != NULL && !self->is_protected;
+        device->acquire_external != nullptr && device->release_external != nullptr && !self->is_protected;
     if (has_khr && traits->khr_imports_opaque && !is_dma_buf) {
         return import_through_khr(device, descriptor, CL_EXTERNAL_MEMORY_HANDLE_OPAQUE_FD_KHR, self);
     }
     if (has_khr && traits->khr_imports_dma_buf) {
         return import_through_khr(device, descriptor, CL_EXTERNAL_MEMORY_HANDLE_DMA_BUF_KHR, self);
     }
-    if (device->import_arm != NULL &&
+    if (device->import_arm != nullptr &&
         (self->is_protected ? traits->arm_imports_protected : traits->arm_imports_dma_buf)) {
         return import_through_arm(device, descriptor, self);
     }
@@ -243,7 +245,7 @@ static yard_status import_from(yard_backend_device *device, const yard_external 
 yard_status sharing_import(yard_backend_device *device, const yard_external *external,
                            yard_backend_memory *out, size_t *offset) {
     memory *self = memory_create(FORM_BUFFER, 0);
-    if (self == NULL) {
+    if (self == nullptr) {
         return driver_fail(device->host, CL_OUT_OF_HOST_MEMORY, "import memory");
     }
     *offset = 0;
@@ -258,7 +260,7 @@ yard_status sharing_import(yard_backend_device *device, const yard_external *ext
 
 yard_status sharing_export_native(yard_backend_device *device, yard_backend_address at, yard_external *out) {
     memory *self = at.handle;
-    if (self == NULL) {
+    if (self == nullptr) {
         return device->host->fail(YARD_UNSUPPORTED, "the memory has no buffer");
     }
     DRIVER_SECTION(device);

@@ -5,33 +5,31 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-    OLDEST_VERSION = 12,
-    SVM_VERSION = 20,
-    IL_VERSION = 21,
-    BUFFER_PROPERTIES_VERSION = 30,
-    LARGEST_TYPE_SIZE = sizeof(cl_long16), ///< An SVM argument need only be aligned for its type.
-    MAX_DIMENSIONS = 16
-};
+constexpr int OLDEST_VERSION = 12;
+constexpr int SVM_VERSION = 20;
+constexpr int IL_VERSION = 21;
+constexpr int BUFFER_PROPERTIES_VERSION = 30;
+constexpr int LARGEST_TYPE_SIZE = sizeof(cl_long16); ///< An SVM argument need only be aligned for its type.
+constexpr int MAX_DIMENSIONS = 16;
 
 /// Leaves `variable` as it was if the driver has no answer.
-#define QUERY(id, name, variable) clGetDeviceInfo(id, name, sizeof(variable), &(variable), NULL)
+#define QUERY(id, name, variable) clGetDeviceInfo(id, name, sizeof(variable), &(variable), nullptr)
 
-/// The caller frees the result, which is NULL if the driver has no answer.
+/// The caller frees the result, which is null if the driver has no answer.
 static char *query_text(cl_device_id id, cl_device_info name) {
     size_t size = 0;
-    clGetDeviceInfo(id, name, 0, NULL, &size);
+    clGetDeviceInfo(id, name, 0, nullptr, &size);
     char *text = calloc(size + 1, 1);
-    if (text != NULL && clGetDeviceInfo(id, name, size, text, NULL) != CL_SUCCESS) {
+    if (text != nullptr && clGetDeviceInfo(id, name, size, text, nullptr) != CL_SUCCESS) {
         free(text);
-        return NULL;
+        return nullptr;
     }
     return text;
 }
 
 static void copy_text(cl_device_id id, cl_device_info name, char *out, size_t capacity) {
     char *text = query_text(id, name);
-    snprintf(out, capacity, "%s", text == NULL ? "" : text);
+    snprintf(out, capacity, "%s", text == nullptr ? "" : text);
     free(text);
 }
 
@@ -40,7 +38,7 @@ static bool lists(cl_device_id id, cl_device_info name, const char *word) {
     char *text = query_text(id, name);
     char *rest = text;
     bool is_listed = false;
-    while (rest != NULL && !is_listed) {
+    while (rest != nullptr && !is_listed) {
         is_listed = strcmp(strsep(&rest, " "), word) == 0;
     }
     free(text);
@@ -77,7 +75,7 @@ static void read_memory_model(device_traits *traits, int version) {
 
     const char *wish = getenv("MEMYARD_OPENCL_SVM");
     cl_device_svm_capabilities svm = 0;
-    if (version >= SVM_VERSION && (wish == NULL || strcmp(wish, "0") != 0)) {
+    if (version >= SVM_VERSION && (wish == nullptr || strcmp(wish, "0") != 0)) {
         QUERY(traits->id, CL_DEVICE_SVM_CAPABILITIES, svm);
     }
     traits->has_svm = (svm & CL_DEVICE_SVM_COARSE_GRAIN_BUFFER) != 0;
@@ -104,7 +102,7 @@ static void read_imports(device_traits *traits, int version) {
 
 static bool takes_spirv(cl_device_id id) {
     char *languages = query_text(id, CL_DEVICE_IL_VERSION);
-    bool is_taken = languages != NULL && strstr(languages, "SPIR-V") != NULL;
+    bool is_taken = languages != nullptr && strstr(languages, "SPIR-V") != nullptr;
     free(languages);
     return is_taken;
 }
@@ -191,7 +189,7 @@ static uint32_t saturated(uint64_t value) {
 }
 
 static void describe_launch_limits(const device_traits *traits, yard_device_info *info) {
-    size_t group_threads = 0, group_size[MAX_DIMENSIONS] = {0};
+    size_t group_threads = 0, group_size[MAX_DIMENSIONS] = {};
     QUERY(traits->id, CL_DEVICE_MAX_WORK_GROUP_SIZE, group_threads);
     QUERY(traits->id, CL_DEVICE_MAX_WORK_ITEM_SIZES, group_size);
     info->max_group_threads = saturated(group_threads);

@@ -5,13 +5,11 @@
 
 #include "copier.h"
 
-enum {
-    MAX_PATTERN_SIZE = 128,
-    LARGEST_SNAPSHOT = 16 << 10
-};
+constexpr int MAX_PATTERN_SIZE = 128;
+constexpr int LARGEST_SNAPSHOT = 16 << 10;
 
 static bool is_buffer(const memory *self) {
-    return self != NULL && self->form == FORM_BUFFER;
+    return self != nullptr && self->form == FORM_BUFFER;
 }
 
 static bool is_kernel_only(const memory *self) {
@@ -28,27 +26,28 @@ static yard_status enqueue_copy(yard_backend_queue *queue, yard_backend_address 
     yard_backend_device *device = queue->device;
     // The submission waits for a copy from ordinary memory, and the core at once for a copy to it.
     bool is_awaited = from.kind == YARD_MEMORY_ORDINARY || to.kind == YARD_MEMORY_ORDINARY;
-    cl_event *ending = is_awaited ? &queue->ending : NULL;
+    cl_event *ending = is_awaited ? &queue->ending : nullptr;
     if (is_kernel_only(to.handle) || is_kernel_only(from.handle)) {
         return copier_copy(queue, to, from, size);
     }
     cl_int error;
     if (device->traits.has_svm && !is_buffer(to.handle) && !is_buffer(from.handle)) {
-        error = clEnqueueSVMMemcpy(queue->native, CL_FALSE, to.pointer, from.pointer, size, 0, NULL, ending);
+        error =
+            clEnqueueSVMMemcpy(queue->native, CL_FALSE, to.pointer, from.pointer, size, 0, nullptr, ending);
         return driver_check(device->host, error, "queue a copy");
     }
     cl_mem target, source;
     YARD_TRY(submission_buffer(queue, to.handle, &target));
     YARD_TRY(submission_buffer(queue, from.handle, &source));
-    if (source == NULL) {
-        error = clEnqueueWriteBuffer(queue->native, target, CL_FALSE, to.offset, size, from.pointer, 0, NULL,
-                                     ending);
-    } else if (target == NULL) {
-        error = clEnqueueReadBuffer(queue->native, source, CL_FALSE, from.offset, size, to.pointer, 0, NULL,
-                                    ending);
+    if (source == nullptr) {
+        error = clEnqueueWriteBuffer(queue->native, target, CL_FALSE, to.offset, size, from.pointer, 0,
+                                     nullptr, ending);
+    } else if (target == nullptr) {
+        error = clEnqueueReadBuffer(queue->native, source, CL_FALSE, from.offset, size, to.pointer, 0,
+                                    nullptr, ending);
     } else {
-        error =
-            clEnqueueCopyBuffer(queue->native, source, target, from.offset, to.offset, size, 0, NULL, NULL);
+        error = clEnqueueCopyBuffer(queue->native, source, target, from.offset, to.offset, size, 0, nullptr,
+                                    nullptr);
     }
     return driver_check(device->host, error, "queue a copy");
 }
@@ -81,22 +80,24 @@ static yard_status enqueue_rows(yard_backend_queue *queue, yard_backend_address 
     cl_mem target, source;
     YARD_TRY(submission_buffer(queue, to.handle, &target));
     YARD_TRY(submission_buffer(queue, from.handle, &source));
-    if (target == source && (target == NULL || rows->to_pitch != rows->from_pitch)) {
+    if (target == source && (target == nullptr || rows->to_pitch != rows->from_pitch)) {
         return decline(queue);
     }
     const size_t region[] = {rows->width, rows->rows, 1};
-    const size_t to_origin[] = {target == NULL ? 0 : to.offset, 0, 0};
-    const size_t from_origin[] = {source == NULL ? 0 : from.offset, 0, 0};
+    const size_t to_origin[] = {target == nullptr ? 0 : to.offset, 0, 0};
+    const size_t from_origin[] = {source == nullptr ? 0 : from.offset, 0, 0};
     cl_int error;
-    if (source == NULL) {
+    if (source == nullptr) {
         error = clEnqueueWriteBufferRect(queue->native, target, CL_FALSE, to_origin, from_origin, region,
-                                         rows->to_pitch, 0, rows->from_pitch, 0, from.pointer, 0, NULL, NULL);
-    } else if (target == NULL) {
-        error = clEnqueueReadBufferRect(queue->native, source, CL_FALSE, from_origin, to_origin, region,
-                                        rows->from_pitch, 0, rows->to_pitch, 0, to.pointer, 0, NULL, NULL);
+                                         rows->to_pitch, 0, rows->from_pitch, 0, from.pointer, 0, nullptr,
+                                         nullptr);
+    } else if (target == nullptr) {
+        error =
+            clEnqueueReadBufferRect(queue->native, source, CL_FALSE, from_origin, to_origin, region,
+                                    rows->from_pitch, 0, rows->to_pitch, 0, to.pointer, 0, nullptr, nullptr);
     } else {
         error = clEnqueueCopyBufferRect(queue->native, source, target, from_origin, to_origin, region,
-                                        rows->from_pitch, 0, rows->to_pitch, 0, 0, NULL, NULL);
+                                        rows->from_pitch, 0, rows->to_pitch, 0, 0, nullptr, nullptr);
     }
     // Drivers differ on whether rows that interleave overlap, and on whether the last row needs a full pitch.
     if (error == CL_MEM_COPY_OVERLAP || error == CL_INVALID_VALUE) {
@@ -119,16 +120,17 @@ static yard_status enqueue_fill(yard_backend_queue *queue, yard_backend_address 
     memory *target = to.handle;
     YARD_TRY(submission_use(queue, target));
     cl_int error = is_buffer(target) ? clEnqueueFillBuffer(queue->native, target->buffer, pattern,
-                                                           pattern_size, to.offset, size, 0, NULL, NULL)
+                                                           pattern_size, to.offset, size, 0, nullptr, nullptr)
                                      : clEnqueueSVMMemFill(queue->native, to.pointer, pattern, pattern_size,
-                                                           size, 0, NULL, NULL);
+                                                           size, 0, nullptr, nullptr);
     return driver_check(queue->device->host, error, "queue a fill");
 }
 
 yard_status transfer_fill(yard_backend_queue *queue, yard_backend_address to, size_t size,
                           const void *pattern, size_t pattern_size) {
     const memory *target = to.handle;
-    bool is_fillable = is_buffer(target) ? !target->is_kernel_only : target != NULL && memory_is_svm(target);
+    bool is_fillable =
+        is_buffer(target) ? !target->is_kernel_only : target != nullptr && memory_is_svm(target);
     bool is_vector = pattern_size <= MAX_PATTERN_SIZE && (pattern_size & (pattern_size - 1)) == 0;
     uintptr_t start = is_buffer(target) ? to.offset : (uintptr_t)to.pointer;
     if (!is_fillable || !is_vector || start % pattern_size != 0) {

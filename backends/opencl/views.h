@@ -5,7 +5,7 @@
 
 typedef struct view {
     cl_buffer_region region;
-    cl_mem buffer; ///< NULL in an empty slot.
+    cl_mem buffer; ///< Null in an empty slot.
 } view;
 
 /// All-zero is an empty cache. It is not thread-safe.

@@ -3,7 +3,7 @@ memyard_benchmark(allocation SOURCES main.c speed.c traces.c LIBRARIES memyard_l
 # peer(NAME source library...) builds the module that stands for one peer.
 function(peer name source)
   add_library(bench_peer_${name} MODULE ${source})
-  set_target_properties(bench_peer_${name} PROPERTIES PREFIX "" OUTPUT_NAME ${name} CXX_STANDARD 20
+  set_target_properties(bench_peer_${name} PROPERTIES PREFIX "" OUTPUT_NAME ${name}
                         LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib/memyard/peers")
   target_link_libraries(bench_peer_${name} PRIVATE ${ARGN})
   add_dependencies(bench_allocation bench_peer_${name})

@@ -8,7 +8,7 @@
 /// memyard's default pool, through a queue of its own.
 extern const allocator ours;
 
-/// Returns NULL, and says why, if the peer cannot be used.
+/// Returns null, and says why, if the peer cannot be used.
 const allocator *load_peer(const char *name);
 
 void measure_speed(yard_device *device);

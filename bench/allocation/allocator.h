@@ -3,18 +3,17 @@
 // A peer is a module, lib/memyard/peers/NAME.so, so that one which cannot load is merely left out.
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 
 /// An allocator keeps its blocks in numbered slots, in whatever form suits it.
 typedef struct allocator {
     const char *name;
-    /// Returns NULL if there is no device. `device` is for memyard alone.
+    /// Returns null if there is no device. `device` is for memyard alone.
     void *(*open)(void *device, size_t slot_count);
     void (*close)(void *state); ///< The slots are empty.
     bool (*take)(void *state, size_t slot, size_t size);
     void (*give)(void *state, size_t slot);
-    /// The rest may be NULL.
+    /// The rest may be null.
     const char *(*pointer)(void *state, size_t slot);
     bool (*finds)(void *state, const char *interior, const char *base);
     size_t (*peak_held)(void *state);
@@ -24,7 +23,7 @@ typedef struct allocator {
 extern "C" {
 #endif
 /// What a peer's module exports.
-__attribute__((visibility("default"))) const allocator *bench_peer(void);
+[[gnu::visibility("default")]] const allocator *bench_peer();
 #ifdef __cplusplus
 }
 #endif

@@ -21,7 +21,7 @@ static void *open_ours(void *device, size_t slot_count) {
 
 static void close_ours(void *context) {
     our_state *state = context;
-    yard_pool *pool = NULL;
+    yard_pool *pool = nullptr;
     bench_ok(yard_device_pool(yard_queue_device(state->queue), YARD_MEMORY_DEVICE, &pool));
     bench_ok(yard_queue_destroy(state->queue));
     bench_ok(yard_pool_trim(pool, 0));
@@ -49,17 +49,17 @@ static bool finds_ours(void *context, const char *interior, const char *base) {
 }
 
 const allocator ours = {"memyard", open_ours,    close_ours, take_ours,
-                        give_ours, pointer_ours, finds_ours, NULL};
+                        give_ours, pointer_ours, finds_ours, nullptr};
 
 const allocator *load_peer(const char *name) {
     char path[PATH_MAX];
     snprintf(path, sizeof path, "$ORIGIN/../lib/memyard/peers/%s.so", name);
     void *module = dlopen(path, RTLD_NOW);
-    const allocator *(*entry)(void) = NULL;
-    *(void **)&entry = module == NULL ? NULL : dlsym(module, "bench_peer");
-    if (entry == NULL) {
+    const allocator *(*entry)(void) = nullptr;
+    *(void **)&entry = module == nullptr ? nullptr : dlsym(module, "bench_peer");
+    if (entry == nullptr) {
         printf("# skipped: %s\n", dlerror());
-        return NULL;
+        return nullptr;
     }
     return entry();
 }
@@ -68,14 +68,14 @@ int main(int argument_count, char **arguments) {
     bench_start(argument_count, arguments);
     const char *workloads = getenv("MEMYARD_WORKLOADS");
     char traces[PATH_MAX] = "examples";
-    if (workloads != NULL && workloads[0] != '\0') {
+    if (workloads != nullptr && workloads[0] != '\0') {
         snprintf(traces, sizeof traces, "%s/torch", workloads);
     }
-    yard_runtime *runtime = NULL;
-    bench_ok(yard_runtime_open(NULL, &runtime));
+    yard_runtime *runtime = nullptr;
+    bench_ok(yard_runtime_open(nullptr, &runtime));
     const char *const ids[] = {"cuda:0", "cpu"};
     for (size_t i = 0; i < BENCH_COUNT(ids); i++) {
-        yard_device *device = NULL;
+        yard_device *device = nullptr;
         if (yard_device_find(runtime, ids[i], &device) != YARD_OK) {
             printf("# skipped: %s\n", yard_error_message());
             continue;

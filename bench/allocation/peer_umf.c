@@ -11,18 +11,17 @@ typedef struct scalable_pool {
     void *slots[];
 } scalable_pool;
 
-static void *open_pool(void *device, size_t slot_count) {
-    (void)device;
-    umf_os_memory_provider_params_handle_t parameters = NULL;
-    umf_memory_provider_handle_t provider = NULL;
+static void *open_pool(void *, size_t slot_count) {
+    umf_os_memory_provider_params_handle_t parameters = nullptr;
+    umf_memory_provider_handle_t provider = nullptr;
     scalable_pool *state = calloc(1, sizeof *state + slot_count * sizeof *state->slots);
-    if (state == NULL || umfOsMemoryProviderParamsCreate(&parameters) ||
+    if (state == nullptr || umfOsMemoryProviderParamsCreate(&parameters) ||
         umfMemoryProviderCreate(umfOsMemoryProviderOps(), parameters, &provider) ||
         umfOsMemoryProviderParamsDestroy(parameters) ||
-        umfPoolCreate(umfScalablePoolOps(), provider, NULL, UMF_POOL_CREATE_FLAG_OWN_PROVIDER,
+        umfPoolCreate(umfScalablePoolOps(), provider, nullptr, UMF_POOL_CREATE_FLAG_OWN_PROVIDER,
                       &state->pool)) {
         free(state);
-        return NULL;
+        return nullptr;
     }
     return state;
 }
@@ -35,7 +34,7 @@ static void close_pool(void *context) {
 static bool take(void *context, size_t slot, size_t size) {
     scalable_pool *state = context;
     state->slots[slot] = umfPoolMalloc(state->pool, size);
-    return state->slots[slot] != NULL;
+    return state->slots[slot] != nullptr;
 }
 
 static void give(void *context, size_t slot) {
@@ -48,14 +47,13 @@ static const char *pointer(void *context, size_t slot) {
 }
 
 /// It knows only the pool that a pointer is from, not the allocation.
-static bool finds(void *context, const char *interior, const char *base) {
-    (void)base;
-    umf_memory_pool_handle_t owner = NULL;
+static bool finds(void *context, const char *interior, const char *) {
+    umf_memory_pool_handle_t owner = nullptr;
     return umfPoolByPtr(interior, &owner) == UMF_RESULT_SUCCESS && owner == ((scalable_pool *)context)->pool;
 }
 
-const allocator *bench_peer(void) {
+const allocator *bench_peer() {
     static const allocator peer = {
-        "UMF's scalable pool", open_pool, close_pool, take, give, pointer, finds, NULL};
+        "UMF's scalable pool", open_pool, close_pool, take, give, pointer, finds, nullptr};
     return &peer;
 }

@@ -7,17 +7,15 @@
 #include "allocation.h"
 #include "support/random.h"
 
-enum {
-    LIVE = 10000,
-    /// Enough that refilling the caches after the other side's turn is a small part of a step.
-    STEP_OPERATIONS = 100000,
-    WARM_STEPS = 1,
-    THREADS = 8,
-    THREAD_LIVE = 2000,
-    THREAD_STEPS = 10, ///< Enough that starting the threads is a small part of a sample.
-    SOAK_PARTS = 10,
-    SOAK_PART_STEPS = 10,
-};
+constexpr int LIVE = 10000;
+/// Enough that refilling the caches after the other side's turn is a small part of a step.
+constexpr int STEP_OPERATIONS = 100000;
+constexpr int WARM_STEPS = 1;
+constexpr int THREADS = 8;
+constexpr int THREAD_LIVE = 2000;
+constexpr int THREAD_STEPS = 10; ///< Enough that starting the threads is a small part of a sample.
+constexpr int SOAK_PARTS = 10;
+constexpr int SOAK_PART_STEPS = 10;
 
 typedef struct mix {
     const char *name;
@@ -37,8 +35,7 @@ static size_t any_size(uint64_t random) {
     return floor + (random >> 8 & (floor - 1));
 }
 
-static size_t one_size(uint64_t random) {
-    (void)random;
+static size_t one_size(uint64_t) {
     return 64 * BENCH_KIB;
 }
 
@@ -48,7 +45,7 @@ static size_t small_size(uint64_t random) {
 
 /// An allocator with all its slots full.
 typedef struct heap {
-    _Alignas(128) const allocator *allocator;
+    alignas(128) const allocator *allocator;
     void *state;
     mix mix;
     uint64_t random;
@@ -64,8 +61,7 @@ static size_t pick(const heap *full, uint64_t random) {
     return (size_t)((random >> 32) * full->mix.live >> 32);
 }
 
-static void churn(void *context, size_t round) {
-    (void)round;
+static void churn(void *context, size_t) {
     heap *full = context;
     for (size_t i = 0; i < STEP_OPERATIONS; i++) {
         uint64_t random = random_next(&full->random);
@@ -77,7 +73,7 @@ static void churn(void *context, size_t round) {
 
 static heap heap_fill(const allocator *from, yard_device *device, mix sizes, size_t warm_steps) {
     heap full = {from, from->open(device, sizes.live), sizes, 1};
-    if (full.state == NULL) {
+    if (full.state == nullptr) {
         bench_fail("%s cannot start", from->name);
     }
     for (size_t slot = 0; slot < sizes.live; slot++) {
@@ -98,8 +94,8 @@ static void heap_empty(heap *full) {
 
 static void compare_churn(const bench_row *row, yard_device *device, const allocator *peer, mix sizes) {
     heap own = heap_fill(&ours, device, sizes, WARM_STEPS);
-    if (peer == NULL) {
-        bench_compare(row, (bench_side){churn, &own}, (bench_side){0});
+    if (peer == nullptr) {
+        bench_compare(row, (bench_side){churn, &own}, (bench_side){});
     } else {
         heap theirs = heap_fill(peer, device, sizes, WARM_STEPS);
         bench_compare(row, (bench_side){churn, &own}, (bench_side){churn, &theirs});
@@ -116,7 +112,7 @@ static void measure_churn(yard_device *device, const char *peer_name, double mus
         bench_row row = {.must = mixes[i].has_bar ? must : 0, .operations = STEP_OPERATIONS, .samples = 5};
         if (bench_name(&row, "%s free + allocate, %s", yard_device_describe(device)->id, mixes[i].name)) {
             const allocator *peer = load_peer(peer_name);
-            row.peer = peer == NULL ? NULL : peer->name;
+            row.peer = peer == nullptr ? nullptr : peer->name;
             compare_churn(&row, device, peer, mixes[i]);
         }
     }
@@ -126,24 +122,22 @@ static void *churn_alone(void *context) {
     for (size_t step = 0; step < THREAD_STEPS; step++) {
         churn(context, step);
     }
-    return NULL;
+    return nullptr;
 }
 
-static void churn_together(void *context, size_t round) {
-    (void)round;
+static void churn_together(void *context, size_t) {
     pthread_t threads[THREADS];
     for (size_t i = 0; i < THREADS; i++) {
-        if (pthread_create(&threads[i], NULL, churn_alone, (heap *)context + i) != 0) {
+        if (pthread_create(&threads[i], nullptr, churn_alone, (heap *)context + i) != 0) {
             bench_fail("cannot start a thread");
         }
     }
     for (size_t i = 0; i < THREADS; i++) {
-        pthread_join(threads[i], NULL);
+        pthread_join(threads[i], nullptr);
     }
 }
 
-static void churn_in_turn(void *context, size_t round) {
-    (void)round;
+static void churn_in_turn(void *context, size_t) {
     for (size_t i = 0; i < THREADS; i++) {
         churn_alone((heap *)context + i);
     }
@@ -172,8 +166,7 @@ typedef struct lookups {
     const char **bases;
 } lookups;
 
-static void look_up(void *context, size_t round) {
-    (void)round;
+static void look_up(void *context, size_t) {
     lookups *side = context;
     for (size_t i = 0; i < STEP_OPERATIONS; i++) {
         uint64_t random = random_next(&side->heap.random);
@@ -205,8 +198,8 @@ static void measure_lookup(yard_device *device, const char *peer_name, size_t li
     }
     const allocator *peer = load_peer(peer_name);
     lookups own = lookups_prepare(&ours, device, live);
-    if (peer == NULL) {
-        bench_compare(&row, (bench_side){look_up, &own}, (bench_side){0});
+    if (peer == nullptr) {
+        bench_compare(&row, (bench_side){look_up, &own}, (bench_side){});
     } else {
         lookups theirs = lookups_prepare(peer, device, live);
         row.peer = peer->name;
@@ -216,14 +209,14 @@ static void measure_lookup(yard_device *device, const char *peer_name, size_t li
     lookups_end(&own);
 }
 
-static double resident_bytes(void) {
+static double resident_bytes() {
     char pages[32] = "";
     FILE *file = fopen("/proc/self/statm", "re");
-    if (file == NULL || fscanf(file, "%*s %31s", pages) != 1) {
+    if (file == nullptr || fscanf(file, "%*s %31s", pages) != 1) {
         bench_fail("cannot read /proc/self/statm");
     }
     fclose(file);
-    return strtod(pages, NULL) * getpagesize();
+    return strtod(pages, nullptr) * getpagesize();
 }
 
 typedef struct soak_part {
@@ -236,7 +229,7 @@ static soak_part soak(heap *full, yard_device *device) {
         churn(full, step);
     }
     double seconds = (bench_seconds() - start) / SOAK_PART_STEPS / STEP_OPERATIONS;
-    yard_pool *pool = NULL;
+    yard_pool *pool = nullptr;
     yard_pool_statistics statistics;
     bench_ok(yard_device_pool(device, YARD_MEMORY_DEVICE, &pool));
     bench_ok(yard_pool_measure(pool, &statistics));

@@ -9,9 +9,7 @@
 #include "allocation.h"
 #include "lifetimes/lifetimes.h"
 
-enum {
-    LIMIT_PROBES = 7
-};
+constexpr int LIMIT_PROBES = 7;
 
 typedef struct moment {
     int64_t time;
@@ -47,10 +45,10 @@ static size_t find_step_length(const yard_problem *problem) {
 }
 
 static trace trace_read(const char *path) {
-    trace job = {0};
+    trace job = {};
     const char *file_name = basename(path);
     snprintf(job.name, sizeof job.name, "%.*s", (int)(strlen(file_name) - strlen(".csv")), file_name);
-    bench_ok(lifetimes_read(path, NULL, &job.file));
+    bench_ok(lifetimes_read(path, nullptr, &job.file));
     const yard_problem *problem = &job.file->problem;
     job.moments = bench_allocate((2 * problem->count + 1) * sizeof *job.moments);
     for (size_t i = 0; i < problem->count; i++) {
@@ -90,13 +88,13 @@ static outcome replay_in(yard_pool *pool, yard_queue *queue, const trace *job) {
             if (now->buffer == problem->count - job->step_length) {
                 calls_before = statistics_of(pool).driver_calls;
             }
-            yard_status status = yard_pool_alloc(pool, queue, problem->size[now->buffer], NULL, span);
+            yard_status status = yard_pool_alloc(pool, queue, problem->size[now->buffer], nullptr, span);
             result.fits = status != YARD_OUT_OF_MEMORY;
             bench_ok(result.fits ? status : YARD_OK);
             if (now->buffer == problem->count - 1) {
                 result.last_step_calls = (double)(statistics_of(pool).driver_calls - calls_before);
             }
-        } else if (!now->takes && span->region != NULL) {
+        } else if (!now->takes && span->region != nullptr) {
             bench_ok(yard_free(queue, *span));
         }
     }
@@ -106,8 +104,8 @@ static outcome replay_in(yard_pool *pool, yard_queue *queue, const trace *job) {
 }
 
 static outcome replay(yard_device *device, const trace *job, size_t limit) {
-    yard_pool *pool = NULL;
-    yard_queue *queue = NULL;
+    yard_pool *pool = nullptr;
+    yard_queue *queue = nullptr;
     bench_ok(yard_pool_create(device, &(yard_pool_options){.limit = limit}, &pool));
     bench_ok(yard_queue_create(device, &queue));
     outcome result = replay_in(pool, queue, job);
@@ -118,7 +116,7 @@ static outcome replay(yard_device *device, const trace *job, size_t limit) {
 
 static double replay_peer(const allocator *peer, const trace *job) {
     const yard_problem *problem = &job->file->problem;
-    void *state = peer->open(NULL, problem->count);
+    void *state = peer->open(nullptr, problem->count);
     for (const moment *now = job->moments; now < job->moments + 2 * problem->count; now++) {
         if (!now->takes) {
             peer->give(state, now->buffer);
@@ -136,9 +134,9 @@ static double measure_held(bench_row *row, yard_device *device, const trace *job
     const yard_device_info *info = yard_device_describe(device);
     outcome result = replay(device, job, 0);
     double live = (double)job->peak_live;
-    const allocator *peer = info->type == YARD_DEVICE_CPU ? NULL : load_peer("torch_expandable");
-    row->peer = peer == NULL ? NULL : peer->name;
-    bench_report(row, "x live", result.peak_held / live, peer == NULL ? 0 : replay_peer(peer, job) / live);
+    const allocator *peer = info->type == YARD_DEVICE_CPU ? nullptr : load_peer("torch_expandable");
+    row->peer = peer == nullptr ? nullptr : peer->name;
+    bench_report(row, "x live", result.peak_held / live, peer == nullptr ? 0 : replay_peer(peer, job) / live);
     if (job->step_length > 0 && result.fits) {
         bench_row calls = {.peer = "1 in 50 allocations", .must = 1};
         bench_name(&calls, "%s trace, last step, %s", info->id, job->name);
@@ -170,7 +168,7 @@ void measure_traces(yard_device *device, const char *folder) {
     char pattern[PATH_MAX + sizeof "/*.csv"];
     snprintf(pattern, sizeof pattern, "%s/*.csv", folder);
     glob_t found;
-    if (glob(pattern, 0, NULL, &found) != 0) {
+    if (glob(pattern, 0, nullptr, &found) != 0) {
         printf("# skipped: no traces in %s\n", folder);
         return;
     }

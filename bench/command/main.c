@@ -11,10 +11,9 @@
 #include "harness.h"
 #include "support/random.h"
 
-#define SIDE(...) ((bench_side){run_program, (char *[]){__VA_ARGS__, NULL}})
+#define SIDE(...) ((bench_side){run_program, (char *[]){__VA_ARGS__, nullptr}})
 
-static void run_program(void *context, size_t round) {
-    (void)round;
+static void run_program(void *context, size_t) {
     char **arguments = context;
     posix_spawn_file_actions_t quietly;
     posix_spawn_file_actions_init(&quietly);
@@ -22,7 +21,7 @@ static void run_program(void *context, size_t round) {
     posix_spawn_file_actions_adddup2(&quietly, STDOUT_FILENO, STDERR_FILENO);
     pid_t child = 0;
     int status = -1;
-    if (posix_spawn(&child, arguments[0], &quietly, NULL, arguments, environ) != 0 ||
+    if (posix_spawn(&child, arguments[0], &quietly, nullptr, arguments, environ) != 0 ||
         waitpid(child, &status, 0) != child || status != 0) {
         bench_fail("%s %s failed", arguments[0], arguments[1]);
     }
@@ -31,7 +30,7 @@ static void run_program(void *context, size_t round) {
 
 static void write_input(size_t count) {
     FILE *file = fopen("input.csv", "w");
-    if (file == NULL) {
+    if (file == nullptr) {
         bench_fail("cannot write input.csv");
     }
     uint64_t seed = 1;
@@ -44,22 +43,23 @@ static void write_input(size_t count) {
 }
 
 static void measure(const char *what, size_t count, bench_side ours, bench_side peer) {
-    bench_row row = {
-        .samples = 3, .peer = peer.step != NULL ? "minimalloc" : NULL, .must = peer.step ? BENCH_PAR : 0};
+    bench_row row = {.samples = 3,
+                     .peer = peer.step != nullptr ? "minimalloc" : nullptr,
+                     .must = peer.step ? BENCH_PAR : 0};
     if (bench_name(&row, "command: %s, %zu rows", what, count)) {
         write_input(count);
-        run_program((char *[]){COMMAND, "plan", "input.csv", "--strategy=no-reuse", "-o", "plan.csv", NULL},
-                    0);
+        run_program(
+            (char *[]){COMMAND, "plan", "input.csv", "--strategy=no-reuse", "-o", "plan.csv", nullptr}, 0);
         bench_compare(&row, ours, peer);
     }
 }
 
 static void measure_all(size_t count) {
-    bench_side alone = {0};
-    char *minimalloc = count <= 1000 ? getenv("MEMYARD_MINIMALLOC") : NULL;
+    bench_side alone = {};
+    char *minimalloc = count <= 1000 ? getenv("MEMYARD_MINIMALLOC") : nullptr;
     measure("plan to fit", count, SIDE(COMMAND, "plan", "input.csv", "--capacity=131072", "-o", "out"),
-            minimalloc != NULL ? SIDE(minimalloc, "--capacity=131072", "--input=input.csv", "--output=out")
-                               : alone);
+            minimalloc != nullptr ? SIDE(minimalloc, "--capacity=131072", "--input=input.csv", "--output=out")
+                                  : alone);
     measure("read and write", count, SIDE(COMMAND, "plan", "input.csv", "--strategy=no-reuse", "-o", "out"),
             alone);
     measure("read and draw", count, SIDE(COMMAND, "plan", "input.csv", "--strategy=no-reuse", "--svg", "out"),
@@ -73,7 +73,7 @@ static void measure_all(size_t count) {
 int main(int argument_count, char **arguments) {
     bench_start(argument_count, arguments);
     char folder[] = "/tmp/memyard-bench-XXXXXX";
-    if (mkdtemp(folder) == NULL || chdir(folder) != 0) {
+    if (mkdtemp(folder) == nullptr || chdir(folder) != 0) {
         bench_fail("cannot make %s", folder);
     }
     const size_t counts[] = {10, 1000, 100000, 1000000};

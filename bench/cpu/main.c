@@ -5,7 +5,7 @@
 #include "harness.h"
 #include "memyard/memyard.h"
 
-#define CAPACITY (256 * BENCH_MIB)
+constexpr size_t CAPACITY = 256 * BENCH_MIB;
 
 typedef struct rig {
     yard_queue *queue;
@@ -15,13 +15,12 @@ typedef struct rig {
     size_t calls;
 } rig;
 
-static void start_and_stop(void *context, size_t round) {
-    (void)context, (void)round;
-    yard_runtime *runtime = NULL;
-    yard_device *device = NULL;
-    yard_queue *queue = NULL;
+static void start_and_stop(void *, size_t) {
+    yard_runtime *runtime = nullptr;
+    yard_device *device = nullptr;
+    yard_queue *queue = nullptr;
     yard_span span;
-    bench_ok(yard_runtime_open(NULL, &runtime));
+    bench_ok(yard_runtime_open(nullptr, &runtime));
     bench_ok(yard_device_find(runtime, "cpu", &device));
     bench_ok(yard_queue_create(device, &queue));
     bench_ok(yard_alloc(queue, YARD_MEMORY_DEVICE, BENCH_MIB, &span));
@@ -36,7 +35,7 @@ static yard_span window(const rig *bench, size_t round) {
 static void copy_ours(void *context, size_t round) {
     const rig *bench = context;
     yard_span to = window(bench, round);
-    bench_ok(yard_copy(bench->queue, to, yard_span_at(bench->host + to.offset, to.size), NULL));
+    bench_ok(yard_copy(bench->queue, to, yard_span_at(bench->host + to.offset, to.size), nullptr));
     bench_ok(yard_queue_wait(bench->queue));
 }
 
@@ -48,7 +47,7 @@ static void copy_theirs(void *context, size_t round) {
 
 static void fill_ours(void *context, size_t round) {
     const rig *bench = context;
-    bench_ok(yard_fill(bench->queue, window(bench, round), bench->host, sizeof(uint64_t), NULL));
+    bench_ok(yard_fill(bench->queue, window(bench, round), bench->host, sizeof(uint64_t), nullptr));
     bench_ok(yard_queue_wait(bench->queue));
 }
 
@@ -80,8 +79,7 @@ static yard_status count_call(void *context) {
     return YARD_OK;
 }
 
-static void call_and_wait(void *context, size_t round) {
-    (void)round;
+static void call_and_wait(void *context, size_t) {
     rig *bench = context;
     size_t expected = bench->calls + 1;
     bench_ok(yard_queue_call(bench->queue, count_call, bench));
@@ -93,16 +91,16 @@ static void call_and_wait(void *context, size_t round) {
 
 int main(int argument_count, char **arguments) {
     bench_start(argument_count, arguments);
-    bench_row row = {0};
+    bench_row row = {};
     if (bench_name(&row, "cpu start-up, first allocation and close")) {
-        bench_compare(&row, (bench_side){start_and_stop, NULL}, (bench_side){0});
+        bench_compare(&row, (bench_side){start_and_stop, nullptr}, (bench_side){});
     }
 
-    yard_runtime *runtime = NULL;
-    yard_device *device = NULL;
+    yard_runtime *runtime = nullptr;
+    yard_device *device = nullptr;
     rig bench = {.host = bench_allocate(CAPACITY), .other = bench_allocate(CAPACITY), .size = CAPACITY};
     bench_scribble(bench.host, CAPACITY, 1);
-    bench_ok(yard_runtime_open(NULL, &runtime));
+    bench_ok(yard_runtime_open(nullptr, &runtime));
     bench_ok(yard_device_find(runtime, "cpu", &device));
     bench_ok(yard_queue_create(device, &bench.queue));
     bench_ok(yard_alloc(bench.queue, YARD_MEMORY_DEVICE, CAPACITY, &bench.device));
@@ -111,7 +109,7 @@ int main(int argument_count, char **arguments) {
         measure_size(&bench, size);
     }
     if (bench_name(&row, "cpu host function and wait")) {
-        bench_compare(&row, (bench_side){call_and_wait, &bench}, (bench_side){0});
+        bench_compare(&row, (bench_side){call_and_wait, &bench}, (bench_side){});
     }
     free(bench.host);
     free(bench.other);

@@ -3,10 +3,8 @@
 
 #include "rig.h"
 
-enum {
-    /// Few enough that the driver's queue never fills, which would hide our share.
-    CALLS = 200
-};
+/// Few enough that the driver's queue never fills, which would hide our share.
+constexpr int CALLS = 200;
 
 static const char program_text[] = ".version 6.0\n.target sm_50\n.address_size 64\n"
                                    ".visible .entry add(.param .u64 total, .param .u32 amount) {\n"
@@ -27,14 +25,13 @@ typedef struct caller {
     uint32_t launched;
 } caller;
 
-static void launch_ours(void *context, size_t round) {
-    (void)round;
+static void launch_ours(void *context, size_t) {
     caller *calls = context;
     const rig *bench = calls->bench;
     uint32_t one = 1;
     yard_argument arguments[] = {YARD_SPAN_ARGUMENT(bench->ours), YARD_VALUE_ARGUMENT(one)};
     yard_launch launch = {.arguments = arguments, .argument_count = BENCH_COUNT(arguments)};
-    driver_ok(cuCtxSetCurrent(calls->context_is_current ? bench->context : NULL));
+    driver_ok(cuCtxSetCurrent(calls->context_is_current ? bench->context : nullptr));
     for (int i = 0; i < CALLS; i++) {
         bench_ok(yard_kernel_launch(bench->queue, calls->kernel, &launch));
     }
@@ -43,15 +40,14 @@ static void launch_ours(void *context, size_t round) {
     calls->launched += CALLS;
 }
 
-static void launch_theirs(void *context, size_t round) {
-    (void)round;
+static void launch_theirs(void *context, size_t) {
     const caller *calls = context;
     CUdeviceptr total = calls->bench->theirs;
     uint32_t one = 1;
     void *arguments[] = {&total, &one};
     for (int i = 0; i < CALLS; i++) {
         driver_ok(
-            cuLaunchKernel(calls->function, 1, 1, 1, 1, 1, 1, 0, calls->bench->stream, arguments, NULL));
+            cuLaunchKernel(calls->function, 1, 1, 1, 1, 1, 1, 0, calls->bench->stream, arguments, nullptr));
     }
     driver_ok(cuStreamSynchronize(calls->bench->stream));
 }
@@ -71,7 +67,7 @@ static void measure_launch(caller *calls, bool context_is_current) {
 static void event_ours(void *context, size_t round) {
     const rig *bench = ((const caller *)context)->bench;
     uint32_t value = (uint32_t)round;
-    yard_event *done = NULL;
+    yard_event *done = nullptr;
     bench_ok(
         yard_fill(bench->queue, yard_span_slice(bench->ours, 0, sizeof value), &value, sizeof value, &done));
     bench_ok(yard_event_wait(done));
@@ -85,34 +81,29 @@ static void event_theirs(void *context, size_t round) {
     driver_ok(cuEventSynchronize(calls->event));
 }
 
-static yard_status do_nothing_ours(void *context) {
-    (void)context;
+static yard_status do_nothing_ours(void *) {
     return YARD_OK;
 }
 
-static void do_nothing_theirs(void *context) {
-    (void)context;
-}
+static void do_nothing_theirs(void *) {}
 
-static void function_ours(void *context, size_t round) {
-    (void)round;
+static void function_ours(void *context, size_t) {
     const rig *bench = ((const caller *)context)->bench;
-    bench_ok(yard_queue_call(bench->queue, do_nothing_ours, NULL));
+    bench_ok(yard_queue_call(bench->queue, do_nothing_ours, nullptr));
     bench_ok(yard_queue_wait(bench->queue));
 }
 
-static void function_theirs(void *context, size_t round) {
-    (void)round;
+static void function_theirs(void *context, size_t) {
     const rig *bench = ((const caller *)context)->bench;
-    driver_ok(cuLaunchHostFunc(bench->stream, do_nothing_theirs, NULL));
+    driver_ok(cuLaunchHostFunc(bench->stream, do_nothing_theirs, nullptr));
     driver_ok(cuStreamSynchronize(bench->stream));
 }
 
 void measure_calls(rig *bench) {
     caller calls = {.bench = bench};
-    yard_program *program = NULL;
-    CUmodule module = NULL;
-    bench_ok(yard_program_load(bench->device, program_text, strlen(program_text), NULL, &program));
+    yard_program *program = nullptr;
+    CUmodule module = nullptr;
+    bench_ok(yard_program_load(bench->device, program_text, strlen(program_text), nullptr, &program));
     bench_ok(yard_program_kernel(program, "add", &calls.kernel));
     driver_ok(cuModuleLoadData(&module, program_text));
     driver_ok(cuModuleGetFunction(&calls.function, module, "add"));

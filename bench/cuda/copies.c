@@ -14,7 +14,7 @@ static yard_span host_window(const transfer *copy, size_t round) {
 static void copy_ours(void *context, size_t round) {
     const transfer *copy = context;
     yard_span host = host_window(copy, round), device = yard_span_slice(copy->bench->ours, 0, copy->size);
-    bench_ok(yard_copy(copy->bench->queue, copy->up ? device : host, copy->up ? host : device, NULL));
+    bench_ok(yard_copy(copy->bench->queue, copy->up ? device : host, copy->up ? host : device, nullptr));
     bench_ok(yard_queue_wait(copy->bench->queue));
 }
 
@@ -70,17 +70,15 @@ static void measure_copy(transfer copy) {
     }
 }
 
-static void within_ours(void *context, size_t round) {
-    (void)round;
+static void within_ours(void *context, size_t) {
     const transfer *copy = context;
     yard_span whole = copy->bench->ours;
     bench_ok(
-        yard_copy(copy->bench->queue, whole, yard_span_slice(whole, LARGEST_COPY / 2, copy->size), NULL));
+        yard_copy(copy->bench->queue, whole, yard_span_slice(whole, LARGEST_COPY / 2, copy->size), nullptr));
     bench_ok(yard_queue_wait(copy->bench->queue));
 }
 
-static void within_theirs(void *context, size_t round) {
-    (void)round;
+static void within_theirs(void *context, size_t) {
     const transfer *copy = context;
     const rig *bench = copy->bench;
     driver_ok(cuMemcpyDtoDAsync(bench->theirs, bench->theirs + LARGEST_COPY / 2, copy->size, bench->stream));
@@ -102,12 +100,11 @@ typedef struct filling {
     size_t size, pattern_size;
 } filling;
 
-static void fill_ours(void *context, size_t round) {
-    (void)round;
+static void fill_ours(void *context, size_t) {
     const filling *fill = context;
     const rig *bench = fill->bench;
     bench_ok(yard_fill(bench->queue, yard_span_slice(bench->ours, 0, fill->size), bench->expected,
-                       fill->pattern_size, NULL));
+                       fill->pattern_size, nullptr));
     bench_ok(yard_queue_wait(bench->queue));
 }
 

@@ -6,18 +6,18 @@
 
 #include "rig.h"
 
-static bool start_ours(void) {
-    yard_runtime *runtime = NULL;
-    yard_device *device = NULL;
-    yard_queue *queue = NULL;
+static bool start_ours() {
+    yard_runtime *runtime = nullptr;
+    yard_device *device = nullptr;
+    yard_queue *queue = nullptr;
     yard_span span;
-    return !yard_runtime_open(NULL, &runtime) && !yard_device_find(runtime, "cuda", &device) &&
+    return !yard_runtime_open(nullptr, &runtime) && !yard_device_find(runtime, "cuda", &device) &&
            !yard_queue_create(device, &queue) && !yard_alloc(queue, YARD_MEMORY_DEVICE, BENCH_MIB, &span);
 }
 
-static bool start_theirs(void) {
-    CUcontext context = NULL;
-    CUstream stream = NULL;
+static bool start_theirs() {
+    CUcontext context = nullptr;
+    CUstream stream = nullptr;
     CUdeviceptr memory = 0;
     return !cuInit(0) && !cuDevicePrimaryCtxRetain(&context, 0) && !cuCtxSetCurrent(context) &&
            !cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING) && !cuMemAlloc(&memory, BENCH_MIB);
@@ -39,12 +39,12 @@ static double time_start(bool (*start)(void)) {
     close(ends[1]);
     bool answered = read(ends[0], &seconds, sizeof seconds) > 0;
     close(ends[0]);
-    waitpid(child, NULL, 0);
+    waitpid(child, nullptr, 0);
     return answered ? seconds : -1;
 }
 
 /// It takes about a second, so this is the better of two tries.
-void measure_startup(void) {
+void measure_startup() {
     bench_row row = {.peer = "the driver"};
     if (!bench_name(&row, "cuda:0 start-up, to the first allocation")) {
         return;
@@ -80,7 +80,7 @@ static void set_up(rig *bench) {
     bench->actual = bench_allocate(LARGEST_COPY);
     bench_scribble(bench->expected, LARGEST_COPY, 1);
 
-    void *context = NULL;
+    void *context = nullptr;
     bench_ok(yard_device_native(bench->device, &context));
     bench->context = context;
     driver_ok(cuCtxSetCurrent(bench->context));
@@ -91,9 +91,9 @@ static void set_up(rig *bench) {
 int main(int argument_count, char **arguments) {
     bench_start(argument_count, arguments);
     measure_startup();
-    yard_runtime *runtime = NULL;
-    rig bench = {0};
-    bench_ok(yard_runtime_open(NULL, &runtime));
+    yard_runtime *runtime = nullptr;
+    rig bench = {};
+    bench_ok(yard_runtime_open(nullptr, &runtime));
     if (yard_device_find(runtime, "cuda:0", &bench.device) != YARD_OK) {
         printf("# skipped: %s\n", yard_error_message());
         yard_runtime_close(runtime);

@@ -4,12 +4,10 @@
 
 #include "rig.h"
 
-#define ARRAY_BYTES (32 * BENCH_MIB)
+constexpr size_t ARRAY_BYTES = 32 * BENCH_MIB;
 
-enum {
-    PIECES = 10000,
-    PIECE_SPACING = 8192,
-};
+constexpr int PIECES = 10000;
+constexpr int PIECE_SPACING = 8192;
 
 typedef struct batch {
     const rig *bench;
@@ -33,24 +31,21 @@ static void lay_out(batch *all) {
     }
 }
 
-static void batch_ours(void *context, size_t round) {
-    (void)round;
+static void batch_ours(void *context, size_t) {
     const batch *all = context;
-    bench_ok(yard_copy_batch(all->bench->queue, all->pieces, PIECES, NULL));
+    bench_ok(yard_copy_batch(all->bench->queue, all->pieces, PIECES, nullptr));
     bench_ok(yard_queue_wait(all->bench->queue));
 }
 
-static void singly_ours(void *context, size_t round) {
-    (void)round;
+static void singly_ours(void *context, size_t) {
     const batch *all = context;
     for (size_t i = 0; i < PIECES; i++) {
-        bench_ok(yard_copy(all->bench->queue, all->pieces[i].to, all->pieces[i].from, NULL));
+        bench_ok(yard_copy(all->bench->queue, all->pieces[i].to, all->pieces[i].from, nullptr));
     }
     bench_ok(yard_queue_wait(all->bench->queue));
 }
 
-static void singly_theirs(void *context, size_t round) {
-    (void)round;
+static void singly_theirs(void *context, size_t) {
     const batch *all = context;
     CUstream stream = all->bench->stream;
     for (size_t i = 0; i < PIECES; i++) {
@@ -62,8 +57,7 @@ static void singly_theirs(void *context, size_t round) {
 
 #if CUDA_VERSION >= 13000
 #define BATCH_PEER "cuMemcpyBatchAsync"
-static void batch_theirs(void *context, size_t round) {
-    (void)round;
+static void batch_theirs(void *context, size_t) {
     batch *all = context;
     // For a pageable source, this is the order that leaves the driver most freedom.
     CUmemcpyAttributes order = {.srcAccessOrder = all->up && !all->pinned
@@ -134,7 +128,7 @@ static void rows_ours(void *context, size_t round) {
                              .to_strides = {rows->up ? width : 2 * width, 1},
                              .from_strides = {rows->up ? 2 * width : width, 1}};
     bench_ok(yard_copy_strided(rows->bench->queue, rows->up ? device : host, rows->up ? host : device, &shape,
-                               NULL));
+                               nullptr));
     bench_ok(yard_queue_wait(rows->bench->queue));
 }
 

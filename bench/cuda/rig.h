@@ -6,9 +6,9 @@
 #include "harness.h"
 #include "memyard/memyard.h"
 
-#define LARGEST_COPY (256 * BENCH_MIB)
+constexpr size_t LARGEST_COPY = 256 * BENCH_MIB;
 /// More than the processor's caches hold, so that a rotating window is always cold.
-#define HOST_BYTES (2 * LARGEST_COPY)
+constexpr size_t HOST_BYTES = 2 * LARGEST_COPY;
 
 typedef struct rig {
     yard_device *device;
@@ -41,7 +41,7 @@ void rig_write_device(const rig *bench, const void *bytes, size_t size);
 const char *rig_read_device(const rig *bench, size_t size);
 
 /// Needs a process that has not started the driver.
-void measure_startup(void);
+void measure_startup();
 void measure_copies(rig *bench);
 void measure_pieces(rig *bench);
 void measure_calls(rig *bench);

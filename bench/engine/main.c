@@ -8,41 +8,38 @@
 #include "memyard/memyard.h"
 #include "support/random.h"
 
-enum {
-    ACQUIRES = 20000,
-    BLOCK_NODES = 5,
-};
+constexpr int ACQUIRES = 20000;
+constexpr int BLOCK_NODES = 5;
 
 /// The second is the first OpenCL or CUDA device, or else another queue on the CPU.
 static yard_context *contexts[2];
 
-static yard_status launch_nothing(const yard_step *step) {
-    (void)step;
+static yard_status launch_nothing(const yard_step *) {
     return YARD_OK;
 }
 
 static yard_id add_tensor(yard_graph *graph, size_t channels) {
     yard_id id = 0;
-    bench_ok(yard_graph_add_tensor(graph, NULL, YARD_SHAPE(YARD_F32, channels, 16, 16), &id));
+    bench_ok(yard_graph_add_tensor(graph, nullptr, YARD_SHAPE(YARD_F32, channels, 16, 16), &id));
     return id;
 }
 
 static yard_id add_node(yard_graph *graph, yard_context *context, yard_ids inputs, bool in_place,
                         size_t channels) {
     yard_id output = add_tensor(graph, channels);
-    yard_node node = {
-        NULL, context, inputs, YARD_IDS(output), launch_nothing, .in_place = {inputs.ids, in_place}};
+    yard_node node = {nullptr,          context,        inputs,
+                      YARD_IDS(output), launch_nothing, .in_place = {inputs.ids, in_place}};
     bench_ok(yard_graph_add_node(graph, &node));
     return output;
 }
 
 /// Residual blocks of random widths, each with a branch on the other backend and a concatenation.
 static yard_graph *describe(size_t nodes) {
-    yard_graph *graph = NULL;
+    yard_graph *graph = nullptr;
     yard_id last = 0;
     uint64_t seed = 1;
     bench_ok(yard_graph_create(&graph));
-    bench_ok(yard_graph_add_input(graph, NULL, YARD_SHAPE(YARD_F32, 3, 16, 16), &last));
+    bench_ok(yard_graph_add_input(graph, nullptr, YARD_SHAPE(YARD_F32, 3, 16, 16), &last));
     for (size_t block = 0; block < nodes / BLOCK_NODES; block++) {
         size_t wide = 1 + (size_t)random_below(&seed, 256), narrow = 1 + (size_t)random_below(&seed, 64);
         yard_id first = add_node(graph, contexts[1], YARD_IDS(last), false, wide);
@@ -55,20 +52,18 @@ static yard_graph *describe(size_t nodes) {
     return graph;
 }
 
-static void acquire_backings(void *graph, size_t round) {
-    (void)round;
+static void acquire_backings(void *graph, size_t) {
     yard_arena *arena = yard_graph_arena(graph);
     for (size_t i = 0; i < ACQUIRES; i++) {
-        yard_backing *backing = NULL;
+        yard_backing *backing = nullptr;
         bench_ok(yard_arena_acquire(arena, YARD_FOREVER, &backing));
-        bench_ok(yard_backing_release(backing, NULL));
+        bench_ok(yard_backing_release(backing, nullptr));
     }
 }
 
-static void acquire_runs(void *graph, size_t round) {
-    (void)round;
+static void acquire_runs(void *graph, size_t) {
     for (size_t i = 0; i < ACQUIRES; i++) {
-        yard_run *run = NULL;
+        yard_run *run = nullptr;
         bench_ok(yard_run_acquire(graph, YARD_FOREVER, &run));
         bench_ok(yard_run_release(run));
     }
@@ -78,22 +73,21 @@ static void measure_acquire(const char *what, void (*step)(void *graph, size_t r
     bench_row row = {.peer = "10 tensors", .must = 1 / 1.2, .operations = ACQUIRES};
     if (bench_name(&row, "engine: acquire and release %s, 10,000 tensors", what)) {
         yard_graph *large = describe(10000), *small = describe(10);
-        bench_ok(yard_graph_compile(large, NULL));
-        bench_ok(yard_graph_compile(small, NULL));
+        bench_ok(yard_graph_compile(large, nullptr));
+        bench_ok(yard_graph_compile(small, nullptr));
         bench_compare(&row, (bench_side){step, large}, (bench_side){step, small});
         yard_graph_destroy(large);
         yard_graph_destroy(small);
     }
 }
 
-static void compile(void *nodes, size_t round) {
-    (void)round;
+static void compile(void *nodes, size_t) {
     yard_graph *graph = describe(*(const size_t *)nodes);
-    bench_ok(yard_graph_compile(graph, NULL));
+    bench_ok(yard_graph_compile(graph, nullptr));
     yard_graph_destroy(graph);
 }
 
-static void measure_compile(void) {
+static void measure_compile() {
     bench_row row = {.peer = "10,000 nodes", .must = 1 / 15.0, .samples = 7};
     size_t large = 100000, small = 10000;
     if (bench_name(&row, "engine: describe and compile 100,000 nodes")) {
@@ -134,13 +128,13 @@ static void replay(const yard_problem *problem, yard_recorder *recorder) {
 }
 
 static double recorded_size(const yard_problem *problem) {
-    yard_arena *arena = NULL;
-    yard_recorder *recorder = NULL;
-    yard_group *group = NULL;
+    yard_arena *arena = nullptr;
+    yard_recorder *recorder = nullptr;
+    yard_group *group = nullptr;
     bench_ok(yard_arena_create(&(yard_heap){.device = yard_context_device(contexts[0])}, 1, &arena));
     bench_ok(yard_recorder_create(arena, &recorder));
     replay(problem, recorder);
-    bench_ok(yard_recorder_seal(recorder, NULL, &group));
+    bench_ok(yard_recorder_seal(recorder, nullptr, &group));
     double size = (double)yard_group_plan(group)->arena_size;
     yard_recorder_destroy(recorder);
     yard_arena_destroy(arena);
@@ -151,10 +145,10 @@ static double recorded_size(const yard_problem *problem) {
 static double measure_model(const char *folder, const char *model) {
     char path[4096];
     snprintf(path, sizeof path, "%s/models/%s.csv", folder, model);
-    lifetimes *file = NULL;
-    yard_plan *plan = NULL;
-    bench_ok(lifetimes_read(path, NULL, &file));
-    bench_ok(yard_plan_create(&file->problem, NULL, &plan));
+    lifetimes *file = nullptr;
+    yard_plan *plan = nullptr;
+    bench_ok(lifetimes_read(path, nullptr, &file));
+    bench_ok(yard_plan_create(&file->problem, nullptr, &plan));
     double size = recorded_size(&file->problem);
     bench_row row = {.peer = "the planner", .must = 1};
     bench_name(&row, "engine: arena of %s", model);
@@ -169,7 +163,7 @@ static void measure_models(const char *folder) {
     snprintf(line, sizeof line, "%s/peers.csv", folder);
     FILE *peers = fopen(line, "re");
     double ours = 0;
-    while (peers != NULL && fgets(line, sizeof line, peers) != NULL) {
+    while (peers != nullptr && fgets(line, sizeof line, peers) != nullptr) {
         char model[64], peer[16], theirs[24];
         bench_row row = {.peer = peer};
         if (sscanf(line, "models/%63[^,],%*[^,],%*[^,],%15[^,],%23[0-9]", model, peer, theirs) != 3 ||
@@ -180,30 +174,30 @@ static void measure_models(const char *folder) {
         if (bench_name(&row, "engine: arena of %s", model)) {
             ours = strcmp(model, measured) == 0 ? ours : measure_model(folder, model);
             memcpy(measured, model, sizeof measured);
-            bench_report(&row, "B", ours, strtod(theirs, NULL));
+            bench_report(&row, "B", ours, strtod(theirs, nullptr));
         }
     }
-    if (peers != NULL) {
+    if (peers != nullptr) {
         fclose(peers);
     }
 }
 
 int main(int argument_count, char **arguments) {
     bench_start(argument_count, arguments);
-    yard_runtime *runtime = NULL;
-    yard_registry *registry = NULL;
-    yard_device *cpu = NULL;
-    bench_ok(yard_runtime_open(NULL, &runtime));
+    yard_runtime *runtime = nullptr;
+    yard_registry *registry = nullptr;
+    yard_device *cpu = nullptr;
+    bench_ok(yard_runtime_open(nullptr, &runtime));
     bench_ok(yard_registry_create(&registry));
     bench_ok(yard_device_find(runtime, "cpu", &cpu));
-    bench_ok(yard_context_create(registry, cpu, NULL, &contexts[0]));
-    bench_ok(yard_context_create(registry, yard_device_at(runtime, 0), NULL, &contexts[1]));
+    bench_ok(yard_context_create(registry, cpu, nullptr, &contexts[0]));
+    bench_ok(yard_context_create(registry, yard_device_at(runtime, 0), nullptr, &contexts[1]));
 
     measure_acquire("a backing", acquire_backings);
     measure_acquire("a run", acquire_runs);
     measure_compile();
     const char *workloads = getenv("MEMYARD_WORKLOADS");
-    if (workloads != NULL) {
+    if (workloads != nullptr) {
         measure_models(workloads);
     }
     yard_registry_destroy(registry);

@@ -4,12 +4,10 @@
 
 #include "rows.h"
 
-#define LARGEST_COPY (256 * BENCH_MIB)
+constexpr size_t LARGEST_COPY = 256 * BENCH_MIB;
 
-enum {
-    SMALL_COPY = 64,
-    BATCH = 100, ///< Small copies between two waits.
-};
+constexpr int SMALL_COPY = 64;
+constexpr int BATCH = 100; ///< Small copies between two waits.
 
 typedef struct transfer {
     ol_queue_handle_t queue;
@@ -25,11 +23,10 @@ static void submit(const transfer *job) {
                            : olMemcpy(job->queue, job->near, host, job->far, job->far_device, job->size));
 }
 
-static void copy_and_wait(void *context, size_t round) {
-    (void)round;
+static void copy_and_wait(void *context, size_t) {
     const transfer *job = context;
     submit(job);
-    if (job->queue != NULL) {
+    if (job->queue != nullptr) {
         offload_ok(olSyncQueue(job->queue));
     }
 }
@@ -41,10 +38,9 @@ static void copy_batch_and_wait(void *context, size_t round) {
     copy_and_wait(context, round);
 }
 
-static void wait_by_event(void *context, size_t round) {
-    (void)round;
+static void wait_by_event(void *context, size_t) {
     const transfer *job = context;
-    ol_event_handle_t event = NULL;
+    ol_event_handle_t event = nullptr;
     offload_ok(olCreateEvent(job->queue, &event));
     offload_ok(olSyncEvent(event));
     offload_ok(olDestroyEvent(event));
@@ -55,8 +51,7 @@ static void copy_and_wait_by_event(void *context, size_t round) {
     wait_by_event(context, round);
 }
 
-static void copy_to_brief_allocations(void *context, size_t round) {
-    (void)round;
+static void copy_to_brief_allocations(void *context, size_t) {
     transfer job = *(const transfer *)context;
     for (size_t index = 0; index < BATCH; index++) {
         job.far = allocate(OL_ALLOC_TYPE_DEVICE, job.size);
@@ -92,7 +87,7 @@ static void measure_direction(transfer job, bool is_pageable) {
         }
     }
     job.size = SMALL_COPY;
-    bench_row batch = {.operations = BATCH}, row = {0};
+    bench_row batch = {.operations = BATCH}, row = {};
     if (bench_name(&batch, "offload: copy 64 B %s %s, %d to a wait", job.near_kind, direction, BATCH)) {
         measure(&batch, copy_batch_and_wait, &job);
     }
@@ -102,13 +97,13 @@ static void measure_direction(transfer job, bool is_pageable) {
     if (job.upward && bench_name(&batch, "offload: alloc, copy 64 B %s up, free", job.near_kind)) {
         measure(&batch, copy_to_brief_allocations, &job);
     }
-    job.queue = NULL;
+    job.queue = nullptr;
     if (bench_name(&row, "offload: copy 64 B %s %s, no queue", job.near_kind, direction)) {
         measure(&row, copy_and_wait, &job);
     }
 }
 
-void measure_copies(void) {
+void measure_copies() {
     transfer job = {.far_device = device, .far = allocate(OL_ALLOC_TYPE_DEVICE, LARGEST_COPY)};
     char *pageable = bench_allocate(LARGEST_COPY), *pinned = allocate(OL_ALLOC_TYPE_HOST, LARGEST_COPY);
     offload_ok(olCreateQueue(device, &job.queue));
@@ -125,7 +120,7 @@ void measure_copies(void) {
     free(pageable);
 }
 
-void measure_host_copies(void) {
+void measure_host_copies() {
     static const size_t sizes[] = {SMALL_COPY, 4 * BENCH_KIB, BENCH_MIB, 16 * BENCH_MIB, LARGEST_COPY};
     transfer job = {.far_device = host,
                     .near = bench_allocate(LARGEST_COPY),
@@ -143,20 +138,19 @@ void measure_host_copies(void) {
     free(job.far);
 }
 
-static void create_and_destroy_queue(void *context, size_t round) {
-    (void)context, (void)round;
-    ol_queue_handle_t queue = NULL;
+static void create_and_destroy_queue(void *, size_t) {
+    ol_queue_handle_t queue = nullptr;
     offload_ok(olCreateQueue(device, &queue));
     offload_ok(olDestroyQueue(queue));
 }
 
-void measure_queues(void) {
-    bench_row row = {0};
+void measure_queues() {
+    bench_row row = {};
     if (bench_name(&row, "offload: queue create + destroy")) {
-        measure(&row, create_and_destroy_queue, NULL);
+        measure(&row, create_and_destroy_queue, nullptr);
     }
     if (bench_name(&row, "offload: event create + sync + destroy, idle queue")) {
-        transfer job = {0};
+        transfer job = {};
         offload_ok(olCreateQueue(device, &job.queue));
         measure(&row, wait_by_event, &job);
         offload_ok(olDestroyQueue(job.queue));

@@ -12,12 +12,10 @@
 
 #define AS_PEER "MEMYARD_BENCH_AS_PEER"
 
-enum {
-    MAX_ROWS = 128
-};
+constexpr int MAX_ROWS = 128;
 
 typedef struct peer_row {
-    char name[sizeof((bench_row){0}.name)];
+    char name[sizeof((bench_row){}.name)];
     double seconds;
 } peer_row;
 
@@ -28,7 +26,7 @@ static size_t peer_row_count;
 
 static void run_peer(const char *library, char **arguments) {
     FILE *rows = tmpfile();
-    if (rows == NULL || access(library, R_OK) != 0) {
+    if (rows == nullptr || access(library, R_OK) != 0) {
         bench_fail("cannot run the peer %s", library);
     }
     pid_t child = fork();
@@ -49,7 +47,7 @@ static void run_peer(const char *library, char **arguments) {
 }
 
 void record(bench_row *row, double seconds) {
-    if (getenv(AS_PEER) != NULL) {
+    if (getenv(AS_PEER) != nullptr) {
         peer_row sent = {.seconds = seconds};
         memcpy(sent.name, row->name, sizeof sent.name);
         fwrite(&sent, sizeof sent, 1, stdout);
@@ -60,30 +58,29 @@ void record(bench_row *row, double seconds) {
     while (peer < end && strcmp(peer->name, row->name) != 0) {
         peer++;
     }
-    row->peer = peer < end ? "liboffload" : NULL;
+    row->peer = peer < end ? "liboffload" : nullptr;
     row->must = row->must > 0 ? row->must : BENCH_PAR;
     bench_report(row, "s", seconds, peer < end ? peer->seconds : 0);
 }
 
-static bool note_device(ol_device_handle_t next, void *context) {
-    (void)context;
+static bool note_device(ol_device_handle_t next, void *) {
     ol_device_type_t type = OL_DEVICE_TYPE_LAST;
     offload_ok(olGetDeviceInfo(next, OL_DEVICE_INFO_TYPE, sizeof type, &type));
     if (type == OL_DEVICE_TYPE_HOST) {
         host = next;
-    } else if (device == NULL) {
+    } else if (device == nullptr) {
         device = next;
     }
     return true;
 }
 
 /// Up to the first allocation, since a library may put off opening the device until then.
-static void start(void) {
+static void start() {
     double began = bench_seconds();
     offload_ok(olInit());
-    offload_ok(olIterateDevices(note_device, NULL));
-    bench_row row = {0};
-    if (device != NULL && bench_name(&row, "offload: olInit and a first allocation")) {
+    offload_ok(olIterateDevices(note_device, nullptr));
+    bench_row row = {};
+    if (device != nullptr && bench_name(&row, "offload: olInit and a first allocation")) {
         offload_ok(olMemFree(allocate(OL_ALLOC_TYPE_DEVICE, 256)));
         record(&row, bench_seconds() - began);
     }
@@ -92,11 +89,11 @@ static void start(void) {
 int main(int argument_count, char **arguments) {
     bench_start(argument_count, arguments);
     const char *peer = getenv("MEMYARD_BENCH_LIBOFFLOAD");
-    if (peer != NULL && getenv(AS_PEER) == NULL) {
+    if (peer != nullptr && getenv(AS_PEER) == nullptr) {
         run_peer(peer, arguments);
     }
     start();
-    if (device != NULL) {
+    if (device != nullptr) {
         measure_allocations();
         measure_lookups();
         measure_copies();

@@ -2,11 +2,9 @@
 #include "rows.h"
 #include "support/random.h"
 
-enum {
-    BLOCK_SIZE = 256,
-    MOST_LIVE = 100000,
-    LOOKUPS = 1000, ///< In one step.
-};
+constexpr int BLOCK_SIZE = 256;
+constexpr int MOST_LIVE = 100000;
+constexpr int LOOKUPS = 1000; ///< In one step.
 
 /// Small device allocations that stay live during a row.
 static char *live[MOST_LIVE];
@@ -26,8 +24,7 @@ typedef struct request {
     size_t size;
 } request;
 
-static void allocate_and_free(void *context, size_t round) {
-    (void)round;
+static void allocate_and_free(void *context, size_t) {
     const request *asked = context;
     offload_ok(olMemFree(allocate(asked->type, asked->size)));
 }
@@ -44,7 +41,7 @@ static void measure_pair(request asked, size_t others) {
     }
 }
 
-void measure_allocations(void) {
+void measure_allocations() {
     static const size_t sizes[] = {256, 64 * BENCH_KIB, 4 * BENCH_MIB, 256 * BENCH_MIB};
     for (size_t others = 0; others <= 10000; others += 10000) {
         for (ol_alloc_type_t type = 0; type < OL_ALLOC_TYPE_LAST; type++) {
@@ -56,11 +53,10 @@ void measure_allocations(void) {
     keep_live(0);
 }
 
-static void look_up_interiors(void *context, size_t round) {
-    (void)context;
+static void look_up_interiors(void *, size_t round) {
     uint64_t state = round;
     for (size_t lookup = 0; lookup < LOOKUPS; lookup++) {
-        char *expected = live[(random_next(&state) >> 32) * live_count >> 32], *base = NULL;
+        char *expected = live[(random_next(&state) >> 32) * live_count >> 32], *base = nullptr;
         offload_ok(olGetMemInfo(expected + BLOCK_SIZE / 2, OL_MEM_INFO_BASE, sizeof base, &base));
         if (base != expected) {
             bench_fail("olGetMemInfo gave the wrong base");
@@ -68,8 +64,8 @@ static void look_up_interiors(void *context, size_t round) {
     }
 }
 
-static void measure_filling_and_emptying(void) {
-    bench_row row = {0};
+static void measure_filling_and_emptying() {
+    bench_row row = {};
     if (bench_name(&row, "offload: alloc %d blocks, then free them", MOST_LIVE)) {
         double began = bench_seconds();
         keep_live(MOST_LIVE);
@@ -78,13 +74,13 @@ static void measure_filling_and_emptying(void) {
     }
 }
 
-void measure_lookups(void) {
+void measure_lookups() {
     measure_filling_and_emptying();
     for (size_t count = 100; count <= MOST_LIVE; count *= 1000) {
         bench_row row = {.operations = LOOKUPS, .must = count == MOST_LIVE ? 5 : 0};
         if (bench_name(&row, "offload: olGetMemInfo of an interior, %zu live", count)) {
             keep_live(count);
-            measure(&row, look_up_interiors, NULL);
+            measure(&row, look_up_interiors, nullptr);
         }
     }
     keep_live(0);

@@ -4,7 +4,7 @@
 #include "OffloadAPI.h"
 #include "harness.h"
 
-/// The first device that is not the host, or NULL if there is none; and the host.
+/// The first device that is not the host, or null if there is none; and the host.
 extern ol_device_handle_t device, host;
 
 static inline void offload_ok(ol_result_t result) {
@@ -14,7 +14,7 @@ static inline void offload_ok(ol_result_t result) {
 }
 
 static inline void *allocate(ol_alloc_type_t type, size_t size) {
-    void *pointer = NULL;
+    void *pointer = nullptr;
     offload_ok(olMemAlloc(device, type, size, &pointer));
     return pointer;
 }
@@ -26,8 +26,8 @@ static inline void measure(bench_row *row, void (*step)(void *context, size_t ro
     record(row, bench_time(row, (bench_side){step, context}));
 }
 
-void measure_allocations(void);
-void measure_lookups(void);
-void measure_host_copies(void);
-void measure_copies(void);
-void measure_queues(void);
+void measure_allocations();
+void measure_lookups();
+void measure_host_copies();
+void measure_copies();
+void measure_queues();

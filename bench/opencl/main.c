@@ -9,12 +9,10 @@
 #include "harness.h"
 #include "memyard/memyard.h"
 
-#define LARGEST_COPY (256 * BENCH_MIB)
-#define HOST_BYTES (2 * LARGEST_COPY)
+constexpr size_t LARGEST_COPY = 256 * BENCH_MIB;
+constexpr size_t HOST_BYTES = 2 * LARGEST_COPY;
 
-enum {
-    LAUNCHES = 200
-};
+constexpr int LAUNCHES = 200;
 
 static const char source[] = "kernel void add(global uint *total, uint amount) { *total += amount; }";
 
@@ -52,15 +50,15 @@ static void close_ours(rig *bench) {
 }
 
 static void open_theirs(rig *bench, yard_device *device) {
-    void *context = NULL;
+    void *context = nullptr;
     cl_int result = CL_SUCCESS;
     bench_ok(yard_device_native(device, &context));
     bench->context = context;
     opencl_ok(
-        clGetContextInfo(bench->context, CL_CONTEXT_DEVICES, sizeof(cl_device_id), &bench->device, NULL));
-    bench->commands = clCreateCommandQueueWithProperties(bench->context, bench->device, NULL, &result);
+        clGetContextInfo(bench->context, CL_CONTEXT_DEVICES, sizeof(cl_device_id), &bench->device, nullptr));
+    bench->commands = clCreateCommandQueueWithProperties(bench->context, bench->device, nullptr, &result);
     opencl_ok(result);
-    bench->theirs = clCreateBuffer(bench->context, CL_MEM_READ_WRITE, LARGEST_COPY, NULL, &result);
+    bench->theirs = clCreateBuffer(bench->context, CL_MEM_READ_WRITE, LARGEST_COPY, nullptr, &result);
     opencl_ok(result);
 }
 
@@ -68,7 +66,7 @@ static void copy_ours(void *context, size_t round) {
     const rig *bench = context;
     yard_span host = yard_span_at(bench->host + bench_rotate(round, bench->size, HOST_BYTES), bench->size);
     yard_span device = yard_span_slice(bench->ours, 0, bench->size);
-    bench_ok(yard_copy(bench->queue, bench->up ? device : host, bench->up ? host : device, NULL));
+    bench_ok(yard_copy(bench->queue, bench->up ? device : host, bench->up ? host : device, nullptr));
     bench_ok(yard_queue_wait(bench->queue));
 }
 
@@ -76,9 +74,9 @@ static void copy_theirs(void *context, size_t round) {
     const rig *bench = context;
     char *host = bench->host + bench_rotate(round, bench->size, HOST_BYTES);
     opencl_ok(bench->up ? clEnqueueWriteBuffer(bench->commands, bench->theirs, CL_FALSE, 0, bench->size, host,
-                                               0, NULL, NULL)
+                                               0, nullptr, nullptr)
                         : clEnqueueReadBuffer(bench->commands, bench->theirs, CL_FALSE, 0, bench->size, host,
-                                              0, NULL, NULL));
+                                              0, nullptr, nullptr));
     opencl_ok(clFinish(bench->commands));
 }
 
@@ -106,8 +104,7 @@ static void measure_copies(rig *bench, const char *peer, size_t size, double mus
     }
 }
 
-static void launch_ours(void *context, size_t round) {
-    (void)round;
+static void launch_ours(void *context, size_t) {
     rig *bench = context;
     uint32_t one = 1;
     yard_argument arguments[] = {YARD_SPAN_ARGUMENT(bench->ours), YARD_VALUE_ARGUMENT(one)};
@@ -120,16 +117,15 @@ static void launch_ours(void *context, size_t round) {
 }
 
 /// It sets the arguments each time, as a launch of ours does.
-static void launch_theirs(void *context, size_t round) {
-    (void)round;
+static void launch_theirs(void *context, size_t) {
     const rig *bench = context;
     uint32_t one = 1;
     size_t threads = 1;
     for (int i = 0; i < LAUNCHES; i++) {
         opencl_ok(clSetKernelArg(bench->function, 0, sizeof(cl_mem), &bench->theirs));
         opencl_ok(clSetKernelArg(bench->function, 1, sizeof one, &one));
-        opencl_ok(clEnqueueNDRangeKernel(bench->commands, bench->function, 1, NULL, &threads, &threads, 0,
-                                         NULL, NULL));
+        opencl_ok(clEnqueueNDRangeKernel(bench->commands, bench->function, 1, nullptr, &threads, &threads, 0,
+                                         nullptr, nullptr));
     }
     opencl_ok(clFinish(bench->commands));
 }
@@ -137,9 +133,9 @@ static void launch_theirs(void *context, size_t round) {
 static void build_theirs(rig *bench) {
     const char *text = source;
     cl_int result = CL_SUCCESS;
-    cl_program program = clCreateProgramWithSource(bench->context, 1, &text, NULL, &result);
+    cl_program program = clCreateProgramWithSource(bench->context, 1, &text, nullptr, &result);
     opencl_ok(result);
-    opencl_ok(clBuildProgram(program, 1, &bench->device, NULL, NULL, NULL));
+    opencl_ok(clBuildProgram(program, 1, &bench->device, nullptr, nullptr, nullptr));
     bench->function = clCreateKernel(program, "add", &result);
     opencl_ok(result);
     clReleaseProgram(program);
@@ -150,13 +146,13 @@ static void measure_launch(rig *bench, yard_device *device) {
     if (!bench_name(&row, "%s launch", yard_device_describe(device)->id)) {
         return;
     }
-    yard_program *program = NULL;
-    bench_ok(yard_program_load(device, source, strlen(source), NULL, &program));
+    yard_program *program = nullptr;
+    bench_ok(yard_program_load(device, source, strlen(source), nullptr, &program));
     bench_ok(yard_program_kernel(program, "add", &bench->kernel));
     build_theirs(bench);
     uint32_t total = 0;
     yard_span counter = yard_span_slice(bench->ours, 0, sizeof total);
-    bench_ok(yard_fill(bench->queue, counter, &total, sizeof total, NULL));
+    bench_ok(yard_fill(bench->queue, counter, &total, sizeof total, nullptr));
     bench_compare(&row, (bench_side){launch_ours, bench}, (bench_side){launch_theirs, bench});
     bench_ok(yard_copy_now(device, yard_span_at(&total, sizeof total), counter));
     bench_verify(&row, &total, &bench->launched, sizeof total);
@@ -187,8 +183,8 @@ static void measure_device(rig bench, yard_device *device, yard_device *cpu) {
 
 int main(int argument_count, char **arguments) {
     bench_start(argument_count, arguments);
-    yard_runtime *runtime = NULL;
-    yard_device *cpu = NULL;
+    yard_runtime *runtime = nullptr;
+    yard_device *cpu = nullptr;
     bench_ok(yard_runtime_open(&(yard_runtime_options){.backend_names = "opencl"}, &runtime));
     bench_ok(yard_device_find(runtime, "cpu", &cpu));
     rig bench = {.host = bench_allocate(HOST_BYTES)};

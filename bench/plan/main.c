@@ -17,11 +17,9 @@
 #include "peers.h"
 #include "support/random.h"
 
-enum {
-    HARD_CAPACITY = 1 << 20,
-    LARGE_NETWORK = 5000,
-    SEARCH_SECONDS = 10,
-};
+constexpr int HARD_CAPACITY = 1 << 20;
+constexpr int LARGE_NETWORK = 5000;
+constexpr int SEARCH_SECONDS = 10;
 
 typedef struct outcome {
     yard_plan plan; ///< Its arrays are gone.
@@ -39,7 +37,7 @@ typedef struct totals {
     size_t count;
 } totals;
 
-static double cpu_seconds(void) {
+static double cpu_seconds() {
     struct timespec now;
     clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &now);
     return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
@@ -50,14 +48,14 @@ static outcome run_planner(const yard_problem *problem, yard_plan_options option
     double start = cpu_seconds();
     bench_ok(yard_plan_create(problem, &options, &plan));
     outcome done = {*plan, cpu_seconds() - start};
-    bench_ok(yard_plan_check(problem, &plan->placement, NULL, NULL));
+    bench_ok(yard_plan_check(problem, &plan->placement, nullptr, nullptr));
     yard_plan_destroy(plan);
     return done;
 }
 
 static void report(bench_row row, const char *peer, double must, const char *unit, double ours,
                    double theirs) {
-    row.peer = theirs > 0 ? peer : NULL;
+    row.peer = theirs > 0 ? peer : nullptr;
     row.must = must;
     bench_report(&row, unit, ours, theirs);
     fflush(stdout);
@@ -68,16 +66,16 @@ static void for_each_workload(const char *subfolder, void (*measure)(const workl
     const char *folder = getenv("MEMYARD_WORKLOADS");
     char pattern[PATH_MAX];
     glob_t paths;
-    if (folder == NULL) {
+    if (folder == nullptr) {
         return;
     }
     snprintf(pattern, sizeof pattern, "%s/%s/*.csv", folder, subfolder);
-    if (glob(pattern, 0, NULL, &paths) != 0) {
+    if (glob(pattern, 0, nullptr, &paths) != 0) {
         return;
     }
     for (size_t i = 0; i < paths.gl_pathc; i++) {
-        workload next = {folder, paths.gl_pathv[i] + strlen(folder) + 1, NULL};
-        bench_ok(lifetimes_read(paths.gl_pathv[i], NULL, &next.file));
+        workload next = {folder, paths.gl_pathv[i] + strlen(folder) + 1, nullptr};
+        bench_ok(lifetimes_read(paths.gl_pathv[i], nullptr, &next.file));
         measure(&next, sums);
         lifetimes_destroy(next.file);
     }
@@ -111,8 +109,8 @@ static void measure_mirrored_fit(const workload *job, totals *sums) {
 }
 
 static void bench_fit(const char *variant, void (*measure)(const workload *, totals *)) {
-    bench_row row = {0};
-    totals sums = {0};
+    bench_row row = {};
+    totals sums = {};
     if (bench_name(&row, "plan to fit, all of hard/, %s", variant)) {
         for_each_workload("hard", measure, &sums);
     }
@@ -134,9 +132,8 @@ static void report_size(bench_row row, const workload *job, const outcome *done)
     print_exact(&done->plan, done->cpu_seconds);
 }
 
-static void measure_smallest(const workload *job, totals *sums) {
-    (void)sums;
-    bench_row row = {0};
+static void measure_smallest(const workload *job, totals *) {
+    bench_row row = {};
     if (bench_name(&row, "plan smallest in 10 s, %s", job->name)) {
         outcome done = run_planner(&job->file->problem, (yard_plan_options){.time_limit = SEARCH_SECONDS});
         report_size(row, job, &done);
@@ -144,11 +141,11 @@ static void measure_smallest(const workload *job, totals *sums) {
 }
 
 static void measure_network(const workload *job, totals *sums) {
-    bench_row row = {0};
+    bench_row row = {};
     if (!bench_name(&row, "plan networks, %s", job->name)) {
         return;
     }
-    outcome done = run_planner(&job->file->problem, (yard_plan_options){0});
+    outcome done = run_planner(&job->file->problem, (yard_plan_options){});
     report_size(row, job, &done);
     if (job->file->problem.count > LARGE_NETWORK) {
         sums->ours += done.cpu_seconds;
@@ -157,11 +154,11 @@ static void measure_network(const workload *job, totals *sums) {
     }
 }
 
-static void bench_networks(void) {
-    totals sums = {0};
+static void bench_networks() {
+    totals sums = {};
     for_each_workload("models", measure_network, &sums);
     for_each_workload("torch", measure_network, &sums);
-    bench_row row = {0};
+    bench_row row = {};
     bench_name(&row, "plan networks, all %zu of over 5,000 buffers", sums.count);
     if (sums.count != 0) {
         report(row, "omnimalloc", 10, "s", sums.ours, sums.peer);
@@ -176,9 +173,8 @@ static void report_waste(bench_row row, const char *peer, double must, const out
     print_exact(&done->plan, done->cpu_seconds);
 }
 
-static void measure_cut(const workload *job, totals *sums) {
-    (void)sums;
-    bench_row row = {0};
+static void measure_cut(const workload *job, totals *) {
+    bench_row row = {};
     if (bench_name(&row, "plan waste after 10 s, %s", job->name)) {
         outcome done = run_planner(&job->file->problem, (yard_plan_options){.time_limit = SEARCH_SECONDS});
         report_waste(row, "best recorded", 2, &done, best_recorded_size(job->folder, job->name));
@@ -202,9 +198,9 @@ static void release_counted(void *context, void *pointer, size_t size) {
 }
 
 /// Buffer i starts at i, lives 1 to 200 steps, and takes 64 times 1 to 1,024 bytes.
-static void bench_uniform(void) {
+static void bench_uniform() {
     const size_t count = 1000000;
-    bench_row row = {0};
+    bench_row row = {};
     if (!bench_name(&row, "plan uniform million, time")) {
         return;
     }
@@ -218,7 +214,7 @@ static void bench_uniform(void) {
         size[i] = 64 * (1 + random_below(&random, 1024));
     }
     yard_problem problem = {.count = count, .lower = lower, .upper = upper, .size = size};
-    usage bytes = {0};
+    usage bytes = {};
     outcome done =
         run_planner(&problem, (yard_plan_options){.allocator = {allocate_counted, release_counted, &bytes}});
     result peer = run_omnimalloc(&problem);
@@ -230,7 +226,7 @@ static void bench_uniform(void) {
     problem.count = count / 10;
     bench_name(&row, "plan uniform million, time beside a tenth");
     report(row, "15 times 100,000", 1, "s", done.cpu_seconds,
-           15 * run_planner(&problem, (yard_plan_options){0}).cpu_seconds);
+           15 * run_planner(&problem, (yard_plan_options){}).cpu_seconds);
     free(lower);
     free(upper);
     free(size);
@@ -242,7 +238,7 @@ int main(int argument_count, char **arguments) {
     bench_uniform();
     bench_fit("as given", measure_fit);
     bench_fit("mirrored and shuffled", measure_mirrored_fit);
-    for_each_workload("hard", measure_smallest, NULL);
-    for_each_workload("cut", measure_cut, NULL);
+    for_each_workload("hard", measure_smallest, nullptr);
+    for_each_workload("cut", measure_cut, nullptr);
     return 0;
 }

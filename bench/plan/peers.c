@@ -24,9 +24,9 @@ static const char omnimalloc_program[] =
     "seconds = time.process_time() - start\n"
     "print(max(buffer.offset + buffer.size for buffer in placed), seconds)\n";
 
-static FILE *temporary_file(void) {
+static FILE *temporary_file() {
     FILE *file = tmpfile();
-    if (file == NULL) {
+    if (file == nullptr) {
         bench_fail("cannot make a temporary file");
     }
     return file;
@@ -50,8 +50,8 @@ static double run_process(const char *const *arguments, const yard_problem *prob
     posix_spawn_file_actions_adddup2(&actions, fileno(output), STDERR_FILENO);
     pid_t child;
     int status = -1;
-    struct rusage usage = {0};
-    if (posix_spawnp(&child, arguments[0], &actions, NULL, (char *const *)arguments, environ) == 0) {
+    struct rusage usage = {};
+    if (posix_spawnp(&child, arguments[0], &actions, nullptr, (char *const *)arguments, environ) == 0) {
         wait4(child, &status, 0, &usage);
     }
     posix_spawn_file_actions_destroy(&actions);
@@ -68,44 +68,44 @@ static double run_process(const char *const *arguments, const yard_problem *prob
 
 result run_minimalloc(const yard_problem *problem) {
     const char *command = getenv("MEMYARD_MINIMALLOC");
-    if (command == NULL) {
-        return (result){0};
+    if (command == nullptr) {
+        return (result){};
     }
     char capacity[48];
     char text[1024];
     snprintf(capacity, sizeof capacity, "--capacity=%" PRIu64, problem->capacity);
     const char *arguments[] = {command,         capacity, "--input=/dev/stdin", "--output=/dev/null",
-                               "--timeout=60s", NULL};
+                               "--timeout=60s", nullptr};
     return (result){problem->capacity, run_process(arguments, problem, text, sizeof text)};
 }
 
 result run_omnimalloc(const yard_problem *problem) {
     const char *python = getenv("MEMYARD_OMNIMALLOC");
-    if (python == NULL) {
-        return (result){0};
+    if (python == nullptr) {
+        return (result){};
     }
     char text[1024];
     char *rest;
-    run_process((const char *[]){python, "-c", omnimalloc_program, NULL}, problem, text, sizeof text);
+    run_process((const char *[]){python, "-c", omnimalloc_program, nullptr}, problem, text, sizeof text);
     uint64_t arena_size = strtoull(text, &rest, 10);
-    return (result){arena_size, strtod(rest, NULL)};
+    return (result){arena_size, strtod(rest, nullptr)};
 }
 
 uint64_t best_recorded_size(const char *folder, const char *file) {
     char line[PATH_MAX];
     snprintf(line, sizeof line, "%s/peers.csv", folder);
     FILE *table = fopen(line, "r");
-    if (table == NULL) {
+    if (table == nullptr) {
         return 0;
     }
     uint64_t best = 0;
-    while (fgets(line, sizeof line, table) != NULL) {
+    while (fgets(line, sizeof line, table) != nullptr) {
         char name[256];
         char size_text[32];
         // The columns are file, buffers, max_load, peer and arena_size.
         if (sscanf(line, "%255[^,],%*[^,],%*[^,],%*[^,],%31[0-9]", name, size_text) == 2 &&
             strcmp(name, file) == 0) {
-            uint64_t size = strtoull(size_text, NULL, 10);
+            uint64_t size = strtoull(size_text, nullptr, 10);
             best = best == 0 || size < best ? size : best;
         }
     }

@@ -4,9 +4,7 @@
 #include <ctype.h>
 #include <string.h>
 
-enum {
-    REQUIRED_COLUMNS = COLUMN_SIZE + 1
-};
+constexpr int REQUIRED_COLUMNS = COLUMN_SIZE + 1;
 
 typedef struct spelling {
     const char *name;
@@ -33,7 +31,7 @@ static const spelling spellings[] = {
     {"start", COLUMN_LOWER},
     {"begin", COLUMN_LOWER},
     {"end", COLUMN_UPPER},
-    {NULL, COLUMN_UNKNOWN},
+    {nullptr, COLUMN_UNKNOWN},
 };
 
 const char *column_name(column which) {
@@ -59,7 +57,7 @@ static bool is_spelled(const char *cell, const char *name) {
 
 static const spelling *spelling_of(const char *cell) {
     const spelling *known = spellings;
-    while (known->name != NULL && !is_spelled(cell, known->name)) {
+    while (known->name != nullptr && !is_spelled(cell, known->name)) {
         known++;
     }
     return known;
@@ -70,7 +68,7 @@ static unsigned required_bit(const char *cell) {
     return meaning < REQUIRED_COLUMNS ? 1U << meaning : 0;
 }
 
-header_rule lifetimes_header_rule(void) {
+header_rule lifetimes_header_rule() {
     return (header_rule){required_bit, REQUIRED_COLUMNS};
 }
 
@@ -87,7 +85,7 @@ yard_status layout_of(const table *source, layout *out) {
         if (known->meaning == COLUMN_UNKNOWN) {
             continue;
         }
-        if (out->name[known->meaning] != NULL) {
+        if (out->name[known->meaning] != nullptr) {
             return table_fail(source, source->lines[0],
                               "the columns \"%s\" and \"%s\" both give %s: remove one",
                               out->name[known->meaning], known->name, column_name(known->meaning));
@@ -97,7 +95,7 @@ yard_status layout_of(const table *source, layout *out) {
     }
     out->first_row = cell;
     for (unsigned required = 0; required < REQUIRED_COLUMNS; required++) {
-        if (out->name[required] == NULL) {
+        if (out->name[required] == nullptr) {
             return table_fail(source, source->lines[0], "missing column \"%s\": %s", column_name(required),
                               advice);
         }

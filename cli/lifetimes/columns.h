@@ -23,12 +23,12 @@ typedef enum column {
 /// Which of a table's columns is which.
 typedef struct layout {
     column at[TABLE_MAX_COLUMNS];
-    const char *name[COLUMN_UNKNOWN]; ///< The one of its names that the file uses, or NULL if it is absent.
+    const char *name[COLUMN_UNKNOWN]; ///< The one of its names that the file uses, or null if it is absent.
     bool upper_is_inclusive;
     const char *first_row; ///< The cell after the header's last.
 } layout;
 
-header_rule lifetimes_header_rule(void);
+header_rule lifetimes_header_rule();
 
 /// Fails if a column is missing or stands twice.
 yard_status layout_of(const table *source, layout *out);

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdarg.h>
+#include <stdckdint.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -61,7 +62,7 @@ static yard_status read_integer(const row_reader *row, column which, int64_t *ou
     const char *complaint = may_be_grouped(number, row->file->source.separator)
                                 ? "is ambiguous: write a whole number without a thousands separator"
                                 : parse_integer(number.text, number.length, out);
-    return complaint == NULL ? YARD_OK : bad_cell(row, which, complaint);
+    return complaint == nullptr ? YARD_OK : bad_cell(row, which, complaint);
 }
 
 static yard_status read_amount(const row_reader *row, column which, uint64_t *out) {
@@ -71,9 +72,9 @@ static yard_status read_amount(const row_reader *row, column which, uint64_t *ou
     return value >= 0 ? YARD_OK : bad_cell(row, which, "is negative");
 }
 
-/// `values` is NULL if the file lacks the column.
+/// `values` is null if the file lacks the column.
 static yard_status read_optional(const row_reader *row, column which, uint64_t if_empty, uint64_t *values) {
-    if (values == NULL) {
+    if (values == nullptr) {
         return YARD_OK;
     }
     values[row->buffer] = if_empty;
@@ -82,7 +83,7 @@ static yard_status read_optional(const row_reader *row, column which, uint64_t i
 
 /// Makes an upper time half-open. False if that overflows.
 static bool make_exclusive(const lifetimes *file, int64_t *upper) {
-    return !__builtin_add_overflow(*upper, (int)file->columns.upper_is_inclusive, upper);
+    return !ckd_add(upper, *upper, (int)file->columns.upper_is_inclusive);
 }
 
 static yard_status read_life(const row_reader *row) {
@@ -115,7 +116,7 @@ static yard_status read_size(row_reader *row) {
         return bad_cell(row, COLUMN_SIZE,
                         "is the sum of the rows above: remove this row, or rename the buffer");
     }
-    if (__builtin_add_overflow(row->total_size, *size, &row->total_size)) {
+    if (ckd_add(&row->total_size, row->total_size, *size)) {
         return bad_cell(row, COLUMN_SIZE, "is too large: the sum of the sizes overflows 2^63 - 1");
     }
     return YARD_OK;
@@ -126,7 +127,7 @@ static yard_status read_hint(const row_reader *row) {
     if (row->cells[COLUMN_HINT].length > 0) {
         YARD_TRY(read_integer(row, COLUMN_HINT, &hint));
     }
-    if (row->file->hint != NULL) {
+    if (row->file->hint != nullptr) {
         row->file->hint[row->buffer] = hint < 0 ? YARD_NO_OFFSET : (uint64_t)hint;
     }
     return YARD_OK;
@@ -134,22 +135,22 @@ static yard_status read_hint(const row_reader *row) {
 
 /// Reads two numbers with `mark` between them. The first may have a sign, which is then not the mark.
 static bool parse_pair(const char *text, const char *end, char mark, int64_t *first, int64_t *second) {
-    const char *middle = text < end ? memchr(text + 1, mark, (size_t)(end - text - 1)) : NULL;
-    return middle != NULL && parse_integer(text, (size_t)(middle - text), first) == NULL &&
-           parse_integer(middle + 1, (size_t)(end - middle - 1), second) == NULL;
+    const char *middle = text < end ? memchr(text + 1, mark, (size_t)(end - text - 1)) : nullptr;
+    return middle != nullptr && parse_integer(text, (size_t)(middle - text), first) == nullptr &&
+           parse_integer(middle + 1, (size_t)(end - middle - 1), second) == nullptr;
 }
 
 static bool parse_gap(const lifetimes *file, const char *text, size_t length, yard_gap *gap) {
     const char *end = text + length, *at = memchr(text, '@', length);
     int64_t window_lower = 0, window_upper = 0;
-    if (at != NULL && !parse_pair(at + 1, end, ':', &window_lower, &window_upper)) {
+    if (at != nullptr && !parse_pair(at + 1, end, ':', &window_lower, &window_upper)) {
         return false;
     }
     gap->window_lower = (uint64_t)window_lower;
     gap->window_upper = (uint64_t)window_upper;
     // Commas would pass for decimal marks.
-    return window_lower >= 0 && window_upper >= 0 && memchr(text, ',', length) == NULL &&
-           parse_pair(text, at != NULL ? at : end, '-', &gap->lower, &gap->upper) &&
+    return window_lower >= 0 && window_upper >= 0 && memchr(text, ',', length) == nullptr &&
+           parse_pair(text, at != nullptr ? at : end, '-', &gap->lower, &gap->upper) &&
            make_exclusive(file, &gap->upper);
 }
 
@@ -158,7 +159,7 @@ static yard_status add_gap(row_reader *row, yard_gap gap) {
     if (file->problem.gap_count == row->gap_capacity) {
         row->gap_capacity = 2 * row->gap_capacity + 1;
         yard_gap *grown = reallocarray(file->gaps, row->gap_capacity, sizeof gap);
-        if (grown == NULL) {
+        if (grown == nullptr) {
             return out_of_memory();
         }
         file->gaps = grown;
@@ -222,13 +223,13 @@ static yard_status read_arena(const row_reader *row) {
 static yard_status read_constraints(row_reader *row) {
     lifetimes *file = row->file;
     YARD_TRY(read_optional(row, COLUMN_ALIGNMENT, 1, file->alignment));
-    if (file->alignment != NULL && file->alignment[row->buffer] == 0) {
+    if (file->alignment != nullptr && file->alignment[row->buffer] == 0) {
         return bad_cell(row, COLUMN_ALIGNMENT, "must be at least 1");
     }
     YARD_TRY(read_optional(row, COLUMN_OFFSET, YARD_NO_OFFSET, file->offset));
     YARD_TRY(read_optional(row, COLUMN_WEIGHT, file->size[row->buffer], file->weight));
     YARD_TRY(read_optional(row, COLUMN_PARENT_OFFSET, 0, file->parent_offset));
-    if (file->parent_offset != NULL && file->parent_offset[row->buffer] != 0 &&
+    if (file->parent_offset != nullptr && file->parent_offset[row->buffer] != 0 &&
         row->cells[COLUMN_PARENT].length == 0) {
         return bad_cell(row, COLUMN_PARENT_OFFSET, "needs a parent");
     }
@@ -237,8 +238,8 @@ static yard_status read_constraints(row_reader *row) {
     }
     YARD_TRY(read_hint(row));
     YARD_TRY(read_gaps(row));
-    YARD_TRY(file->memory != NULL ? read_memory(row) : YARD_OK);
-    return file->arena != NULL ? read_arena(row) : YARD_OK;
+    YARD_TRY(file->memory != nullptr ? read_memory(row) : YARD_OK);
+    return file->arena != nullptr ? read_arena(row) : YARD_OK;
 }
 
 static yard_status read_rows(row_reader *row) {
@@ -279,10 +280,10 @@ static yard_status index_ids(const lifetimes *file, const name_index *index) {
 }
 
 static yard_status find_parents(lifetimes *file, const name_index *index, const char *const *parent_names) {
-    for (size_t buffer = 0; parent_names != NULL && buffer < file->problem.count; buffer++) {
+    for (size_t buffer = 0; parent_names != nullptr && buffer < file->problem.count; buffer++) {
         const char *name = parent_names[buffer];
-        uint32_t position = name != NULL ? name_index_find(index, name)->position : 0;
-        if (name != NULL && position == 0) {
+        uint32_t position = name != nullptr ? name_index_find(index, name)->position : 0;
+        if (name != nullptr && position == 0) {
             return lifetimes_fail(file, buffer, "parent (%.200s) is the id of no buffer", name);
         }
         file->parent[buffer] = position == 0 ? YARD_NO_INDEX : position - 1;
@@ -301,13 +302,13 @@ static yard_status resolve_ids(lifetimes *file, const char *const *parent_names)
     return status;
 }
 
-/// NULL if the file lacks the column, or with `*status` set if there is no room.
+/// Null if the file lacks the column, or with `*status` set if there is no room.
 static void *new_column(const lifetimes *file, column which, size_t item_size, yard_status *status) {
-    if (file->columns.name[which] == NULL) {
-        return NULL;
+    if (file->columns.name[which] == nullptr) {
+        return nullptr;
     }
     void *values = calloc(file->problem.count + 1, item_size);
-    *status = values == NULL ? out_of_memory() : *status;
+    *status = values == nullptr ? out_of_memory() : *status;
     return values;
 }
 
@@ -339,17 +340,17 @@ static yard_status read_problem(row_reader *row, FILE *stream, const char *name)
     YARD_TRY(allocate_columns(file, row));
     YARD_TRY(read_rows(row));
     file->problem.gaps = file->gaps;
-    file->problem.memories = file->problem.memory_count > 0 ? file->memories : NULL;
+    file->problem.memories = file->problem.memory_count > 0 ? file->memories : nullptr;
     return resolve_ids(file, row->parent_names);
 }
 
 yard_status lifetimes_read_stream(FILE *stream, const char *name, const yard_problem *limits,
                                   lifetimes **out) {
     lifetimes *file = calloc(1, sizeof *file);
-    if (file == NULL) {
+    if (file == nullptr) {
         return out_of_memory();
     }
-    if (limits != NULL) {
+    if (limits != nullptr) {
         file->problem = *limits;
         for (size_t i = 0; i < limits->memory_count; i++) {
             file->memories[i] = limits->memories[i];
@@ -371,7 +372,7 @@ yard_status lifetimes_read(const char *path, const yard_problem *limits, lifetim
         return lifetimes_read_stream(stdin, "<stdin>", limits, out);
     }
     FILE *stream = fopen(path, "rbe");
-    if (stream == NULL) {
+    if (stream == nullptr) {
         yard_fail(YARD_INVALID_ARGUMENT, "%s: %s", path, strerror(errno));
         return YARD_INVALID_ARGUMENT;
     }
@@ -381,7 +382,7 @@ yard_status lifetimes_read(const char *path, const yard_problem *limits, lifetim
 }
 
 void lifetimes_destroy(lifetimes *file) {
-    if (file == NULL) {
+    if (file == nullptr) {
         return;
     }
     void *owned[] = {file->name,   file->lower, file->upper,  file->size,          file->alignment,

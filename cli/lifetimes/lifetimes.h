@@ -1,8 +1,8 @@
 // Lifetimes files and plan files, as docs/file-formats.md describes them.
 //
 //     lifetimes *file;
-//     YARD_TRY(lifetimes_read("model.csv", NULL, &file));
-//     YARD_TRY(yard_plan_create(&file->problem, NULL, &plan));
+//     YARD_TRY(lifetimes_read("model.csv", null, &file));
+//     YARD_TRY(yard_plan_create(&file->problem, null, &plan));
 //     lifetimes_destroy(file);
 #pragma once
 
@@ -26,7 +26,7 @@ typedef struct lifetimes {
 
 /// Reads `path`, or standard input for "-". A failure's message names the file, the line and the cause.
 ///
-/// The problem takes from `limits`, which may be NULL, what a file cannot say: capacity, memories and so on.
+/// The problem takes from `limits`, which may be null, what a file cannot say: capacity, memories and so on.
 /// If `limits` has no memories, each one that the file names is unlimited.
 yard_status lifetimes_read(const char *path, const yard_problem *limits, lifetimes **out);
 
@@ -34,12 +34,12 @@ yard_status lifetimes_read(const char *path, const yard_problem *limits, lifetim
 yard_status lifetimes_read_stream(FILE *stream, const char *name, const yard_problem *limits,
                                   lifetimes **out);
 
-/// `file` may be NULL.
+/// `file` may be null.
 void lifetimes_destroy(lifetimes *file);
 
 /// Fails with YARD_INVALID_ARGUMENT and a message that starts with the file, line and id of `buffer`.
-yard_status lifetimes_fail(const lifetimes *file, size_t buffer, const char *format, ...)
-    __attribute__((format(printf, 3, 4), cold));
+[[gnu::format(printf, 3, 4), gnu::cold]] yard_status lifetimes_fail(const lifetimes *file, size_t buffer,
+                                                                    const char *format, ...);
 
 /// Writes the file's rows with the placement filled in. The caller checks `stream` for errors.
 void lifetimes_write_plan(const lifetimes *file, const yard_plan *plan, FILE *stream);

@@ -24,7 +24,7 @@ static inline yard_status name_index_init(name_index *index, const char *const *
         slot_count *= 2;
     }
     *index = (name_index){names, calloc(slot_count, sizeof *index->slots), slot_count - 1};
-    return index->slots != NULL ? YARD_OK : out_of_memory();
+    return index->slots != nullptr ? YARD_OK : out_of_memory();
 }
 
 /// FNV-1a, with the high half folded in because the index uses the low bits.

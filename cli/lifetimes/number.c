@@ -2,14 +2,12 @@
 #include "lifetimes/number.h"
 
 #include <math.h>
-#include <stdbool.h>
+#include <stdckdint.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
-enum {
-    EXPONENT_LIMIT = 100000000 ///< Far past what fits in 64 bits, and short of overflowing an int.
-};
+constexpr int EXPONENT_LIMIT = 100000000; ///< Far past what fits in 64 bits, and short of overflowing an int.
 
 static const char not_a_number[] = "is not a number";
 static const char too_large[] = "is too large: the limit is 2^63 - 1";
@@ -41,8 +39,8 @@ static int take_sign(scanner *input) {
 }
 
 static void append_digit(decimal *number, int digit) {
-    number->overflowed |= __builtin_mul_overflow(number->digits, 10, &number->digits);
-    number->overflowed |= __builtin_add_overflow(number->digits, digit, &number->digits);
+    number->overflowed |= ckd_mul(&number->digits, number->digits, 10);
+    number->overflowed |= ckd_add(&number->digits, number->digits, digit);
 }
 
 /// Returns how many digits there were.
@@ -75,7 +73,7 @@ static bool take_exponent(scanner *input, decimal *number) {
 }
 
 static const char *parse_decimal(scanner input, int64_t *out) {
-    decimal number = {0};
+    decimal number = {};
     int sign = take_sign(&input);
     int whole_digits = take_digits(&input, &number);
     int fraction_digits = take(&input, '.') || take(&input, ',') ? take_digits(&input, &number) : 0;
@@ -90,7 +88,7 @@ static const char *parse_decimal(scanner input, int64_t *out) {
         append_digit(&number, 0);
     }
     *out = sign * (number.overflowed ? 0 : number.digits);
-    return number.overflowed ? too_large : NULL;
+    return number.overflowed ? too_large : nullptr;
 }
 
 const char *parse_integer(const char *text, size_t length, int64_t *out) {
@@ -102,7 +100,7 @@ const char *parse_integer(const char *text, size_t length, int64_t *out) {
             value = value * 10 + (*plain.next++ - '0');
             if (plain.next == plain.end) {
                 *out = value;
-                return NULL;
+                return nullptr;
             }
         }
     }
@@ -129,10 +127,10 @@ static uint64_t bytes_in_unit(const char *unit) {
 }
 
 const char *parse_size(const char *text, uint64_t *out) {
-    char *end = NULL;
+    char *end = nullptr;
     long double amount = strtold(text, &end);
     uint64_t unit = bytes_in_unit(end + strspn(end, " "));
-    if (end == text || unit == 0 || isnan(amount) || strpbrk(text, "xX") != NULL) {
+    if (end == text || unit == 0 || isnan(amount) || strpbrk(text, "xX") != nullptr) {
         return "is not a size, such as 4096, 64K or 1.5GiB";
     }
     if (amount < 0) {
@@ -149,12 +147,12 @@ const char *parse_size(const char *text, uint64_t *out) {
         return too_large;
     }
     *out = (uint64_t)rounded;
-    return NULL;
+    return nullptr;
 }
 
 const char *parse_seconds(const char *text, double *out) {
-    char *end = NULL;
+    char *end = nullptr;
     *out = strtod(text, &end);
     bool is_number = end != text && (*end == '\0' || strcmp(end, "s") == 0);
-    return is_number && isfinite(*out) && *out > 0 ? NULL : "is not a number of seconds above 0";
+    return is_number && isfinite(*out) && *out > 0 ? nullptr : "is not a number of seconds above 0";
 }

@@ -1,4 +1,4 @@
-// Numbers as people write them. A parser returns NULL, or what is wrong, such as "is too large".
+// Numbers as people write them. A parser returns null, or what is wrong, such as "is too large".
 #pragma once
 
 #include <stddef.h>

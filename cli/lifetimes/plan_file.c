@@ -44,7 +44,7 @@ static void write_unsigned(FILE *stream, uint64_t value) {
 /// Writes 1600.0 as 1600, since a decimal comma would not survive the change of separator.
 static void write_number(FILE *stream, const char *text, size_t length) {
     int64_t value = 0;
-    if (parse_integer(text, length, &value) != NULL) {
+    if (parse_integer(text, length, &value) != nullptr) {
         return; // The cell is empty.
     }
     if (value < 0) {
@@ -78,7 +78,7 @@ static void write_cell(const writer *out, size_t buffer, column which, const cha
 }
 
 static void add_column(writer *out, column which) {
-    if (out->file->columns.name[which] == NULL) {
+    if (out->file->columns.name[which] == nullptr) {
         out->added[out->added_count++] = which;
     }
 }

@@ -10,12 +10,10 @@
 
 #include "lifetimes/number.h"
 
-enum {
-    /// The first chunk is where the header is looked for, so it has room for a title and the longest line.
-    CHUNK_SIZE = 2 * TABLE_MAX_LINE_LENGTH,
-    CELL_GROWTH = 1 << 16,
-    NUMBERS_IN_A_DATA_ROW = 3,
-};
+/// The first chunk is where the header is looked for, so it has room for a title and the longest line.
+constexpr int CHUNK_SIZE = 2 * TABLE_MAX_LINE_LENGTH;
+constexpr int CELL_GROWTH = 1 << 16;
+constexpr int NUMBERS_IN_A_DATA_ROW = 3;
 
 yard_status table_fail(const table *source, uint32_t line, const char *format, ...) {
     char cause[1024];
@@ -41,7 +39,7 @@ static void survey_cell(void *text, size_t length, void *context) {
     candidate *row = context;
     int64_t ignored = 0;
     row->names |= row->rule->bit_of(text);
-    row->numbers += parse_integer(text, length, &ignored) == NULL;
+    row->numbers += parse_integer(text, length, &ignored) == nullptr;
 }
 
 static void survey_line(candidate *row, size_t length) {
@@ -49,8 +47,8 @@ static void survey_line(candidate *row, size_t length) {
     csv_init(&parser, CSV_APPEND_NULL);
     csv_set_delim(&parser, (unsigned char)row->separator);
     csv_set_blk_size(&parser, length + 2);
-    csv_parse(&parser, row->start, length, survey_cell, NULL, row);
-    csv_fini(&parser, survey_cell, NULL, row);
+    csv_parse(&parser, row->start, length, survey_cell, nullptr, row);
+    csv_fini(&parser, survey_cell, nullptr, row);
     csv_free(&parser);
 }
 
@@ -106,7 +104,7 @@ static void *grow(reader *input, void *items, size_t *capacity, size_t wanted) {
     }
     size_t larger = wanted + wanted / 2;
     void *grown = realloc(items, larger);
-    if (grown == NULL) {
+    if (grown == nullptr) {
         input->status = out_of_memory();
         return items;
     }
@@ -252,7 +250,7 @@ yard_status table_read(FILE *stream, const char *name, header_rule rule, table *
         return file_too_large(out);
     }
     char *chunk = malloc(CHUNK_SIZE + 1);
-    if (chunk == NULL) {
+    if (chunk == nullptr) {
         return out_of_memory();
     }
     // Strict, because a stray quote would otherwise swallow the rows after it.

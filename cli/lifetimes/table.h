@@ -5,13 +5,11 @@
 
 #include "memyard/status.h"
 
-enum {
-    TABLE_MAX_ROWS = 20000000,
-    TABLE_MAX_COLUMNS = 1000,
-    TABLE_MAX_LINE_LENGTH = 1 << 20,
-    TABLE_MAX_BYTES = INT32_MAX,
-    TABLE_MAX_TITLE_LINES = 1000,
-};
+constexpr int TABLE_MAX_ROWS = 20000000;
+constexpr int TABLE_MAX_COLUMNS = 1000;
+constexpr int TABLE_MAX_LINE_LENGTH = 1 << 20;
+constexpr int TABLE_MAX_BYTES = INT32_MAX;
+constexpr int TABLE_MAX_TITLE_LINES = 1000;
 
 typedef struct table {
     const char *name; ///< For messages.
@@ -36,10 +34,10 @@ yard_status table_read(FILE *stream, const char *name, header_rule rule, table *
 void table_destroy(table *source);
 
 /// Fails with YARD_INVALID_ARGUMENT and a message that starts with the file's name and `line`.
-yard_status table_fail(const table *source, uint32_t line, const char *format, ...)
-    __attribute__((format(printf, 3, 4), cold));
+[[gnu::format(printf, 3, 4), gnu::cold]] yard_status table_fail(const table *source, uint32_t line,
+                                                                const char *format, ...);
 
-static inline yard_status out_of_memory(void) {
+static inline yard_status out_of_memory() {
     yard_fail(YARD_OUT_OF_MEMORY, "out of host memory");
     return YARD_OUT_OF_MEMORY;
 }

@@ -3,28 +3,28 @@
 
 #include <string.h>
 
-#define EMBED(name, path)                                                                                    \
-    __asm__(".pushsection .rodata\n.balign 16\n" #name "_start: .incbin \"" path "\"\n" #name                \
-            "_end:\n.popsection");                                                                           \
-    extern const char name##_start[] __attribute__((visibility("hidden")));                                  \
-    extern const char name##_end[] __attribute__((visibility("hidden")))
+static const unsigned char cpu[] = {
+#embed CPU_IMAGE
+};
 
-#define IMAGE(name) ((kernel_image){name##_start, (size_t)(name##_end - name##_start)})
+static const unsigned char opencl[] = {
+#embed "kernels.c"
+};
 
-EMBED(cpu, CPU_IMAGE);
-EMBED(opencl, OPENCL_IMAGE);
 #ifdef CUDA_IMAGE
-EMBED(cuda, CUDA_IMAGE);
+static const unsigned char cuda[] = {
+#embed CUDA_IMAGE
+};
 #endif
 
 kernel_image image_for(const char *backend) {
 #ifdef CUDA_IMAGE
     if (strcmp(backend, "cuda") == 0) {
-        return IMAGE(cuda);
+        return (kernel_image){cuda, sizeof cuda};
     }
 #endif
     if (strcmp(backend, "opencl") == 0) {
-        return IMAGE(opencl);
+        return (kernel_image){opencl, sizeof opencl};
     }
-    return strcmp(backend, "cpu") == 0 ? IMAGE(cpu) : (kernel_image){NULL, 0};
+    return strcmp(backend, "cpu") == 0 ? (kernel_image){cpu, sizeof cpu} : (kernel_image){};
 }

@@ -8,12 +8,10 @@
 #include "images.h"
 #include "network.h"
 
-enum {
-    RUNS = 3,
-    CLIENTS = 6,
-    REQUESTS = 4, ///< Of each client.
-    MOST_BLOCKS = 8,
-};
+constexpr int RUNS = 3;
+constexpr int CLIENTS = 6;
+constexpr int REQUESTS = 4; ///< Of each client.
+constexpr int MOST_BLOCKS = 8;
 
 static const float TOLERANCE = 1e-3F;
 
@@ -36,7 +34,7 @@ static void randomise(float *values, size_t size, float limit, uint64_t *seed) {
     }
 }
 
-static void make_weights(void) {
+static void make_weights() {
     uint64_t seed = 0;
     randomise(model.stem, sizeof model.stem, 0.3F, &seed);
     randomise(model.first, sizeof model.first, 0.2F, &seed);
@@ -53,7 +51,7 @@ static yard_status submit(client *self, yard_run *run, const yard_binding *image
 }
 
 static yard_status infer(client *self, const yard_binding *image, float *scores) {
-    yard_run *run = NULL;
+    yard_run *run = nullptr;
     YARD_TRY(yard_run_acquire(self->net->graph, YARD_FOREVER, &run));
     yard_status submitted = submit(self, run, image, scores), finished = yard_run_release(run);
     return submitted != YARD_OK ? submitted : finished;
@@ -73,10 +71,10 @@ static void *make_requests(void *context) {
     client *self = context;
     // Imported once. From then on the kernels read whatever the client has put there.
     yard_external memory = {.source = YARD_SOURCE_HOST, .pointer = self->image, .size = sizeof self->image};
-    yard_binding *image = NULL;
+    yard_binding *image = nullptr;
     yard_status status = yard_binding_create(self->net->graph, self->net->image, &memory, &image);
     for (int i = 0; i < REQUESTS && status == YARD_OK; i++) {
-        float scores[CLASSES] = {0};
+        float scores[CLASSES] = {};
         randomise(self->image, sizeof self->image, 1, &self->seed);
         status = infer(self, image, scores);
         self->right_answers += status == YARD_OK && is_right(self->image, scores);
@@ -85,7 +83,7 @@ static void *make_requests(void *context) {
         fprintf(stderr, "engine: %s\n", yard_error_message());
     }
     yard_binding_destroy(image);
-    return NULL;
+    return nullptr;
 }
 
 static yard_status serve(const network *net) {
@@ -94,14 +92,14 @@ static yard_status serve(const network *net) {
     for (; started < CLIENTS; started++) {
         clients[started].net = net;
         clients[started].seed = started + 1;
-        if (pthread_create(&clients[started].thread, NULL, make_requests, &clients[started]) != 0) {
+        if (pthread_create(&clients[started].thread, nullptr, make_requests, &clients[started]) != 0) {
             break;
         }
     }
     int right_answers = 0;
     uint64_t bytes_copied = 0;
     for (size_t i = 0; i < started; i++) {
-        pthread_join(clients[i].thread, NULL);
+        pthread_join(clients[i].thread, nullptr);
         right_answers += clients[i].right_answers;
         bytes_copied += clients[i].bytes_copied;
     }
@@ -140,7 +138,7 @@ static yard_status explain(const network *net) {
 }
 
 static yard_status find_accelerator(yard_runtime *runtime, const char *id, yard_device **out) {
-    if (id != NULL) {
+    if (id != nullptr) {
         return yard_device_find(runtime, id, out) == YARD_OK
                    ? YARD_OK
                    : yard_fail(YARD_NOT_FOUND, "no such device: %s", yard_error_message());
@@ -153,7 +151,7 @@ static yard_status find_accelerator(yard_runtime *runtime, const char *id, yard_
 }
 
 static yard_status demonstrate(yard_runtime *runtime, const char *id, network *net) {
-    yard_device *accelerator = NULL;
+    yard_device *accelerator = nullptr;
     YARD_TRY(find_accelerator(runtime, id, &accelerator));
     const yard_device_info *info = yard_device_describe(accelerator);
     printf("Running on cpu and %s (%s)\n", info->id, info->name);
@@ -164,11 +162,11 @@ static yard_status demonstrate(yard_runtime *runtime, const char *id, network *n
 }
 
 int main(int argument_count, char **arguments) {
-    yard_runtime *runtime = NULL;
-    network net = {0};
-    yard_status status = yard_runtime_open(NULL, &runtime);
+    yard_runtime *runtime = nullptr;
+    network net = {};
+    yard_status status = yard_runtime_open(nullptr, &runtime);
     if (status == YARD_OK) {
-        status = demonstrate(runtime, argument_count > 1 ? arguments[1] : NULL, &net);
+        status = demonstrate(runtime, argument_count > 1 ? arguments[1] : nullptr, &net);
     }
     if (status != YARD_OK) {
         fprintf(stderr, "engine: %s\n", yard_error_message());

@@ -5,14 +5,12 @@
 //                        └─ convolve ─ relu ──────────────────┘      on the CPU, as are both ends
 #pragma once
 
-enum {
-    SIDE = 32,
-    PLANE = SIDE * SIDE,
-    COLOURS = 3,
-    WIDE = 8,   ///< Channels of the residual block.
-    NARROW = 4, ///< Channels of the branch beside it.
-    CLASSES = 10,
-};
+constexpr int SIDE = 32;
+constexpr int PLANE = SIDE * SIDE;
+constexpr int COLOURS = 3;
+constexpr int WIDE = 8;   ///< Channels of the residual block.
+constexpr int NARROW = 4; ///< Channels of the branch beside it.
+constexpr int CLASSES = 10;
 
 typedef struct weights {
     float stem[WIDE * COLOURS * 9];

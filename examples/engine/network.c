@@ -3,14 +3,12 @@
 
 #include "images.h"
 
-enum {
-    GROUP_SIZE = 64
-};
+constexpr int GROUP_SIZE = 64;
 
 static yard_status backend_open(yard_registry *registry, yard_device *device, backend *out) {
     kernel_image kernels = image_for(yard_device_describe(device)->backend);
-    YARD_TRY(yard_program_load(device, kernels.bytes, kernels.size, NULL, &out->program));
-    return yard_context_create(registry, device, NULL, &out->context);
+    YARD_TRY(yard_program_load(device, kernels.bytes, kernels.size, nullptr, &out->program));
+    return yard_context_create(registry, device, nullptr, &out->context);
 }
 
 /// Called for each node of each run. The operands are dense, and already where the kernel can reach them.
@@ -28,7 +26,7 @@ static yard_status launch(const yard_step *step) {
 }
 
 static yard_status add_node(yard_graph *graph, const backend *on, const char *kernel_name, yard_node node) {
-    yard_kernel *kernel = NULL;
+    yard_kernel *kernel = nullptr;
     YARD_TRY(yard_program_kernel(on->program, kernel_name, &kernel));
     node.name = kernel_name;
     node.context = on->context;
@@ -86,7 +84,7 @@ static yard_status describe(network *net, const weights *model) {
 }
 
 yard_status network_create(yard_device *accelerator, const weights *model, size_t runs, network *net) {
-    yard_device *cpu = NULL;
+    yard_device *cpu = nullptr;
     YARD_TRY(yard_device_find(yard_device_runtime(accelerator), "cpu", &cpu));
     YARD_TRY(yard_registry_create(&net->registry));
     YARD_TRY(backend_open(net->registry, cpu, &net->cpu));

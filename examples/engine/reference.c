@@ -31,7 +31,7 @@ static void relu(float *values, int channels) {
 }
 
 void reference_scores(const weights *model, const float *image, float *scores) {
-    float stem[WIDE * PLANE] = {0}, inner[WIDE * PLANE] = {0}, joined[(WIDE + NARROW) * PLANE] = {0};
+    float stem[WIDE * PLANE] = {0}, inner[WIDE * PLANE] = {0}, joined[(WIDE + NARROW) * PLANE] = {};
     convolve(stem, WIDE, image, COLOURS, model->stem);
     convolve(inner, WIDE, stem, WIDE, model->first);
     relu(inner, WIDE);

@@ -46,10 +46,8 @@ typedef struct yard_argument {
 } yard_argument;
 
 /// Initialisers of a yard_argument, from variables.
-#define YARD_SPAN_ARGUMENT(variable)                                                                         \
-    { &(variable), NULL, 0 }
-#define YARD_VALUE_ARGUMENT(variable)                                                                        \
-    { NULL, &(variable), sizeof(variable) }
+#define YARD_SPAN_ARGUMENT(variable) {&(variable), NULL, 0}
+#define YARD_VALUE_ARGUMENT(variable) {NULL, &(variable), sizeof(variable)}
 
 typedef struct yard_launch {
     uint32_t group_count[3]; ///< 0 means 1, so unused dimensions can be left out.

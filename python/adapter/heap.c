@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define MEBIBYTE ((size_t)1 << 20)
-#define SMALL_SEGMENT (2 * MEBIBYTE)
-#define LARGE_SEGMENT (16 * MEBIBYTE)
+constexpr size_t MEBIBYTE = (size_t)1 << 20;
+constexpr size_t SMALL_SEGMENT = 2 * MEBIBYTE;
+constexpr size_t LARGE_SEGMENT = 16 * MEBIBYTE;
 
 // One allocation adds at most a segment, or a free block on each side.
 static yard_status make_room(block_heap *heap) {
@@ -15,7 +15,7 @@ static yard_status make_room(block_heap *heap) {
     }
     size_t capacity = 2 * heap->capacity + 16;
     heap_block *blocks = realloc(heap->blocks, capacity * sizeof *blocks);
-    if (blocks == NULL) {
+    if (blocks == nullptr) {
         return yard_fail(YARD_OUT_OF_MEMORY, "cannot allocate a list of %zu blocks", capacity);
     }
     heap->blocks = blocks;
@@ -50,10 +50,10 @@ static size_t count_starting_up_to(const block_heap *heap, const void *pointer) 
 const heap_block *heap_find(const block_heap *heap, const void *pointer) {
     size_t before = count_starting_up_to(heap, pointer);
     if (before == 0) {
-        return NULL;
+        return nullptr;
     }
     const heap_block *block = &heap->blocks[before - 1];
-    return (uintptr_t)pointer - (uintptr_t)block->pointer < block->size ? block : NULL;
+    return (uintptr_t)pointer - (uintptr_t)block->pointer < block->size ? block : nullptr;
 }
 
 // Cuts a free block in two, `size` bytes from its start.
@@ -96,7 +96,7 @@ static yard_status add_segment(block_heap *heap, yard_pool *pool, void *stream, 
     // With no queue, the pool gives memory that any stream may use at once.
     yard_alloc_options options = {.alignment = HEAP_ALIGNMENT, .label = "PyTorch private pool"};
     yard_span span;
-    YARD_TRY(yard_pool_alloc(pool, NULL, size, &options, &span));
+    YARD_TRY(yard_pool_alloc(pool, nullptr, size, &options, &span));
     heap_block block = {.pointer = span.pointer, .size = size, .stream = stream, .starts_segment = true};
     *index = count_starting_up_to(heap, span.pointer);
     insert_block(heap, *index, block);
@@ -120,8 +120,8 @@ yard_status heap_alloc(block_heap *heap, yard_pool *pool, void *stream, size_t s
 yard_status heap_alloc_at(block_heap *heap, void *pointer, size_t size) {
     YARD_TRY(make_room(heap));
     const heap_block *block = heap_find(heap, pointer);
-    size_t offset = block == NULL ? 0 : (size_t)((char *)pointer - block->pointer);
-    if (block == NULL || block->requested != 0 || size > block->size - offset) {
+    size_t offset = block == nullptr ? 0 : (size_t)((char *)pointer - block->pointer);
+    if (block == nullptr || block->requested != 0 || size > block->size - offset) {
         return yard_fail(YARD_INVALID_ARGUMENT, "the %zu bytes at %p are not free in this pool", size,
                          pointer);
     }

@@ -13,9 +13,7 @@ extern "C" {
 #endif
 
 /// What PyTorch's own allocator gives, and so what kernels have come to rely on.
-enum {
-    HEAP_ALIGNMENT = 512
-};
+constexpr int HEAP_ALIGNMENT = 512;
 
 typedef struct heap_block {
     char *pointer;
@@ -40,7 +38,7 @@ yard_status heap_alloc(block_heap *heap, yard_pool *pool, void *stream, size_t s
 /// Allocates the bytes at `pointer`, which must be free and lie in one segment.
 yard_status heap_alloc_at(block_heap *heap, void *pointer, size_t size);
 
-/// The block that holds the byte at `pointer`, or NULL. Valid until the heap changes.
+/// The block that holds the byte at `pointer`, or null. Valid until the heap changes.
 const heap_block *heap_find(const block_heap *heap, const void *pointer);
 
 /// `pointer` is the start of an allocated block.

@@ -2,7 +2,7 @@
 #include "queue.h"
 
 // What CuPy's own pool gives.
-#define BLOCK_ALIGNMENT 512
+constexpr int BLOCK_ALIGNMENT = 512;
 
 typedef struct block_object {
     PyObject base;
@@ -21,26 +21,26 @@ static PyObject *block_new(PyTypeObject *type, PyObject *arguments, PyObject *Py
     queue_object *queue;
     size_t size;
     if (!PyArg_ParseTuple(arguments, "O!O&:Block", queue_type, &queue, to_size, &size)) {
-        return NULL;
+        return nullptr;
     }
     block_object *block = (block_object *)PyType_GenericAlloc(type, 0);
-    if (block == NULL || !queue_hold(queue)) {
+    if (block == nullptr || !queue_hold(queue)) {
         Py_XDECREF((PyObject *)block);
-        return NULL;
+        return nullptr;
     }
     yard_status status;
     WITHOUT_GIL(status = allocate(queue, size, &block->span));
     if (!succeeds(status)) {
         queue_release(queue);
         Py_DECREF(&block->base);
-        return NULL;
+        return nullptr;
     }
     block->queue = queue;
     return &block->base;
 }
 
 static void block_dealloc(block_object *block) {
-    if (block->queue != NULL) {
+    if (block->queue != nullptr) {
         if (block->queue->epoch == fork_epoch) {
             yard_free_in_order(block->span);
         }
@@ -54,9 +54,9 @@ static PyObject *block_pointer(block_object *block, void *Py_UNUSED(unused)) {
 }
 
 bool add_blocks(PyObject *module) {
-    static PyGetSetDef properties[] = {{"pointer", (getter)block_pointer, NULL, NULL, NULL}, {0}};
+    static PyGetSetDef properties[] = {{"pointer", (getter)block_pointer, nullptr, nullptr, nullptr}, {}};
     static PyType_Slot slots[] = {
-        {Py_tp_new, block_new}, {Py_tp_dealloc, block_dealloc}, {Py_tp_getset, properties}, {0}};
+        {Py_tp_new, block_new}, {Py_tp_dealloc, block_dealloc}, {Py_tp_getset, properties}, {}};
     static PyType_Spec spec = {"memyard._native.Block", sizeof(block_object), 0, FINAL_TYPE, slots};
     static PyTypeObject *type;
     return add_type(module, &spec, &type);

@@ -5,23 +5,23 @@
 
 PyTypeObject *buffer_type;
 
-buffer_object *buffer_blank(void) {
+buffer_object *buffer_blank() {
     buffer_object *buffer = (buffer_object *)PyType_GenericAlloc(buffer_type, 0);
-    if (buffer != NULL) {
+    if (buffer != nullptr) {
         buffer->epoch = fork_epoch;
     }
     return buffer;
 }
 
 char *buffer_first(const buffer_object *buffer) {
-    return buffer->span.pointer == NULL ? NULL : (char *)buffer->span.pointer + buffer->origin;
+    return buffer->span.pointer == nullptr ? nullptr : (char *)buffer->span.pointer + buffer->origin;
 }
 
 // A lender's deleter may run Python code, which must not meet an exception that is on its way up.
 static void give_memory_back(buffer_object *buffer) {
     void (*release)(buffer_object *) = buffer->release;
-    buffer->release = NULL;
-    if (release != NULL) {
+    buffer->release = nullptr;
+    if (release != nullptr) {
         PyObject *type, *value, *traceback;
         PyErr_Fetch(&type, &value, &traceback);
         release(buffer);
@@ -31,7 +31,7 @@ static void give_memory_back(buffer_object *buffer) {
 
 static void buffer_dealloc(buffer_object *buffer) {
     give_memory_back(buffer);
-    buffer_set_pending(buffer, NULL);
+    buffer_set_pending(buffer, nullptr);
     object_free(buffer);
 }
 
@@ -63,12 +63,12 @@ void buffer_set_pending(buffer_object *buffer, event_object *event) {
 
 bool buffer_wait(buffer_object *buffer) {
     event_object *event = (event_object *)Py_XNewRef((PyObject *)buffer->pending);
-    if (event == NULL) {
+    if (event == nullptr) {
         return true;
     }
     bool waited = event_wait(event);
     if (buffer->pending == event) {
-        buffer_set_pending(buffer, NULL);
+        buffer_set_pending(buffer, nullptr);
     }
     Py_DECREF(&event->base);
     return waited;
@@ -77,7 +77,7 @@ bool buffer_wait(buffer_object *buffer) {
 // The runtime knows only its own queues, so this asks the driver, which the CUDA backend has loaded.
 static void wait_for_all_cuda_streams(yard_device *device) {
     void *driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
-    if (driver == NULL) {
+    if (driver == nullptr) {
         return;
     }
     int (*push)(void *) = dlsym(driver, "cuCtxPushCurrent_v2");
@@ -99,7 +99,7 @@ static void free_allocation(buffer_object *buffer) {
     if (buffer->was_shared && is_cuda(buffer->device)) {
         WITHOUT_GIL(wait_for_all_cuda_streams(buffer->device));
     }
-    yard_free(NULL, buffer->span);
+    yard_free(nullptr, buffer->span);
 }
 
 // An empty array gets a byte, because other libraries expect it to have an address.
@@ -108,7 +108,7 @@ static yard_status allocate_span(buffer_object *buffer, size_t size) {
     yard_span whole;
     yard_allocation allocation;
     YARD_TRY(find_pool(buffer->device, buffer->kind, &pool));
-    YARD_TRY(yard_pool_alloc(pool, NULL, Py_MAX(size, 1), NULL, &whole));
+    YARD_TRY(yard_pool_alloc(pool, nullptr, Py_MAX(size, 1), nullptr, &whole));
     buffer->span = whole;
     buffer->release = free_allocation;
     YARD_TRY(yard_span_describe(whole, &allocation));
@@ -118,9 +118,9 @@ static yard_status allocate_span(buffer_object *buffer, size_t size) {
 
 buffer_object *buffer_allocate(const array_layout *like, yard_device *device, yard_memory_kind kind) {
     array_layout packed = *like;
-    buffer_object *buffer = layout_pack(&packed) ? buffer_blank() : NULL;
-    if (buffer == NULL) {
-        return NULL;
+    buffer_object *buffer = layout_pack(&packed) ? buffer_blank() : nullptr;
+    if (buffer == nullptr) {
+        return nullptr;
     }
     buffer->layout = packed;
     buffer->device = device;
@@ -138,7 +138,7 @@ bool buffer_borrow(buffer_object *buffer, char *first, yard_device *device, yard
     if (!layout_measure(&buffer->layout, &buffer->origin, &extent)) {
         return false;
     }
-    if (first == NULL && extent > 0) {
+    if (first == nullptr && extent > 0) {
         return refuse(PyExc_BufferError, "the array has no memory");
     }
     buffer->span = yard_span_at(first - buffer->origin, extent);
@@ -155,24 +155,24 @@ static void release_python_buffer(buffer_object *buffer) {
 
 static bool borrow_python_buffer(buffer_object *buffer, PyObject *object) {
     Py_buffer *view = PyMem_Malloc(sizeof *view);
-    if (view == NULL || PyObject_GetBuffer(object, view, PyBUF_RECORDS_RO) < 0) {
+    if (view == nullptr || PyObject_GetBuffer(object, view, PyBUF_RECORDS_RO) < 0) {
         PyMem_Free(view);
-        return view == NULL && PyErr_NoMemory();
+        return view == nullptr && PyErr_NoMemory();
     }
     buffer->lender = view;
     buffer->release = release_python_buffer;
     buffer->is_read_only = view->readonly;
     array_layout *layout = &buffer->layout;
-    if (!dtype_from_format(view->format == NULL ? "B" : view->format, view->itemsize, &layout->dtype) ||
+    if (!dtype_from_format(view->format == nullptr ? "B" : view->format, view->itemsize, &layout->dtype) ||
         !layout_set_rank(layout, view->ndim)) {
         return false;
     }
     for (int i = 0; i < layout->rank; i++) {
         layout->shape[i] = view->shape[i];
-        layout->strides[i] = view->strides == NULL ? 0 : view->strides[i];
+        layout->strides[i] = view->strides == nullptr ? 0 : view->strides[i];
     }
     yard_device *cpu;
-    return (view->strides != NULL || layout_pack(layout)) && find_device("cpu", &cpu) &&
+    return (view->strides != nullptr || layout_pack(layout)) && find_device("cpu", &cpu) &&
            buffer_borrow(buffer, view->buf, cpu, YARD_MEMORY_ORDINARY);
 }
 
@@ -184,7 +184,7 @@ static buffer_object *view_of(PyObject *object) {
         return dlpack_import(object);
     }
     buffer_object *buffer = buffer_blank();
-    if (buffer != NULL && !borrow_python_buffer(buffer, object)) {
+    if (buffer != nullptr && !borrow_python_buffer(buffer, object)) {
         Py_CLEAR(buffer);
     }
     return buffer;
@@ -192,9 +192,9 @@ static buffer_object *view_of(PyObject *object) {
 
 buffer_object *buffer_hold_view(PyObject *object) {
     buffer_object *view = view_of(object);
-    bool is_held = view != NULL && buffer_hold(view);
+    bool is_held = view != nullptr && buffer_hold(view);
     Py_XDECREF((PyObject *)view);
-    return is_held ? view : NULL;
+    return is_held ? view : nullptr;
 }
 
 static bool is_as_contiguous_as_asked(const Py_buffer *view, int flags) {
@@ -214,7 +214,7 @@ static bool describe_as_view(buffer_object *buffer, Py_buffer *view, int flags) 
                         .itemsize = layout_item_size(layout),
                         .readonly = buffer->is_read_only,
                         .ndim = layout->rank,
-                        .format = flags & PyBUF_FORMAT ? (char *)dtype_format(layout->dtype) : NULL,
+                        .format = flags & PyBUF_FORMAT ? (char *)dtype_format(layout->dtype) : nullptr,
                         .shape = layout->shape,
                         .strides = layout->strides};
     if (!buffer->host_accessible) {
@@ -224,17 +224,17 @@ static bool describe_as_view(buffer_object *buffer, Py_buffer *view, int flags) 
     if ((flags & PyBUF_WRITABLE) && buffer->is_read_only) {
         return refuse(PyExc_BufferError, "the buffer is read-only");
     }
-    if ((flags & PyBUF_FORMAT) && view->format == NULL) {
+    if ((flags & PyBUF_FORMAT) && view->format == nullptr) {
         return refuse(PyExc_BufferError, "the buffer protocol lacks this dtype; use DLPack");
     }
     if (!is_as_contiguous_as_asked(view, flags)) {
         return refuse(PyExc_BufferError, "the buffer is not contiguous");
     }
     if ((flags & PyBUF_STRIDES) != PyBUF_STRIDES) {
-        view->strides = NULL;
+        view->strides = nullptr;
     }
     if ((flags & PyBUF_ND) != PyBUF_ND) {
-        view->shape = NULL;
+        view->shape = nullptr;
         view->ndim = 1;
     }
     return true;
@@ -243,7 +243,7 @@ static bool describe_as_view(buffer_object *buffer, Py_buffer *view, int flags) 
 static int buffer_get_view(buffer_object *buffer, Py_buffer *view, int flags) {
     if (!buffer_is_usable(buffer) || !buffer_wait(buffer) || !describe_as_view(buffer, view, flags) ||
         !buffer_hold(buffer)) {
-        view->obj = NULL;
+        view->obj = nullptr;
         return -1;
     }
     // The hold's reference becomes the view's. Its count stays for good, because NumPy and PyTorch release a
@@ -256,15 +256,15 @@ static int buffer_get_view(buffer_object *buffer, Py_buffer *view, int flags) {
 // NumPy drops the buffer protocol's refusal and tries this. Without it, the result would be an array of one
 // Python object.
 static PyObject *buffer_array(PyObject *buffer, PyObject *arguments, PyObject *keywords) {
-    static char *names[] = {"dtype", "copy", NULL};
+    static char *names[] = {"dtype", "copy", nullptr};
     PyObject *dtype = Py_None, *copy = Py_None;
     if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "|OO:__array__", names, &dtype, &copy)) {
-        return NULL;
+        return nullptr;
     }
     PyObject *view = PyMemoryView_FromObject(buffer);
-    PyObject *numpy = view == NULL ? NULL : PyImport_ImportModule("numpy");
+    PyObject *numpy = view == nullptr ? nullptr : PyImport_ImportModule("numpy");
     const char *function = copy == Py_True ? "array" : "asarray";
-    PyObject *array = numpy == NULL ? NULL : PyObject_CallMethod(numpy, function, "OO", view, dtype);
+    PyObject *array = numpy == nullptr ? nullptr : PyObject_CallMethod(numpy, function, "OO", view, dtype);
     Py_XDECREF(numpy);
     Py_XDECREF(view);
     return array;
@@ -312,27 +312,27 @@ static PyObject *buffer_closed(buffer_object *buffer, void *Py_UNUSED(unused)) {
 
 static PyObject *buffer_pointer(buffer_object *buffer, void *Py_UNUSED(unused)) {
     if (!buffer_is_usable(buffer)) {
-        return NULL;
+        return nullptr;
     }
     buffer->was_shared = true;
-    return buffer->span.pointer == NULL ? Py_NewRef(Py_None) : PyLong_FromVoidPtr(buffer_first(buffer));
+    return buffer->span.pointer == nullptr ? Py_NewRef(Py_None) : PyLong_FromVoidPtr(buffer_first(buffer));
 }
 
 static PyObject *buffer_repr(buffer_object *buffer) {
-    PyObject *shape = buffer_shape(buffer, NULL);
-    PyObject *dtype = shape == NULL ? NULL : buffer_dtype(buffer, NULL);
-    PyObject *text = dtype == NULL ? NULL
-                                   : PyUnicode_FromFormat("<%smemyard.Buffer %R %U in %s memory of %s>",
-                                                          buffer->is_closed ? "closed " : "", shape, dtype,
-                                                          kind_name(buffer->kind),
-                                                          yard_device_describe(buffer->device)->id);
+    PyObject *shape = buffer_shape(buffer, nullptr);
+    PyObject *dtype = shape == nullptr ? nullptr : buffer_dtype(buffer, nullptr);
+    PyObject *text = dtype == nullptr ? nullptr
+                                      : PyUnicode_FromFormat("<%smemyard.Buffer %R %U in %s memory of %s>",
+                                                             buffer->is_closed ? "closed " : "", shape, dtype,
+                                                             kind_name(buffer->kind),
+                                                             yard_device_describe(buffer->device)->id);
     Py_XDECREF(shape);
     Py_XDECREF(dtype);
     return text;
 }
 
 static PyObject *empty(PyObject *Py_UNUSED(module), PyObject *arguments, PyObject *keywords) {
-    static char *names[] = {"shape", "dtype", "device", "kind", NULL};
+    static char *names[] = {"shape", "dtype", "device", "kind", nullptr};
     array_layout wanted = {.dtype = dtype_of_bytes};
     PyObject *id = Py_None;
     yard_device *device;
@@ -340,31 +340,32 @@ static PyObject *empty(PyObject *Py_UNUSED(module), PyObject *arguments, PyObjec
     if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "O&|O&$OO&:empty", names, to_shape, &wanted,
                                      to_dtype, &wanted.dtype, &id, to_kind, &kind) ||
         !to_device(id, &device)) {
-        return NULL;
+        return nullptr;
     }
     return (PyObject *)buffer_allocate(&wanted, device, kind);
 }
 
 static PyMethodDef buffer_methods[] = {
     {"close", METHOD(buffer_close), METH_NOARGS, "Frees the memory once no work or other array needs it."},
-    {"__enter__", return_self, METH_NOARGS, NULL},
-    {"__exit__", METHOD(buffer_close), METH_VARARGS, NULL},
-    {"__array__", METHOD(buffer_array), METH_VARARGS | METH_KEYWORDS, NULL},
-    {"__dlpack__", METHOD(dlpack_export), METH_VARARGS | METH_KEYWORDS, NULL},
-    {"__dlpack_device__", METHOD(dlpack_device), METH_NOARGS, NULL},
+    {"__enter__", return_self, METH_NOARGS, nullptr},
+    {"__exit__", METHOD(buffer_close), METH_VARARGS, nullptr},
+    {"__array__", METHOD(buffer_array), METH_VARARGS | METH_KEYWORDS, nullptr},
+    {"__dlpack__", METHOD(dlpack_export), METH_VARARGS | METH_KEYWORDS, nullptr},
+    {"__dlpack_device__", METHOD(dlpack_device), METH_NOARGS, nullptr},
     {0},
 };
 
 static PyGetSetDef buffer_properties[] = {
-    {"shape", (getter)buffer_shape, NULL, "The extent of each dimension.", NULL},
-    {"strides", (getter)buffer_strides, NULL, "The step along each dimension, in bytes.", NULL},
-    {"dtype", (getter)buffer_dtype, NULL, "The name of the element type.", NULL},
-    {"nbytes", (getter)buffer_nbytes, NULL, "The size of all elements together.", NULL},
-    {"device", (getter)buffer_device, NULL, "The device that the memory belongs to.", NULL},
-    {"kind", (getter)buffer_kind, NULL, "'device', 'host', 'managed' or 'ordinary'.", NULL},
-    {"readonly", (getter)buffer_readonly, NULL, "Whether the memory's owner forbids writing.", NULL},
-    {"closed", (getter)buffer_closed, NULL, "Whether close() was called.", NULL},
-    {"pointer", (getter)buffer_pointer, NULL, "The first element's address, or None if it has none.", NULL},
+    {"shape", (getter)buffer_shape, nullptr, "The extent of each dimension.", nullptr},
+    {"strides", (getter)buffer_strides, nullptr, "The step along each dimension, in bytes.", nullptr},
+    {"dtype", (getter)buffer_dtype, nullptr, "The name of the element type.", nullptr},
+    {"nbytes", (getter)buffer_nbytes, nullptr, "The size of all elements together.", nullptr},
+    {"device", (getter)buffer_device, nullptr, "The device that the memory belongs to.", nullptr},
+    {"kind", (getter)buffer_kind, nullptr, "'device', 'host', 'managed' or 'ordinary'.", nullptr},
+    {"readonly", (getter)buffer_readonly, nullptr, "Whether the memory's owner forbids writing.", nullptr},
+    {"closed", (getter)buffer_closed, nullptr, "Whether close() was called.", nullptr},
+    {"pointer", (getter)buffer_pointer, nullptr, "The first element's address, or None if it has none.",
+     nullptr},
     {0},
 };
 

@@ -15,7 +15,7 @@ struct buffer_object {
     yard_memory_kind kind;
     bool host_accessible, is_read_only;
 
-    void (*release)(buffer_object *buffer); ///< Gives the memory back. NULL once that is done.
+    void (*release)(buffer_object *buffer); ///< Gives the memory back. Null once that is done.
     void *lender;                           ///< For `release`.
     event_object *pending;                  ///< The latest work on the array, which later work follows.
     Py_ssize_t holds;
@@ -27,7 +27,7 @@ struct buffer_object {
 extern PyTypeObject *buffer_type;
 
 /// A buffer without memory, for an importer to fill in.
-buffer_object *buffer_blank(void);
+buffer_object *buffer_blank();
 
 /// Points a blank buffer, whose layout is set, at someone else's memory. `first` is the element at index 0.
 bool buffer_borrow(buffer_object *buffer, char *first, yard_device *device, yard_memory_kind kind);
@@ -46,7 +46,7 @@ void buffer_release(buffer_object *buffer);
 bool buffer_wait(buffer_object *buffer);
 void buffer_set_pending(buffer_object *buffer, event_object *event);
 
-/// The element at index 0, or NULL if the memory has no addresses.
+/// The element at index 0, or null if the memory has no addresses.
 char *buffer_first(const buffer_object *buffer);
 
 /// DLPack, both ways.

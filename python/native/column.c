@@ -27,21 +27,22 @@ static PyObject *pack_integers(PyObject *Py_UNUSED(module), PyObject *arguments)
     PyObject *values;
     int is_wide, allows_none;
     if (!PyArg_ParseTuple(arguments, "Opp", &values, &is_wide, &allows_none)) {
-        return NULL;
+        return nullptr;
     }
     Py_ssize_t width = is_wide ? sizeof(long long) : sizeof(int32_t);
     long long smallest = 0;
     PyObject *tuple = PySequence_Tuple(values);
-    PyObject *bytes = tuple == NULL ? NULL : PyBytes_FromStringAndSize(NULL, PyTuple_Size(tuple) * width);
+    PyObject *bytes =
+        tuple == nullptr ? nullptr : PyBytes_FromStringAndSize(nullptr, PyTuple_Size(tuple) * width);
     bool is_packed =
-        bytes != NULL && pack_items(tuple, PyBytes_AsString(bytes), width, allows_none, &smallest);
-    PyObject *result = is_packed ? Py_BuildValue("OL", bytes, smallest) : NULL;
+        bytes != nullptr && pack_items(tuple, PyBytes_AsString(bytes), width, allows_none, &smallest);
+    PyObject *result = is_packed ? Py_BuildValue("OL", bytes, smallest) : nullptr;
     Py_XDECREF(tuple);
     Py_XDECREF(bytes);
     return result;
 }
 
 bool add_columns(PyObject *module) {
-    static PyMethodDef functions[] = {{"pack_integers", pack_integers, METH_VARARGS, NULL}, {0}};
+    static PyMethodDef functions[] = {{"pack_integers", pack_integers, METH_VARARGS, nullptr}, {}};
     return PyModule_AddFunctions(module, functions) == 0;
 }

@@ -2,7 +2,7 @@
 #include "work.h"
 
 static bool refuse_mismatch(PyObject *type, const char *noun, PyObject *target, PyObject *source) {
-    if (target != NULL && source != NULL) {
+    if (target != nullptr && source != nullptr) {
         refuse(type, "the target's %s is %S, but the source's is %S", noun, target, source);
     }
     Py_XDECREF(target);
@@ -82,9 +82,9 @@ static yard_status copy_through_spare(yard_queue *queue, yard_span to, yard_span
                                       const yard_copy_shape *shape) {
     yard_span spare;
     YARD_TRY(yard_alloc(queue, YARD_MEMORY_DEVICE, from.size, &spare));
-    yard_status status = yard_copy(queue, spare, from, NULL);
+    yard_status status = yard_copy(queue, spare, from, nullptr);
     if (status == YARD_OK) {
-        status = yard_copy_strided(queue, to, spare, shape, NULL);
+        status = yard_copy_strided(queue, to, spare, shape, nullptr);
     }
     yard_free(queue, spare);
     return status;
@@ -94,7 +94,7 @@ static yard_status copy_by_shape(yard_queue *queue, const buffer_object *to, con
     yard_copy_shape shape;
     YARD_TRY(shape_of(to, from, &shape));
     return overlap(to->span, from->span) ? copy_through_spare(queue, to->span, from->span, &shape)
-                                         : yard_copy_strided(queue, to->span, from->span, &shape, NULL);
+                                         : yard_copy_strided(queue, to->span, from->span, &shape, nullptr);
 }
 
 static yard_status submit_pairs(yard_queue *queue, const queued_work *work, yard_copy_piece *pieces) {
@@ -110,13 +110,13 @@ static yard_status submit_pairs(yard_queue *queue, const queued_work *work, yard
             YARD_TRY(copy_by_shape(queue, to, from));
         }
     }
-    return piece_count == 1 ? yard_copy(queue, pieces->to, pieces->from, NULL)
-                            : yard_copy_batch(queue, pieces, piece_count, NULL);
+    return piece_count == 1 ? yard_copy(queue, pieces->to, pieces->from, nullptr)
+                            : yard_copy_batch(queue, pieces, piece_count, nullptr);
 }
 
 static yard_status submit_copies(yard_queue *queue, const queued_work *work, const void *Py_UNUSED(context)) {
     yard_copy_piece *pieces = calloc(work->count / 2 + 1, sizeof *pieces);
-    if (pieces == NULL) {
+    if (pieces == nullptr) {
         return yard_fail(YARD_OUT_OF_MEMORY, "cannot allocate a list of %zu copies", work->count / 2);
     }
     yard_status status = submit_pairs(queue, work, pieces);
@@ -129,29 +129,29 @@ static PyObject *run_if(bool is_valid, queued_work *work, queue_object *queue, w
     if (is_valid) {
         return work_run(work, queue, submit, context);
     }
-    if (work != NULL) {
+    if (work != nullptr) {
         work_end(work);
     }
-    return NULL;
+    return nullptr;
 }
 
 static PyObject *copy_one(queue_object *queue, PyObject *target, PyObject *source) {
     queued_work *work = work_begin(2);
-    return run_if(work != NULL && add_pair(work, target, source), work, queue, submit_copies, NULL);
+    return run_if(work != nullptr && add_pair(work, target, source), work, queue, submit_copies, nullptr);
 }
 
 bool copy_now(PyObject *target, PyObject *source) {
-    PyObject *none = copy_one(NULL, target, source);
+    PyObject *none = copy_one(nullptr, target, source);
     Py_XDECREF(none);
-    return none != NULL;
+    return none != nullptr;
 }
 
 PyObject *queue_copy(queue_object *queue, PyObject *arguments, PyObject *keywords) {
-    static char *names[] = {"dst", "src", NULL};
+    static char *names[] = {"dst", "src", nullptr};
     PyObject *target, *source;
     return PyArg_ParseTupleAndKeywords(arguments, keywords, "OO:copy", names, &target, &source)
                ? copy_one(queue, target, source)
-               : NULL;
+               : nullptr;
 }
 
 static bool add_pairs(queued_work *work, PyObject *pairs) {
@@ -169,8 +169,8 @@ static bool add_pairs(queued_work *work, PyObject *pairs) {
 
 PyObject *queue_copy_many(queue_object *queue, PyObject *pairs) {
     PyObject *tuple = PySequence_Tuple(pairs);
-    queued_work *work = tuple == NULL ? NULL : work_begin(2 * (size_t)PyTuple_Size(tuple));
-    PyObject *result = run_if(work != NULL && add_pairs(work, tuple), work, queue, submit_copies, NULL);
+    queued_work *work = tuple == nullptr ? nullptr : work_begin(2 * (size_t)PyTuple_Size(tuple));
+    PyObject *result = run_if(work != nullptr && add_pairs(work, tuple), work, queue, submit_copies, nullptr);
     Py_XDECREF(tuple);
     return result;
 }
@@ -181,7 +181,7 @@ static bool check_pattern_dtype(DLDataType target, const Py_buffer *pattern) {
     if (dtype_equals(target, dtype_of_bytes)) {
         return true;
     }
-    if (pattern->format != NULL && !dtype_from_format(pattern->format, pattern->itemsize, &given)) {
+    if (pattern->format != nullptr && !dtype_from_format(pattern->format, pattern->itemsize, &given)) {
         return false;
     }
     return dtype_equals(given, dtype_of_bytes) || dtype_equals(given, target) ||
@@ -204,34 +204,34 @@ static yard_status submit_fill(yard_queue *queue, const queued_work *work, const
     const buffer_object *target = work->arrays[0];
     return layout_bytes(&target->layout) == 0
                ? YARD_OK
-               : yard_fill(queue, target->span, pattern->buf, (size_t)pattern->len, NULL);
+               : yard_fill(queue, target->span, pattern->buf, (size_t)pattern->len, nullptr);
 }
 
 PyObject *queue_fill(queue_object *queue, PyObject *arguments, PyObject *keywords) {
-    static char *names[] = {"dst", "pattern", NULL};
+    static char *names[] = {"dst", "pattern", nullptr};
     PyObject *target, *source;
     Py_buffer pattern;
     if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "OO:fill", names, &target, &source) ||
         PyObject_GetBuffer(source, &pattern, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT) < 0) {
-        return NULL;
+        return nullptr;
     }
     queued_work *work = work_begin(1);
-    bool is_valid = work != NULL && add_fill_target(work, target, &pattern);
+    bool is_valid = work != nullptr && add_fill_target(work, target, &pattern);
     PyObject *result = run_if(is_valid, work, queue, submit_fill, &pattern);
     PyBuffer_Release(&pattern);
     return result;
 }
 
 static PyObject *copy(PyObject *Py_UNUSED(module), PyObject *arguments, PyObject *keywords) {
-    return queue_copy(NULL, arguments, keywords);
+    return queue_copy(nullptr, arguments, keywords);
 }
 
 static PyObject *copy_many(PyObject *Py_UNUSED(module), PyObject *pairs) {
-    return queue_copy_many(NULL, pairs);
+    return queue_copy_many(nullptr, pairs);
 }
 
 static PyObject *fill(PyObject *Py_UNUSED(module), PyObject *arguments, PyObject *keywords) {
-    return queue_fill(NULL, arguments, keywords);
+    return queue_fill(nullptr, arguments, keywords);
 }
 
 bool add_copies(PyObject *module) {

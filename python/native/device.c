@@ -33,11 +33,11 @@ bool find_device(const char *id, yard_device **out) {
 
 int to_device(PyObject *object, yard_device **out) {
     if (object == Py_None) {
-        return find_device(NULL, out);
+        return find_device(nullptr, out);
     }
     PyObject *text = PyObject_Str(object);
     const char *id;
-    bool found = text != NULL && PyArg_Parse(text, "s", &id) && find_device(id, out);
+    bool found = text != nullptr && PyArg_Parse(text, "s", &id) && find_device(id, out);
     Py_XDECREF(text);
     return found;
 }
@@ -48,8 +48,8 @@ bool is_cuda(const yard_device *device) {
 
 PyObject *device_wrap(const yard_device *device) {
     PyObject *package = PyImport_ImportModule("memyard");
-    PyObject *result = package == NULL
-                           ? NULL
+    PyObject *result = package == nullptr
+                           ? nullptr
                            : PyObject_CallMethod(package, "Device", "s", yard_device_describe(device)->id);
     Py_XDECREF(package);
     return result;
@@ -58,9 +58,9 @@ PyObject *device_wrap(const yard_device *device) {
 static PyObject *describe_device(PyObject *Py_UNUSED(module), PyObject *id) {
     static const char *const types[] = {
         [YARD_DEVICE_CPU] = "cpu", [YARD_DEVICE_GPU] = "gpu", [YARD_DEVICE_OTHER] = "other"};
-    yard_device *device = NULL;
+    yard_device *device = nullptr;
     if (!to_device(id, &device)) {
-        return NULL;
+        return nullptr;
     }
     const yard_device_info *info = yard_device_describe(device);
     return Py_BuildValue("{ss ss sI ss ss ss ss ss sK sI sI}", "id", info->id, "backend", info->backend,
@@ -73,12 +73,12 @@ static PyObject *describe_device(PyObject *Py_UNUSED(module), PyObject *id) {
 static PyObject *device_ids(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
     yard_runtime *runtime;
     if (!succeeds(shared_runtime(&runtime))) {
-        return NULL;
+        return nullptr;
     }
     size_t count;
     WITHOUT_GIL(count = yard_device_count(runtime));
     PyObject *ids = PyList_New(0);
-    for (size_t i = 0; ids != NULL && i < count; i++) {
+    for (size_t i = 0; ids != nullptr && i < count; i++) {
         list_take(&ids, PyUnicode_FromString(yard_device_describe(yard_device_at(runtime, i))->id));
     }
     return ids;
@@ -101,7 +101,7 @@ static PyObject *pool_measure(PyObject *Py_UNUSED(module), PyObject *key) {
     yard_pool *pool;
     yard_pool_statistics now;
     if (!to_pool(key, &pool) || !succeeds(yard_pool_measure(pool, &now))) {
-        return NULL;
+        return nullptr;
     }
     typedef unsigned long long count;
     return Py_BuildValue("{sK sK sK sK sK sK sK sK}", "live", (count)now.live, "peak_live",
@@ -119,7 +119,7 @@ static PyObject *shrink_pool(PyObject *arguments, yard_status (*shrink)(yard_poo
     yard_pool *pool;
     size_t size;
     if (!PyArg_ParseTuple(arguments, "O&O&", to_pool, &pool, to_size, &size)) {
-        return NULL;
+        return nullptr;
     }
     yard_status status;
     WITHOUT_GIL(status = shrink(pool, size));
@@ -136,12 +136,12 @@ static PyObject *pool_set_limit(PyObject *Py_UNUSED(module), PyObject *arguments
 
 bool add_devices(PyObject *module) {
     static PyMethodDef functions[] = {
-        {"describe_device", describe_device, METH_O, NULL},
-        {"device_ids", device_ids, METH_NOARGS, NULL},
-        {"pool_measure", pool_measure, METH_O, NULL},
-        {"pool_reset_peaks", pool_reset_peaks, METH_O, NULL},
-        {"pool_trim", pool_trim, METH_VARARGS, NULL},
-        {"pool_set_limit", pool_set_limit, METH_VARARGS, NULL},
+        {"describe_device", describe_device, METH_O, nullptr},
+        {"device_ids", device_ids, METH_NOARGS, nullptr},
+        {"pool_measure", pool_measure, METH_O, nullptr},
+        {"pool_reset_peaks", pool_reset_peaks, METH_O, nullptr},
+        {"pool_trim", pool_trim, METH_VARARGS, nullptr},
+        {"pool_set_limit", pool_set_limit, METH_VARARGS, nullptr},
         {0},
     };
     return PyModule_AddFunctions(module, functions) == 0;

@@ -3,7 +3,7 @@
 
 #define PLAIN_CAPSULE "dltensor"
 #define VERSIONED_CAPSULE "dltensor_versioned"
-#define NO_SYNCHRONIZATION (-1) ///< As a stream.
+constexpr int NO_SYNCHRONIZATION = -1; ///< As a stream.
 
 static bool has_streams(DLDeviceType type) {
     return type == kDLCUDA || type == kDLCUDAManaged;
@@ -37,14 +37,14 @@ static bool locate(DLDevice place, yard_device **device, yard_memory_kind *kind)
 
 static void release_plain(buffer_object *buffer) {
     DLManagedTensor *managed = buffer->lender;
-    if (managed->deleter != NULL) {
+    if (managed->deleter != nullptr) {
         managed->deleter(managed);
     }
 }
 
 static void release_versioned(buffer_object *buffer) {
     DLManagedTensorVersioned *managed = buffer->lender;
-    if (managed->deleter != NULL) {
+    if (managed->deleter != nullptr) {
         managed->deleter(managed);
     }
 }
@@ -59,14 +59,14 @@ static const DLTensor *take_tensor(buffer_object *buffer, PyObject *capsule) {
     }
     if (!PyCapsule_IsValid(capsule, VERSIONED_CAPSULE)) {
         refuse(PyExc_TypeError, "__dlpack__ returned %R, not an unused DLPack capsule", capsule);
-        return NULL;
+        return nullptr;
     }
     DLManagedTensorVersioned *managed = buffer->lender = PyCapsule_GetPointer(capsule, VERSIONED_CAPSULE);
     buffer->release = release_versioned;
     PyCapsule_SetName(capsule, "used_" VERSIONED_CAPSULE);
     if (managed->version.major != DLPACK_MAJOR_VERSION) {
         refuse(PyExc_BufferError, "DLPack %u is not supported", managed->version.major);
-        return NULL;
+        return nullptr;
     }
     buffer->is_read_only = managed->flags & DLPACK_FLAG_BITMASK_READ_ONLY;
     return &managed->dl_tensor;
@@ -85,22 +85,23 @@ static bool read_layout(const DLTensor *tensor, array_layout *layout) {
         layout->shape[i] = (Py_ssize_t)tensor->shape[i];
         // CuPy divides a negative stride by the item size as if it were unsigned, and wrapping undoes that.
         layout->strides[i] =
-            tensor->strides == NULL ? 0 : (Py_ssize_t)((uint64_t)tensor->strides[i] * (bits / 8));
+            tensor->strides == nullptr ? 0 : (Py_ssize_t)((uint64_t)tensor->strides[i] * (bits / 8));
     }
-    return tensor->strides != NULL || layout_pack(layout);
+    return tensor->strides != nullptr || layout_pack(layout);
 }
 
 static bool borrow_tensor(buffer_object *buffer, PyObject *capsule) {
     const DLTensor *tensor = take_tensor(buffer, capsule);
-    yard_device *device = NULL;
+    yard_device *device = nullptr;
     yard_memory_kind kind = YARD_MEMORY_ORDINARY;
-    return tensor != NULL && read_layout(tensor, &buffer->layout) && locate(tensor->device, &device, &kind) &&
+    return tensor != nullptr && read_layout(tensor, &buffer->layout) &&
+           locate(tensor->device, &device, &kind) &&
            buffer_borrow(buffer, (char *)tensor->data + tensor->byte_offset, device, kind);
 }
 
 static PyObject *call_with_keywords(PyObject *method, PyObject *keywords) {
-    PyObject *nothing = keywords == NULL ? NULL : PyTuple_New(0);
-    PyObject *result = nothing == NULL ? NULL : PyObject_Call(method, nothing, keywords);
+    PyObject *nothing = keywords == nullptr ? nullptr : PyTuple_New(0);
+    PyObject *result = nothing == nullptr ? nullptr : PyObject_Call(method, nothing, keywords);
     Py_XDECREF(nothing);
     Py_XDECREF(keywords);
     return result;
@@ -108,14 +109,14 @@ static PyObject *call_with_keywords(PyObject *method, PyObject *keywords) {
 
 static PyObject *ask_for_capsule(PyObject *object, PyObject *stream) {
     PyObject *method = PyObject_GetAttrString(object, "__dlpack__");
-    if (method == NULL) {
-        return NULL;
+    if (method == nullptr) {
+        return nullptr;
     }
     PyObject *capsule =
         call_with_keywords(method, Py_BuildValue("{sO s(ii)}", "stream", stream, "max_version",
                                                  DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION));
     // This is how the standard has a consumer find out that a producer has only the plain form.
-    if (capsule == NULL && PyErr_ExceptionMatches(PyExc_TypeError)) {
+    if (capsule == nullptr && PyErr_ExceptionMatches(PyExc_TypeError)) {
         PyErr_Clear();
         capsule = call_with_keywords(method, Py_BuildValue("{sO}", "stream", stream));
     }
@@ -127,13 +128,13 @@ static PyObject *ask_for_capsule(PyObject *object, PyObject *stream) {
 static bool works_on_default_stream(PyObject *object, DLDevice place) {
     PyObject *capsule = PyObject_GetAttrString((PyObject *)Py_TYPE(object), "__dlpack_c_exchange_api__");
     const DLPackExchangeAPI *table =
-        capsule == NULL ? NULL : PyCapsule_GetPointer(capsule, "dlpack_exchange_api");
+        capsule == nullptr ? nullptr : PyCapsule_GetPointer(capsule, "dlpack_exchange_api");
     Py_XDECREF(capsule);
     void *stream = &stream;
-    bool has_answered = table != NULL && table->header.version.major == DLPACK_MAJOR_VERSION &&
+    bool has_answered = table != nullptr && table->header.version.major == DLPACK_MAJOR_VERSION &&
                         table->current_work_stream(place.device_type, place.device_id, &stream) == 0;
     PyErr_Clear();
-    return has_answered && stream == NULL;
+    return has_answered && stream == nullptr;
 }
 
 // Returns the `stream` argument for the producer. `handover` will then follow its work, if it has streams.
@@ -141,11 +142,11 @@ static PyObject *arrange_handover(PyObject *object, queue_object **handover) {
     if (!PyObject_HasAttrString(object, "__dlpack_device__")) {
         return PyErr_Format(PyExc_TypeError, "expected an array or a tensor, not %R", Py_TYPE(object));
     }
-    PyObject *pair = PyObject_CallMethod(object, "__dlpack_device__", NULL);
+    PyObject *pair = PyObject_CallMethod(object, "__dlpack_device__", nullptr);
     DLDevice place = {.device_type = kDLCPU};
-    yard_device *device = NULL;
+    yard_device *device = nullptr;
     yard_memory_kind kind;
-    bool found = pair != NULL && to_dl_device(pair, &place) && locate(place, &device, &kind);
+    bool found = pair != nullptr && to_dl_device(pair, &place) && locate(place, &device, &kind);
     Py_XDECREF(pair);
     if (!found || !has_streams(place.device_type)) {
         return none_if(found);
@@ -153,8 +154,8 @@ static PyObject *arrange_handover(PyObject *object, queue_object **handover) {
     // Our own event on the producer's stream is much cheaper than one that it makes in Python.
     bool is_direct = works_on_default_stream(object, place);
     *handover = queue_of_device(device, is_direct ? QUEUE_FOR_DEFAULT_STREAM : QUEUE_FOR_HANDOVER);
-    if (*handover == NULL) {
-        return NULL;
+    if (*handover == nullptr) {
+        return nullptr;
     }
     return is_direct ? PyLong_FromLong(NO_SYNCHRONIZATION)
                      : PyObject_GetAttrString(&(*handover)->base, "native");
@@ -162,16 +163,16 @@ static PyObject *arrange_handover(PyObject *object, queue_object **handover) {
 
 static bool follow_producer(buffer_object *buffer, queue_object *handover) {
     buffer->pending = queue_record(handover, 0);
-    return buffer->pending != NULL;
+    return buffer->pending != nullptr;
 }
 
 buffer_object *dlpack_import(PyObject *object) {
-    queue_object *handover = NULL;
+    queue_object *handover = nullptr;
     PyObject *stream = arrange_handover(object, &handover);
-    PyObject *capsule = stream == NULL ? NULL : ask_for_capsule(object, stream);
-    buffer_object *buffer = capsule == NULL ? NULL : buffer_blank();
-    if (buffer != NULL &&
-        !(borrow_tensor(buffer, capsule) && (handover == NULL || follow_producer(buffer, handover)))) {
+    PyObject *capsule = stream == nullptr ? nullptr : ask_for_capsule(object, stream);
+    buffer_object *buffer = capsule == nullptr ? nullptr : buffer_blank();
+    if (buffer != nullptr &&
+        !(borrow_tensor(buffer, capsule) && (handover == nullptr || follow_producer(buffer, handover)))) {
         Py_CLEAR(buffer);
     }
     Py_XDECREF(stream);
@@ -196,15 +197,15 @@ typedef struct dlpack_loan {
 
 // A view of a view ends the next loan from within its own end. Taking them in turn keeps the stack flat.
 static void release_in_turn(dlpack_loan *loan) {
-    static _Thread_local dlpack_loan *waiting;
-    static _Thread_local bool is_releasing;
+    static thread_local dlpack_loan *waiting;
+    static thread_local bool is_releasing;
     loan->next = waiting;
     waiting = loan;
     if (is_releasing) {
         return;
     }
     is_releasing = true;
-    while (waiting != NULL) {
+    while (waiting != nullptr) {
         dlpack_loan *ended = waiting;
         waiting = ended->next;
         buffer_release(ended->buffer);
@@ -287,10 +288,10 @@ static void describe_loan(dlpack_loan *loan, buffer_object *buffer, uint64_t fla
 
 static PyObject *lend(buffer_object *buffer, bool is_versioned, uint64_t flags) {
     if (!can_lend(buffer, is_versioned) || !buffer_hold(buffer)) {
-        return NULL;
+        return nullptr;
     }
     dlpack_loan *loan = malloc(sizeof *loan);
-    if (loan == NULL) {
+    if (loan == nullptr) {
         buffer_release(buffer);
         return PyErr_NoMemory();
     }
@@ -299,22 +300,22 @@ static PyObject *lend(buffer_object *buffer, bool is_versioned, uint64_t flags) 
     PyObject *capsule = is_versioned
                             ? PyCapsule_New(&loan->versioned, VERSIONED_CAPSULE, delete_unless_consumed)
                             : PyCapsule_New(&loan->plain, PLAIN_CAPSULE, delete_unless_consumed);
-    if (capsule == NULL) {
+    if (capsule == nullptr) {
         end_loan(loan);
     }
     return capsule;
 }
 
 static PyObject *lend_copy(buffer_object *buffer, DLDevice place, bool is_versioned) {
-    yard_device *device = NULL;
+    yard_device *device = nullptr;
     yard_memory_kind kind = YARD_MEMORY_DEVICE;
     if (!locate(place, &device, &kind)) {
-        return NULL;
+        return nullptr;
     }
     buffer_object *copy =
         buffer_allocate(&buffer->layout, device, kind == YARD_MEMORY_ORDINARY ? YARD_MEMORY_HOST : kind);
-    bool is_copied = copy != NULL && copy_now(&copy->base, &buffer->base);
-    PyObject *capsule = is_copied ? lend(copy, is_versioned, DLPACK_FLAG_BITMASK_IS_COPIED) : NULL;
+    bool is_copied = copy != nullptr && copy_now(&copy->base, &buffer->base);
+    PyObject *capsule = is_copied ? lend(copy, is_versioned, DLPACK_FLAG_BITMASK_IS_COPIED) : nullptr;
     Py_XDECREF((PyObject *)copy);
     return capsule;
 }
@@ -335,7 +336,7 @@ static bool order_before(buffer_object *buffer, PyObject *stream, DLDevice place
 }
 
 PyObject *dlpack_export(buffer_object *buffer, PyObject *arguments, PyObject *keywords) {
-    static char *names[] = {"stream", "max_version", "dl_device", "copy", NULL};
+    static char *names[] = {"stream", "max_version", "dl_device", "copy", nullptr};
     PyObject *stream = Py_None, *version = Py_None, *wanted_place = Py_None, *copy = Py_None;
     int major = 0, minor = 0, wants_copy = false;
     DLDevice own = place_of(buffer), place = own;
@@ -345,7 +346,7 @@ PyObject *dlpack_export(buffer_object *buffer, PyObject *arguments, PyObject *ke
         (wanted_place != Py_None && !to_dl_device(wanted_place, &place)) ||
         !PyArg_Parse(copy, "p", &wants_copy) || !is_usable("buffer", buffer->epoch, buffer->is_closed) ||
         !order_before(buffer, stream, place)) {
-        return NULL;
+        return nullptr;
     }
     bool moves = place.device_type != own.device_type || place.device_id != own.device_id;
     if (moves && !wants_copy && copy != Py_None) {

@@ -1,6 +1,8 @@
 // Translates element types between their names, DLPack and the buffer protocol, and measures arrays.
 #include "layout.h"
 
+#include <stdckdint.h>
+
 typedef struct known_dtype {
     const char *name;
     const char *format;
@@ -20,15 +22,15 @@ static const known_dtype known_dtypes[] = {
     {"float16", "e", kDLFloat, 16},
     {"float32", "f", kDLFloat, 32},
     {"float64", "d", kDLFloat, 64},
-    {"complex32", NULL, kDLComplex, 32},
+    {"complex32", nullptr, kDLComplex, 32},
     {"complex64", "Zf", kDLComplex, 64},
     {"complex128", "Zd", kDLComplex, 128},
-    {"bfloat16", NULL, kDLBfloat, 16},
-    {"float8_e4m3fn", NULL, kDLFloat8_e4m3fn, 8},
-    {"float8_e4m3fnuz", NULL, kDLFloat8_e4m3fnuz, 8},
-    {"float8_e5m2", NULL, kDLFloat8_e5m2, 8},
-    {"float8_e5m2fnuz", NULL, kDLFloat8_e5m2fnuz, 8},
-    {"float8_e8m0fnu", NULL, kDLFloat8_e8m0fnu, 8},
+    {"bfloat16", nullptr, kDLBfloat, 16},
+    {"float8_e4m3fn", nullptr, kDLFloat8_e4m3fn, 8},
+    {"float8_e4m3fnuz", nullptr, kDLFloat8_e4m3fnuz, 8},
+    {"float8_e5m2", nullptr, kDLFloat8_e5m2, 8},
+    {"float8_e5m2fnuz", nullptr, kDLFloat8_e5m2fnuz, 8},
+    {"float8_e8m0fnu", nullptr, kDLFloat8_e8m0fnu, 8},
     {0},
 };
 
@@ -43,7 +45,7 @@ bool dtype_equals(DLDataType a, DLDataType b) {
 // Returns the empty last entry for any other.
 static const known_dtype *look_up(DLDataType dtype) {
     const known_dtype *known = known_dtypes;
-    while (known->name != NULL && !dtype_equals(dtype_of(known), dtype)) {
+    while (known->name != nullptr && !dtype_equals(dtype_of(known), dtype)) {
         known++;
     }
     return known;
@@ -51,8 +53,8 @@ static const known_dtype *look_up(DLDataType dtype) {
 
 PyObject *dtype_name(DLDataType dtype) {
     const char *name = look_up(dtype)->name;
-    return name != NULL ? PyUnicode_FromString(name)
-                        : PyUnicode_FromFormat("dlpack(%d, %d, %d)", dtype.code, dtype.bits, dtype.lanes);
+    return name != nullptr ? PyUnicode_FromString(name)
+                           : PyUnicode_FromFormat("dlpack(%d, %d, %d)", dtype.code, dtype.bits, dtype.lanes);
 }
 
 const char *dtype_format(DLDataType dtype) {
@@ -64,7 +66,7 @@ static bool dtype_from_name(const char *name, DLDataType *out) {
     if (strncmp(name, torch_prefix, strlen(torch_prefix)) == 0) {
         name += strlen(torch_prefix);
     }
-    for (const known_dtype *known = known_dtypes; known->name != NULL; known++) {
+    for (const known_dtype *known = known_dtypes; known->name != nullptr; known++) {
         if (strcmp(known->name, name) == 0) {
             *out = dtype_of(known);
             return true;
@@ -76,7 +78,7 @@ static bool dtype_from_name(const char *name, DLDataType *out) {
 int to_dtype(PyObject *object, DLDataType *out) {
     PyObject *text = PyType_Check(object) ? PyType_GetName((PyTypeObject *)object) : PyObject_Str(object);
     const char *name;
-    bool found = text != NULL && PyArg_Parse(text, "s", &name) && dtype_from_name(name, out);
+    bool found = text != nullptr && PyArg_Parse(text, "s", &name) && dtype_from_name(name, out);
     Py_XDECREF(text);
     return found;
 }
@@ -84,13 +86,13 @@ int to_dtype(PyObject *object, DLDataType *out) {
 bool dtype_from_format(const char *format, Py_ssize_t item_size, DLDataType *out) {
     const char *letters = format + strspn(format, PY_LITTLE_ENDIAN ? "@=<" : "@=>!");
     // The width of these integers depends on the platform and on the prefix.
-    if (strlen(letters) == 1 && strchr("lqnLQN", *letters) != NULL) {
-        uint8_t code = strchr("lqn", *letters) != NULL ? kDLInt : kDLUInt;
+    if (strlen(letters) == 1 && strchr("lqnLQN", *letters) != nullptr) {
+        uint8_t code = strchr("lqn", *letters) != nullptr ? kDLInt : kDLUInt;
         *out = (DLDataType){.code = code, .bits = (uint8_t)(8 * item_size), .lanes = 1};
         return true;
     }
-    for (const known_dtype *known = known_dtypes; known->name != NULL; known++) {
-        if (known->format != NULL && strcmp(known->format, letters) == 0 && known->bits == 8 * item_size) {
+    for (const known_dtype *known = known_dtypes; known->name != nullptr; known++) {
+        if (known->format != nullptr && strcmp(known->format, letters) == 0 && known->bits == 8 * item_size) {
             *out = dtype_of(known);
             return true;
         }
@@ -108,7 +110,7 @@ bool layout_set_rank(array_layout *layout, Py_ssize_t rank) {
 
 int to_shape(PyObject *object, array_layout *out) {
     PyObject *extents = PySequence_Check(object) ? PySequence_Tuple(object) : PyTuple_Pack(1, object);
-    bool is_valid = extents != NULL && layout_set_rank(out, PyTuple_Size(extents));
+    bool is_valid = extents != nullptr && layout_set_rank(out, PyTuple_Size(extents));
     for (int i = 0; is_valid && i < out->rank; i++) {
         size_t extent = 0;
         is_valid = to_size(PyTuple_GetItem(extents, i), &extent);
@@ -122,7 +124,7 @@ Py_ssize_t layout_item_size(const array_layout *layout) {
     return layout->dtype.bits * layout->dtype.lanes / 8;
 }
 
-static bool refuse_size(void) {
+static bool refuse_size() {
     return refuse(PyExc_OverflowError, "the array has more bytes than an address can count");
 }
 
@@ -130,7 +132,7 @@ bool layout_pack(array_layout *layout) {
     Py_ssize_t stride = layout_item_size(layout);
     for (int i = layout->rank; i-- > 0;) {
         layout->strides[i] = stride;
-        if (__builtin_mul_overflow(stride, Py_MAX(layout->shape[i], 1), &stride)) {
+        if (ckd_mul(&stride, stride, Py_MAX(layout->shape[i], 1))) {
             return refuse_size();
         }
     }
@@ -141,13 +143,13 @@ bool layout_measure(const array_layout *layout, size_t *origin, size_t *extent) 
     Py_ssize_t bytes = layout_item_size(layout), lowest = 0, end = bytes, whole;
     for (int i = 0; i < layout->rank; i++) {
         Py_ssize_t reach, *side = layout->strides[i] < 0 ? &lowest : &end;
-        if (layout->shape[i] < 0 || __builtin_mul_overflow(bytes, layout->shape[i], &bytes) ||
-            __builtin_mul_overflow(Py_MAX(layout->shape[i] - 1, 0), layout->strides[i], &reach) ||
-            __builtin_add_overflow(*side, reach, side)) {
+        if (layout->shape[i] < 0 || ckd_mul(&bytes, bytes, layout->shape[i]) ||
+            ckd_mul(&reach, Py_MAX(layout->shape[i] - 1, 0), layout->strides[i]) ||
+            ckd_add(side, *side, reach)) {
             return refuse_size();
         }
     }
-    if (__builtin_sub_overflow(end, lowest, &whole)) {
+    if (ckd_sub(&whole, end, lowest)) {
         return refuse_size();
     }
     *origin = bytes == 0 ? 0 : (size_t)-lowest;
@@ -165,10 +167,10 @@ Py_ssize_t layout_bytes(const array_layout *layout) {
 
 PyObject *layout_tuple(const array_layout *layout, const Py_ssize_t *values) {
     PyObject *list = PyList_New(0);
-    for (int i = 0; list != NULL && i < layout->rank; i++) {
+    for (int i = 0; list != nullptr && i < layout->rank; i++) {
         list_take(&list, PyLong_FromSsize_t(values[i]));
     }
-    PyObject *tuple = list == NULL ? NULL : PyList_AsTuple(list);
+    PyObject *tuple = list == nullptr ? nullptr : PyList_AsTuple(list);
     Py_XDECREF(list);
     return tuple;
 }

@@ -6,9 +6,7 @@
 
 #include <dlpack/dlpack.h>
 
-enum {
-    LAYOUT_MAX_RANK = 32
-};
+constexpr int LAYOUT_MAX_RANK = 32;
 
 typedef struct array_layout {
     DLDataType dtype;
@@ -26,7 +24,7 @@ int to_shape(PyObject *object, array_layout *out);
 PyObject *dtype_name(DLDataType dtype);
 bool dtype_equals(DLDataType a, DLDataType b);
 
-/// Formats are those of the buffer protocol. NULL means that the dtype has none.
+/// Formats are those of the buffer protocol. Null means that the dtype has none.
 const char *dtype_format(DLDataType dtype);
 bool dtype_from_format(const char *format, Py_ssize_t item_size, DLDataType *out);
 

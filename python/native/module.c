@@ -10,15 +10,15 @@ static PyObject *device_error, *invalid_plan_error;
 
 yard_status shared_runtime(yard_runtime **out) {
     pthread_mutex_lock(&runtime_mutex);
-    yard_status status = runtime == NULL ? yard_runtime_open(NULL, &runtime) : YARD_OK;
+    yard_status status = runtime == nullptr ? yard_runtime_open(nullptr, &runtime) : YARD_OK;
     *out = runtime;
     pthread_mutex_unlock(&runtime_mutex);
     return status;
 }
 
-static void forget_parent(void) {
-    pthread_mutex_init(&runtime_mutex, NULL);
-    runtime = NULL;
+static void forget_parent() {
+    pthread_mutex_init(&runtime_mutex, nullptr);
+    runtime = nullptr;
     fork_epoch++;
 }
 
@@ -65,12 +65,12 @@ bool is_usable(const char *noun, unsigned epoch, bool is_closed) {
 }
 
 PyObject *none_if(bool succeeded) {
-    return succeeded ? Py_NewRef(Py_None) : NULL;
+    return succeeded ? Py_NewRef(Py_None) : nullptr;
 }
 
 int to_uint64(PyObject *object, uint64_t *out) {
     PyObject *number = PyNumber_Index(object);
-    if (number == NULL) {
+    if (number == nullptr) {
         return false;
     }
     int overflow;
@@ -93,7 +93,7 @@ int to_size(PyObject *object, size_t *out) {
 }
 
 void list_take(PyObject **list, PyObject *item) {
-    if (*list != NULL && (item == NULL || PyList_Append(*list, item) < 0)) {
+    if (*list != nullptr && (item == nullptr || PyList_Append(*list, item) < 0)) {
         Py_CLEAR(*list);
     }
     Py_XDECREF(item);
@@ -111,15 +111,15 @@ void object_free(void *object) {
 
 bool add_type(PyObject *module, PyType_Spec *spec, PyTypeObject **out) {
     *out = (PyTypeObject *)PyType_FromSpec(spec);
-    return *out != NULL && PyModule_AddType(module, *out) == 0;
+    return *out != nullptr && PyModule_AddType(module, *out) == 0;
 }
 
 static bool add_exceptions(PyObject *module) {
     device_error = PyErr_NewExceptionWithDoc("memyard.DeviceError", "A driver call or queued work failed.",
-                                             PyExc_RuntimeError, NULL);
+                                             PyExc_RuntimeError, nullptr);
     invalid_plan_error = PyErr_NewExceptionWithDoc("memyard.InvalidPlanError",
                                                    "A placement breaks one of its problem's constraints.",
-                                                   PyExc_ValueError, NULL);
+                                                   PyExc_ValueError, nullptr);
     return PyModule_AddObjectRef(module, "DeviceError", device_error) == 0 &&
            PyModule_AddObjectRef(module, "InvalidPlanError", invalid_plan_error) == 0;
 }
@@ -132,15 +132,15 @@ static bool add_runtime_source(PyObject *module) {
     return added;
 }
 
-PyMODINIT_FUNC PyInit__native(void); // NOLINT(bugprone-reserved-identifier)
+PyMODINIT_FUNC PyInit__native(); // NOLINT(bugprone-reserved-identifier)
 
-PyMODINIT_FUNC PyInit__native(void) { // NOLINT(bugprone-reserved-identifier)
+PyMODINIT_FUNC PyInit__native() { // NOLINT(bugprone-reserved-identifier)
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "memyard._native", .m_size = -1};
     PyObject *module = PyModule_Create(&definition);
-    if (module == NULL) {
-        return NULL;
+    if (module == nullptr) {
+        return nullptr;
     }
-    pthread_atfork(NULL, NULL, forget_parent);
+    pthread_atfork(nullptr, nullptr, forget_parent);
     bool is_ready = PyModule_AddStringConstant(module, "version", yard_version()) == 0 &&
                     add_exceptions(module) && add_runtime_source(module) && add_devices(module) &&
                     add_queues(module) && add_blocks(module) && add_buffers(module) && add_dlpack(module) &&

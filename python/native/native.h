@@ -34,7 +34,7 @@ extern unsigned fork_epoch;
 bool succeeds(yard_status status);
 bool is_usable(const char *noun, unsigned epoch, bool is_closed);
 
-/// Returns None, or NULL with an exception.
+/// Returns None, or null with an exception.
 PyObject *none_if(bool succeeded);
 
 /// Sets an exception and returns false.
@@ -56,7 +56,7 @@ const char *kind_name(yard_memory_kind kind);
 /// Makes a `memyard.Device`.
 PyObject *device_wrap(const yard_device *device);
 
-/// Appends and drops `item`. Either may be NULL, with an exception set. On failure the list is cleared.
+/// Appends and drops `item`. Either may be null, with an exception set. On failure the list is cleared.
 void list_take(PyObject **list, PyObject *item);
 
 /// `__enter__`.

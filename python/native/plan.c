@@ -7,7 +7,7 @@
 #define PLAN_CAPSULE "memyard.plan"
 
 // Taking the GIL from a busy thread costs its switch interval of 5 ms, so not every poll may do it.
-#define SECONDS_BETWEEN_POLLS 0.05
+constexpr double SECONDS_BETWEEN_POLLS = 0.05;
 
 typedef struct owned_problem {
     yard_problem fields;
@@ -28,13 +28,13 @@ static void delete_problem(PyObject *capsule) {
 
 static int to_problem(PyObject *capsule, const yard_problem **out) {
     const owned_problem *problem = PyCapsule_GetPointer(capsule, PROBLEM_CAPSULE);
-    *out = problem == NULL ? NULL : &problem->fields;
-    return problem != NULL;
+    *out = problem == nullptr ? nullptr : &problem->fields;
+    return problem != nullptr;
 }
 
-// Leaves the column NULL if `bytes` is None.
+// Leaves the column null if `bytes` is None.
 static bool read_column(PyObject *bytes, const char *name, size_t count, size_t width, void *column) {
-    if (bytes == NULL || bytes == Py_None) {
+    if (bytes == nullptr || bytes == Py_None) {
         return true;
     }
     char *data;
@@ -69,7 +69,7 @@ static bool read_columns(yard_problem *fields, PyObject *columns) {
     };
     for (size_t i = 0; i < sizeof wanted / sizeof *wanted; i++) {
         PyObject *bytes = PyTuple_GetItem(columns, (Py_ssize_t)i);
-        if (bytes == NULL ||
+        if (bytes == nullptr ||
             !read_column(bytes, wanted[i].name, fields->count, wanted[i].width, wanted[i].column)) {
             return false;
         }
@@ -87,7 +87,7 @@ static bool read_names(owned_problem *problem, PyObject *names) {
                       problem->fields.count);
     }
     problem->fields.name = problem->names = PyMem_Calloc(count, sizeof *problem->names);
-    bool is_valid = problem->names != NULL || PyErr_NoMemory();
+    bool is_valid = problem->names != nullptr || PyErr_NoMemory();
     for (size_t i = 0; is_valid && i < count; i++) {
         is_valid = PyArg_Parse(PyTuple_GetItem(names, (Py_ssize_t)i), "s", &problem->names[i]);
     }
@@ -107,7 +107,7 @@ static bool read_memories(owned_problem *problem, PyObject *memories) {
             return false;
         }
     }
-    problem->fields.memories = count == 0 ? NULL : problem->memories;
+    problem->fields.memories = count == 0 ? nullptr : problem->memories;
     problem->fields.memory_count = count;
     return true;
 }
@@ -129,13 +129,13 @@ static bool read_problem(owned_problem *problem, PyObject *arguments) {
 
 static PyObject *make_problem(PyObject *Py_UNUSED(module), PyObject *arguments) {
     owned_problem *problem = PyMem_Calloc(1, sizeof *problem);
-    if (problem == NULL) {
+    if (problem == nullptr) {
         return PyErr_NoMemory();
     }
     problem->arguments = Py_NewRef(arguments);
     PyObject *capsule =
-        read_problem(problem, arguments) ? PyCapsule_New(problem, PROBLEM_CAPSULE, delete_problem) : NULL;
-    if (capsule == NULL) {
+        read_problem(problem, arguments) ? PyCapsule_New(problem, PROBLEM_CAPSULE, delete_problem) : nullptr;
+    if (capsule == nullptr) {
         problem_free(problem);
     }
     return capsule;
@@ -153,7 +153,7 @@ static PyObject *bytes_of(const void *values, size_t count, size_t width) {
 
 static PyObject *describe_arenas(const yard_plan *plan) {
     PyObject *arenas = PyList_New(0);
-    for (size_t i = 0; arenas != NULL && i < plan->arena_count; i++) {
+    for (size_t i = 0; arenas != nullptr && i < plan->arena_count; i++) {
         const yard_plan_arena *arena = &plan->arenas[i];
         list_take(&arenas, Py_BuildValue("KKI", (unsigned long long)arena->size,
                                          (unsigned long long)arena->alignment, arena->memory));
@@ -175,9 +175,9 @@ static PyObject *describe_plan(yard_plan *plan, PyObject *problem_capsule) {
     static const char *const verdicts[] = {
         [YARD_FITS] = "fits", [YARD_DOES_NOT_FIT] = "does not fit", [YARD_UNDECIDED] = "undecided"};
     PyObject *capsule = PyCapsule_New(plan, PLAN_CAPSULE, delete_plan);
-    if (capsule == NULL) {
+    if (capsule == nullptr) {
         yard_plan_destroy(plan);
-        return NULL;
+        return nullptr;
     }
     PyCapsule_SetContext(capsule, Py_NewRef(problem_capsule));
     typedef unsigned long long count;
@@ -201,7 +201,7 @@ typedef struct plan_callbacks {
     bool has_raised, should_stop;
 } plan_callbacks;
 
-static double seconds_now(void) {
+static double seconds_now() {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
@@ -209,7 +209,7 @@ static double seconds_now(void) {
 
 static void return_to_planner(plan_callbacks *callbacks, PyObject *result) {
     Py_XDECREF(result);
-    callbacks->has_raised = PyErr_Occurred() != NULL;
+    callbacks->has_raised = PyErr_Occurred() != nullptr;
     callbacks->thread = PyEval_SaveThread();
 }
 
@@ -218,8 +218,8 @@ static bool poll_for_stop(void *context) {
     if (!callbacks->has_raised && !callbacks->should_stop && seconds_now() >= callbacks->next_poll) {
         PyEval_RestoreThread(callbacks->thread);
         bool asks = PyErr_CheckSignals() == 0 && callbacks->cancel != Py_None;
-        PyObject *answer = asks ? PyObject_CallNoArgs(callbacks->cancel) : NULL;
-        callbacks->should_stop = answer != NULL && PyObject_IsTrue(answer) > 0;
+        PyObject *answer = asks ? PyObject_CallNoArgs(callbacks->cancel) : nullptr;
+        callbacks->should_stop = answer != nullptr && PyObject_IsTrue(answer) > 0;
         return_to_planner(callbacks, answer);
         callbacks->next_poll = seconds_now() + SECONDS_BETWEEN_POLLS;
     }
@@ -242,8 +242,8 @@ static yard_status place_by_callback(void *context, const yard_problem *problem,
     if (!callbacks->has_raised) {
         PyEval_RestoreThread(callbacks->thread);
         PyObject *bytes = PyObject_CallNoArgs(callbacks->place);
-        const uint64_t *offsets = NULL;
-        if (read_column(bytes, "offsets", problem->count, sizeof *offsets, &offsets) && offsets != NULL) {
+        const uint64_t *offsets = nullptr;
+        if (read_column(bytes, "offsets", problem->count, sizeof *offsets, &offsets) && offsets != nullptr) {
             memcpy(placement->offset, offsets, problem->count * sizeof *offsets);
         }
         return_to_planner(callbacks, bytes);
@@ -267,54 +267,54 @@ static int to_strategy(PyObject *object, yard_strategy *out) {
 static PyObject *plan(PyObject *Py_UNUSED(module), PyObject *arguments) {
     PyObject *capsule;
     const yard_problem *problem;
-    plan_callbacks callbacks = {0};
+    plan_callbacks callbacks = {};
     yard_plan_options options = {.cancel = poll_for_stop, .context = &callbacks};
     if (!PyArg_ParseTuple(arguments, "OO&O&dO&OOO", &capsule, to_strategy, &options.strategy, to_uint32,
                           &options.effort, &options.time_limit, to_uint32, &options.threads,
                           &callbacks.progress, &callbacks.cancel, &callbacks.place) ||
         !to_problem(capsule, &problem)) {
-        return NULL;
+        return nullptr;
     }
-    options.progress = callbacks.progress == Py_None ? NULL : report_progress;
-    options.place = callbacks.place == Py_None ? NULL : place_by_callback;
+    options.progress = callbacks.progress == Py_None ? nullptr : report_progress;
+    options.place = callbacks.place == Py_None ? nullptr : place_by_callback;
 
-    yard_plan *made = NULL;
+    yard_plan *made = nullptr;
     callbacks.thread = PyEval_SaveThread();
     yard_status status = yard_plan_create(problem, &options, &made);
     PyEval_RestoreThread(callbacks.thread);
     if (callbacks.has_raised) {
         yard_plan_destroy(made);
-        return NULL;
+        return nullptr;
     }
-    return succeeds(status) ? describe_plan(made, capsule) : NULL;
+    return succeeds(status) ? describe_plan(made, capsule) : nullptr;
 }
 
 static PyObject *check(PyObject *Py_UNUSED(module), PyObject *arguments) {
     PyObject *capsule, *offset, *arena, *memory;
     const yard_problem *problem;
-    yard_placement placement = {0};
+    yard_placement placement = {};
     if (!PyArg_ParseTuple(arguments, "OSOO", &capsule, &offset, &arena, &memory) ||
         !to_problem(capsule, &problem) ||
         !read_column(offset, "offsets", problem->count, sizeof *placement.offset, &placement.offset) ||
         !read_column(arena, "arena_indices", problem->count, sizeof *placement.arena, &placement.arena) ||
         !read_column(memory, "memory_indices", problem->count, sizeof *placement.memory, &placement.memory)) {
-        return NULL;
+        return nullptr;
     }
     yard_plan *checked;
     yard_status status;
-    WITHOUT_GIL(status = yard_plan_check(problem, &placement, NULL, &checked));
-    return succeeds(status) ? describe_plan(checked, capsule) : NULL;
+    WITHOUT_GIL(status = yard_plan_check(problem, &placement, nullptr, &checked));
+    return succeeds(status) ? describe_plan(checked, capsule) : nullptr;
 }
 
 static PyObject *lower_bound(PyObject *Py_UNUSED(module), PyObject *capsule) {
     const yard_problem *problem;
     if (!to_problem(capsule, &problem)) {
-        return NULL;
+        return nullptr;
     }
     uint64_t bound;
     yard_status status;
-    WITHOUT_GIL(status = yard_plan_lower_bound(problem, NULL, &bound));
-    return succeeds(status) ? PyLong_FromUnsignedLongLong(bound) : NULL;
+    WITHOUT_GIL(status = yard_plan_lower_bound(problem, nullptr, &bound));
+    return succeeds(status) ? PyLong_FromUnsignedLongLong(bound) : nullptr;
 }
 
 static yard_status write_text(void *stream, const char *text, size_t length) {
@@ -326,30 +326,30 @@ static yard_status write_text(void *stream, const char *text, size_t length) {
 static PyObject *draw(PyObject *Py_UNUSED(module), PyObject *capsule) {
     const yard_plan *drawn = PyCapsule_GetPointer(capsule, PLAN_CAPSULE);
     const yard_problem *problem;
-    if (drawn == NULL || !to_problem(PyCapsule_GetContext(capsule), &problem)) {
-        return NULL;
+    if (drawn == nullptr || !to_problem(PyCapsule_GetContext(capsule), &problem)) {
+        return nullptr;
     }
-    char *text = NULL;
+    char *text = nullptr;
     size_t length = 0;
     FILE *stream = open_memstream(&text, &length);
-    if (stream == NULL) {
+    if (stream == nullptr) {
         return PyErr_NoMemory();
     }
     yard_status status;
     WITHOUT_GIL(status = yard_plan_draw(problem, drawn, write_text, stream));
     bool is_drawn = (fclose(stream) == 0 || PyErr_NoMemory()) && succeeds(status);
-    PyObject *picture = is_drawn ? PyUnicode_DecodeUTF8(text, (Py_ssize_t)length, "replace") : NULL;
+    PyObject *picture = is_drawn ? PyUnicode_DecodeUTF8(text, (Py_ssize_t)length, "replace") : nullptr;
     free(text);
     return picture;
 }
 
 bool add_planner(PyObject *module) {
     static PyMethodDef functions[] = {
-        {"problem", make_problem, METH_VARARGS, NULL},
-        {"plan", plan, METH_VARARGS, NULL},
-        {"check", check, METH_VARARGS, NULL},
-        {"lower_bound", lower_bound, METH_O, NULL},
-        {"draw", draw, METH_O, NULL},
+        {"problem", make_problem, METH_VARARGS, nullptr},
+        {"plan", plan, METH_VARARGS, nullptr},
+        {"check", check, METH_VARARGS, nullptr},
+        {"lower_bound", lower_bound, METH_O, nullptr},
+        {"draw", draw, METH_O, nullptr},
         {0},
     };
     return PyModule_AddFunctions(module, functions) == 0;

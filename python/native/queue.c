@@ -9,7 +9,7 @@ PyTypeObject *queue_type;
 static PyTypeObject *event_type;
 
 static PyObject *done_from(yard_status status) {
-    return status == YARD_NOT_READY || succeeds(status) ? PyBool_FromLong(status == YARD_OK) : NULL;
+    return status == YARD_NOT_READY || succeeds(status) ? PyBool_FromLong(status == YARD_OK) : nullptr;
 }
 
 static bool event_is_usable(const event_object *event) {
@@ -35,18 +35,18 @@ static PyObject *event_wait_method(event_object *event, PyObject *Py_UNUSED(unus
 }
 
 static PyObject *event_done(event_object *event, void *Py_UNUSED(unused)) {
-    return event_is_usable(event) ? done_from(yard_event_query(event->handle)) : NULL;
+    return event_is_usable(event) ? done_from(yard_event_query(event->handle)) : nullptr;
 }
 
 static PyObject *event_seconds_since(event_object *end, PyObject *argument) {
-    event_object *start = NULL;
+    event_object *start = nullptr;
     if (!event_is_usable(end) || !to_event(argument, &start)) {
-        return NULL;
+        return nullptr;
     }
     double seconds;
     yard_status status;
     WITHOUT_GIL(status = yard_event_elapsed(start->handle, end->handle, &seconds));
-    return succeeds(status) ? PyFloat_FromDouble(seconds) : NULL;
+    return succeeds(status) ? PyFloat_FromDouble(seconds) : nullptr;
 }
 
 static void event_dealloc(event_object *event) {
@@ -58,8 +58,8 @@ static void event_dealloc(event_object *event) {
 
 event_object *queue_record(queue_object *queue, unsigned flags) {
     event_object *event = (event_object *)PyType_GenericAlloc(event_type, 0);
-    if (event == NULL) {
-        return NULL;
+    if (event == nullptr) {
+        return nullptr;
     }
     event->epoch = fork_epoch;
     yard_status status;
@@ -78,19 +78,19 @@ static void end_oldest_work(queue_object *queue) {
 }
 
 static void end_complete_work(queue_object *queue) {
-    while (queue->oldest != NULL && yard_event_query(queue->oldest->done->handle) != YARD_NOT_READY) {
+    while (queue->oldest != nullptr && yard_event_query(queue->oldest->done->handle) != YARD_NOT_READY) {
         end_oldest_work(queue);
     }
 }
 
 event_object *queue_track(queue_object *queue, queued_work *work) {
     event_object *done = queue_record(queue, 0);
-    if (done == NULL) {
+    if (done == nullptr) {
         WITHOUT_GIL(yard_queue_wait(queue->handle));
         work_end(work);
-        return NULL;
+        return nullptr;
     }
-    *(queue->oldest == NULL ? &queue->oldest : &queue->newest->next) = work;
+    *(queue->oldest == nullptr ? &queue->oldest : &queue->newest->next) = work;
     queue->newest = work;
     work_set_done(work, done);
     end_complete_work(queue);
@@ -108,11 +108,11 @@ bool queue_wait(queue_object *queue) {
 
 static void destroy_handle(queue_object *queue) {
     yard_queue *handle = queue->handle;
-    queue->handle = NULL;
+    queue->handle = nullptr;
     if (queue->epoch == fork_epoch) {
         WITHOUT_GIL(yard_queue_destroy(handle));
     }
-    while (queue->oldest != NULL) {
+    while (queue->oldest != nullptr) {
         end_oldest_work(queue);
     }
     Py_CLEAR(queue->native_owner);
@@ -135,7 +135,7 @@ void queue_release(queue_object *queue) {
 }
 
 static void queue_dealloc(queue_object *queue) {
-    if (queue->handle != NULL) {
+    if (queue->handle != nullptr) {
         destroy_handle(queue);
     }
     object_free(queue);
@@ -144,16 +144,16 @@ static void queue_dealloc(queue_object *queue) {
 // Without a `native` handle to adopt, the queue is a new one.
 static queue_object *queue_create(yard_device *device, void *const *native, PyObject *owner) {
     queue_object *queue = (queue_object *)PyType_GenericAlloc(queue_type, 0);
-    if (queue == NULL) {
-        return NULL;
+    if (queue == nullptr) {
+        return nullptr;
     }
     queue->device = device;
     queue->epoch = fork_epoch;
-    if (!succeeds(native == NULL ? yard_queue_create(device, &queue->handle)
-                                 : yard_queue_adopt(device, *native, YARD_ADOPT_CALLER_TRACKS_CAPTURE,
-                                                    &queue->handle))) {
+    if (!succeeds(native == nullptr ? yard_queue_create(device, &queue->handle)
+                                    : yard_queue_adopt(device, *native, YARD_ADOPT_CALLER_TRACKS_CAPTURE,
+                                                       &queue->handle))) {
         Py_DECREF(&queue->base);
-        return NULL;
+        return nullptr;
     }
     queue->native_owner = Py_XNewRef(owner);
     return queue;
@@ -161,17 +161,17 @@ static queue_object *queue_create(yard_device *device, void *const *native, PyOb
 
 queue_object *queue_of_device(yard_device *device, queue_role role) {
     static PyObject *queues;
-    if (queues == NULL) {
+    if (queues == nullptr) {
         queues = PyDict_New();
     }
     const char *id = yard_device_describe(device)->id;
-    PyObject *key = queues == NULL ? NULL : Py_BuildValue("Isi", fork_epoch, id, role);
-    PyObject *queue = key == NULL ? NULL : PyDict_GetItem(queues, key);
-    if (key != NULL && queue == NULL) {
-        void *legacy_stream = NULL;
-        PyObject *created =
-            (PyObject *)queue_create(device, role == QUEUE_FOR_DEFAULT_STREAM ? &legacy_stream : NULL, NULL);
-        queue = created != NULL && PyDict_SetItem(queues, key, created) == 0 ? created : NULL;
+    PyObject *key = queues == nullptr ? nullptr : Py_BuildValue("Isi", fork_epoch, id, role);
+    PyObject *queue = key == nullptr ? nullptr : PyDict_GetItem(queues, key);
+    if (key != nullptr && queue == nullptr) {
+        void *legacy_stream = nullptr;
+        PyObject *created = (PyObject *)queue_create(
+            device, role == QUEUE_FOR_DEFAULT_STREAM ? &legacy_stream : nullptr, nullptr);
+        queue = created != nullptr && PyDict_SetItem(queues, key, created) == 0 ? created : nullptr;
         Py_XDECREF(created);
     }
     Py_XDECREF(key);
@@ -179,29 +179,29 @@ queue_object *queue_of_device(yard_device *device, queue_role role) {
 }
 
 static PyObject *queue_new(PyTypeObject *Py_UNUSED(type), PyObject *arguments, PyObject *keywords) {
-    static char *names[] = {"device", NULL};
+    static char *names[] = {"device", nullptr};
     PyObject *id = Py_None;
     yard_device *device;
     if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "|O:Queue", names, &id) ||
         !to_device(id, &device)) {
-        return NULL;
+        return nullptr;
     }
-    return (PyObject *)queue_create(device, NULL, NULL);
+    return (PyObject *)queue_create(device, nullptr, nullptr);
 }
 
 static PyObject *queue_adopt(PyObject *Py_UNUSED(type), PyObject *arguments) {
     yard_device *device;
     PyObject *native, *owner;
     if (!PyArg_ParseTuple(arguments, "O&O!O:_adopt", to_device, &device, &PyLong_Type, &native, &owner)) {
-        return NULL;
+        return nullptr;
     }
     void *address = PyLong_AsVoidPtr(native);
-    return PyErr_Occurred() ? NULL : (PyObject *)queue_create(device, &address, owner);
+    return PyErr_Occurred() ? nullptr : (PyObject *)queue_create(device, &address, owner);
 }
 
 static PyObject *queue_wait_method(queue_object *queue, PyObject *Py_UNUSED(unused)) {
     if (!queue_hold(queue)) {
-        return NULL;
+        return nullptr;
     }
     bool waited = queue_wait(queue);
     queue_release(queue);
@@ -219,11 +219,11 @@ static PyObject *queue_close(queue_object *queue, PyObject *Py_UNUSED(unused)) {
 }
 
 static PyObject *queue_record_method(queue_object *queue, PyObject *arguments, PyObject *keywords) {
-    static char *names[] = {"timed", NULL};
+    static char *names[] = {"timed", nullptr};
     int timed = false;
     if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "|$p:record", names, &timed) ||
         !queue_hold(queue)) {
-        return NULL;
+        return nullptr;
     }
     event_object *event = queue_record(queue, timed ? YARD_EVENT_TIMED : 0);
     queue_release(queue);
@@ -231,9 +231,9 @@ static PyObject *queue_record_method(queue_object *queue, PyObject *arguments, P
 }
 
 static PyObject *queue_wait_for(queue_object *queue, PyObject *argument) {
-    event_object *event = NULL;
+    event_object *event = nullptr;
     if (!to_event(argument, &event) || !queue_hold(queue)) {
-        return NULL;
+        return nullptr;
     }
     yard_status status;
     WITHOUT_GIL(status = yard_queue_await(queue->handle, event->handle));
@@ -244,7 +244,7 @@ static PyObject *queue_wait_for(queue_object *queue, PyObject *argument) {
 
 static PyObject *queue_done(queue_object *queue, void *Py_UNUSED(unused)) {
     if (!queue_hold(queue)) {
-        return NULL;
+        return nullptr;
     }
     PyObject *done = done_from(yard_queue_query(queue->handle));
     if (done == Py_True) {
@@ -258,7 +258,7 @@ static PyObject *queue_native(queue_object *queue, void *Py_UNUSED(unused)) {
     void *native;
     if (!is_usable("queue", queue->epoch, queue->is_closed) ||
         !succeeds(yard_queue_native(queue->handle, &native))) {
-        return NULL;
+        return nullptr;
     }
     return PyLong_FromVoidPtr(native);
 }
@@ -279,7 +279,7 @@ static PyMethodDef event_methods[] = {
 };
 
 static PyGetSetDef event_properties[] = {
-    {"done", (getter)event_done, NULL, "Whether the event is complete.", NULL},
+    {"done", (getter)event_done, nullptr, "Whether the event is complete.", nullptr},
     {0},
 };
 
@@ -302,22 +302,22 @@ static PyMethodDef queue_methods[] = {
     {"wait_for", METHOD(queue_wait_for), METH_O, "Makes later work wait for an event, without blocking."},
     {"wait", METHOD(queue_wait_method), METH_NOARGS, "Blocks until the work submitted so far is complete."},
     {"close", METHOD(queue_close), METH_NOARGS, "Waits for the queue's work, and releases the queue."},
-    {"__enter__", return_self, METH_NOARGS, NULL},
-    {"__exit__", METHOD(queue_close), METH_VARARGS, NULL},
-    {"_adopt", queue_adopt, METH_VARARGS | METH_STATIC, NULL},
+    {"__enter__", return_self, METH_NOARGS, nullptr},
+    {"__exit__", METHOD(queue_close), METH_VARARGS, nullptr},
+    {"_adopt", queue_adopt, METH_VARARGS | METH_STATIC, nullptr},
     {0},
 };
 
 static PyGetSetDef queue_properties[] = {
-    {"device", (getter)queue_device, NULL, "The device that does the work.", NULL},
-    {"done", (getter)queue_done, NULL, "Whether no work is pending.", NULL},
-    {"closed", (getter)queue_closed, NULL, "Whether close() was called.", NULL},
-    {"native", (getter)queue_native, NULL, "The address of the CUstream or cl_command_queue.", NULL},
+    {"device", (getter)queue_device, nullptr, "The device that does the work.", nullptr},
+    {"done", (getter)queue_done, nullptr, "Whether no work is pending.", nullptr},
+    {"closed", (getter)queue_closed, nullptr, "Whether close() was called.", nullptr},
+    {"native", (getter)queue_native, nullptr, "The address of the CUstream or cl_command_queue.", nullptr},
     {0},
 };
 
 static PyMemberDef queue_members[] = {
-    {"_holds", T_PYSSIZET, offsetof(queue_object, holds), READONLY, NULL},
+    {"_holds", T_PYSSIZET, offsetof(queue_object, holds), READONLY, nullptr},
     {0},
 };
 

@@ -12,7 +12,7 @@ typedef struct event_object {
 
 typedef struct queue_object {
     PyObject base;
-    yard_queue *handle; ///< NULL once it is closed and nothing holds it.
+    yard_queue *handle; ///< Null once it is closed and nothing holds it.
     yard_device *device;
     PyObject *native_owner; ///< Keeps an adopted stream alive.
     struct queued_work *oldest, *newest;

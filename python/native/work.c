@@ -3,7 +3,7 @@
 
 queued_work *work_begin(size_t capacity) {
     queued_work *work = PyMem_Calloc(1, sizeof *work + capacity * sizeof *work->arrays);
-    if (work == NULL) {
+    if (work == nullptr) {
         PyErr_NoMemory();
     }
     return work;
@@ -26,7 +26,7 @@ void work_set_done(queued_work *work, event_object *done) {
 
 static const buffer_object *add_array(queued_work *work, PyObject *array) {
     buffer_object *buffer = buffer_hold_view(array);
-    if (buffer != NULL) {
+    if (buffer != nullptr) {
         work->arrays[work->count++] = buffer;
     }
     return buffer;
@@ -34,7 +34,7 @@ static const buffer_object *add_array(queued_work *work, PyObject *array) {
 
 bool work_add_target(queued_work *work, PyObject *array) {
     const buffer_object *target = add_array(work, array);
-    if (target == NULL) {
+    if (target == nullptr) {
         return false;
     }
     if (target->is_read_only) {
@@ -53,8 +53,8 @@ bool work_add_source(queued_work *work, PyObject *array) {
     // PyTorch shares no tensor that needs a gradient, though reading one does no harm.
     bool is_tensor =
         PyObject_HasAttrString(array, "requires_grad") && PyObject_HasAttrString(array, "detach");
-    PyObject *plain = is_tensor ? PyObject_CallMethod(array, "detach", NULL) : Py_NewRef(array);
-    bool added = plain != NULL && add_array(work, plain) != NULL;
+    PyObject *plain = is_tensor ? PyObject_CallMethod(array, "detach", nullptr) : Py_NewRef(array);
+    bool added = plain != nullptr && add_array(work, plain) != nullptr;
     Py_XDECREF(plain);
     return added;
 }
@@ -66,7 +66,7 @@ static queue_object *default_queue(const queued_work *work) {
         }
     }
     yard_device *cpu;
-    return find_device("cpu", &cpu) ? queue_of_device(cpu, QUEUE_FOR_COPIES) : NULL;
+    return find_device("cpu", &cpu) ? queue_of_device(cpu, QUEUE_FOR_COPIES) : nullptr;
 }
 
 // A NumPy array over our pinned memory comes in as ordinary, but the runtime knows its address.
@@ -107,10 +107,10 @@ static bool run_blocking(queue_object *queue, const queued_work *work, work_subm
 }
 
 static bool await_arrays(queue_object *queue, const queued_work *work) {
-    const event_object *awaited = NULL;
+    const event_object *awaited = nullptr;
     for (size_t i = 0; i < work->count; i++) {
         const event_object *pending = work->arrays[i]->pending;
-        if (pending != NULL && pending != awaited) {
+        if (pending != nullptr && pending != awaited) {
             if (!succeeds(yard_queue_await(queue->handle, pending->handle))) {
                 return false;
             }
@@ -128,19 +128,19 @@ static PyObject *run_in_queue(queue_object *queue, queued_work *work, work_submi
                             : await_arrays(queue, work) && submit_without_gil(queue, work, submit, context);
     if (!is_submitted) {
         work_end(work);
-        return NULL;
+        return nullptr;
     }
     return (PyObject *)queue_track(queue, work);
 }
 
 PyObject *work_run(queued_work *work, queue_object *queue, work_submitter submit, const void *context) {
-    if (queue != NULL && queue_hold(queue)) {
+    if (queue != nullptr && queue_hold(queue)) {
         PyObject *done = run_in_queue(queue, work, submit, context);
         queue_release(queue);
         return done;
     }
-    queue_object *own = queue == NULL ? default_queue(work) : NULL;
-    bool has_run = own != NULL && run_blocking(own, work, submit, context);
+    queue_object *own = queue == nullptr ? default_queue(work) : nullptr;
+    bool has_run = own != nullptr && run_blocking(own, work, submit, context);
     work_end(work);
     return none_if(has_run);
 }

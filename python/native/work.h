@@ -21,7 +21,7 @@ bool work_add_target(queued_work *work, PyObject *array);
 bool work_add_source(queued_work *work, PyObject *array);
 
 /// Takes over the work and runs it after earlier work on its arrays. Returns its event, or, if `queue` is
-/// NULL, waits for it and returns None.
+/// null, waits for it and returns None.
 PyObject *work_run(queued_work *work, queue_object *queue, work_submitter submit, const void *context);
 
 void work_set_done(queued_work *work, event_object *done);

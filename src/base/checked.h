@@ -1,19 +1,15 @@
 // Arithmetic on sizes and offsets.
 #pragma once
 
-#include <stdbool.h>
+#include <stdckdint.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/param.h> // MIN and MAX
 
-#define KIB ((size_t)1 << 10)
-#define MIB ((size_t)1 << 20)
+constexpr size_t KIB = (size_t)1 << 10;
+constexpr size_t MIB = (size_t)1 << 20;
 
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
-
-/// Each stores the result in `*out` and is true if it fits the type of `*out`.
-#define CHECKED_ADD(a, b, out) (!__builtin_add_overflow(a, b, out))
-#define CHECKED_MULTIPLY(a, b, out) (!__builtin_mul_overflow(a, b, out))
 
 static inline bool is_power_of_two(uint64_t value) {
     return value != 0 && (value & (value - 1)) == 0;

@@ -1,7 +1,6 @@
 // An intrusive, circular, doubly linked list: joining and leaving one never allocates.
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 
 /// Both the head of a list and the link inside each member.
@@ -9,7 +8,7 @@ typedef struct list {
     struct list *previous, *next;
 } list;
 
-#define CONTAINER_OF(pointer, type, member) ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
+#define CONTAINER_OF(pointer, type, member) ((type *)(void *)((char *)(pointer) - offsetof(type, member)))
 
 /// Visits each link. The body may remove the current one.
 #define LIST_EACH(link, head)                                                                                \

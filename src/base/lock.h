@@ -4,13 +4,10 @@
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <stdint.h>
 #include <time.h>
 
-enum {
-    CACHE_LINE = 64
-};
+constexpr int CACHE_LINE = 64;
 
 typedef pthread_mutex_t lock;
 typedef pthread_cond_t condition;
@@ -18,7 +15,7 @@ typedef pthread_cond_t condition;
 #define LOCK_INITIALIZER PTHREAD_MUTEX_INITIALIZER
 
 static inline void lock_init(lock *guard) {
-    pthread_mutex_init(guard, NULL);
+    pthread_mutex_init(guard, nullptr);
 }
 
 static inline void lock_destroy(lock *guard) {
@@ -80,7 +77,7 @@ static inline void latch_acquire(latch *guard) {
         while (atomic_load_explicit(guard, memory_order_relaxed)) {
             // Only sleeping lets a holder of lower priority run.
             if (++tries > SPINS + YIELDS) {
-                nanosleep(&(struct timespec){0, 1000}, NULL);
+                nanosleep(&(struct timespec){0, 1000}, nullptr);
             } else if (tries > SPINS) {
                 sched_yield();
             }

@@ -9,7 +9,7 @@
 #include <time.h>
 #include <unistd.h>
 
-uint64_t os_nanoseconds(void) {
+uint64_t os_nanoseconds() {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
@@ -19,19 +19,19 @@ uint64_t os_nanoseconds(void) {
 static void read_numbers(const char *path, long *first, long *second) {
     char line[64] = "";
     FILE *file = fopen(path, "re");
-    if (file != NULL) {
-        if (fgets(line, sizeof line, file) == NULL) {
+    if (file != nullptr) {
+        if (fgets(line, sizeof line, file) == nullptr) {
             line[0] = '\0';
         }
         fclose(file);
     }
     char *rest;
     *first = strtol(line, &rest, 10);
-    *second = strtol(rest, NULL, 10);
+    *second = strtol(rest, nullptr, 10);
 }
 
 /// The processors that the control group's quota pays for, or 0 if it has none.
-static long quota_processors(void) {
+static long quota_processors() {
     long quota, period, unused;
     read_numbers("/sys/fs/cgroup/cpu.max", &quota, &period);
     if (quota <= 0) {
@@ -41,7 +41,7 @@ static long quota_processors(void) {
     return quota > 0 && period > 0 ? (quota + period - 1) / period : 0;
 }
 
-unsigned os_processor_count(void) {
+unsigned os_processor_count() {
     cpu_set_t allowed;
     long count = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed)
                                                                      : sysconf(_SC_NPROCESSORS_ONLN);
@@ -60,8 +60,8 @@ bool os_thread_start(pthread_t *thread, void *(*run)(void *), void *context) {
         sigdelset(&blocked, faults[i]);
     }
     pthread_sigmask(SIG_SETMASK, &blocked, &before);
-    bool started = pthread_create(thread, NULL, run, context) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    bool started = pthread_create(thread, nullptr, run, context) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
     return started;
 }
 
@@ -69,7 +69,7 @@ void os_prefer_huge_pages(void *block, size_t size) {
     enum {
         HUGE_PAGE = 2 << 20
     };
-    if (block != NULL && size >= HUGE_PAGE) {
+    if (block != nullptr && size >= HUGE_PAGE) {
         // Whole pages, because advice for a part would split the mapping, and realloc could no longer move
         // it.
         size_t lead = (uintptr_t)block % (size_t)getpagesize();

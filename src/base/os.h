@@ -2,14 +2,13 @@
 #pragma once
 
 #include <pthread.h>
-#include <stdbool.h>
 #include <stdint.h>
 
 /// A monotonic clock.
-uint64_t os_nanoseconds(void);
+uint64_t os_nanoseconds();
 
 /// How many processors this process may use, given its affinity and its control group's quota.
-unsigned os_processor_count(void);
+unsigned os_processor_count();
 
 /// Starts a thread that leaves asynchronous signals to the application's threads.
 bool os_thread_start(pthread_t *thread, void *(*run)(void *), void *context);
@@ -18,7 +17,7 @@ bool os_thread_start(pthread_t *thread, void *(*run)(void *), void *context);
 void os_prefer_huge_pages(void *block, size_t size);
 
 /// Tells the processor that the caller is in a spin loop.
-static inline void os_relax(void) {
+static inline void os_relax() {
 #if defined(__x86_64__) || defined(__i386__)
     __builtin_ia32_pause();
 #elif defined(__aarch64__)

@@ -7,8 +7,8 @@
 #include "base/os.h"
 
 /// Chunks double up to a huge page. With many records, that saves a TLB miss on each one.
-#define FIRST_CHUNK (16 * KIB)
-#define LARGEST_CHUNK (2 * MIB)
+constexpr size_t FIRST_CHUNK = 16 * KIB;
+constexpr size_t LARGEST_CHUNK = 2 * MIB;
 
 static size_t chunk_size(size_t index) {
     return index < floor_log2(LARGEST_CHUNK / FIRST_CHUNK) ? FIRST_CHUNK << index : LARGEST_CHUNK;
@@ -33,7 +33,7 @@ void records_destroy(records *store) {
 static void add_chunk(records *store) {
     size_t size = chunk_size(store->chunks.count);
     char *chunk = aligned_alloc(size == LARGEST_CHUNK ? size : CACHE_LINE, size);
-    if (chunk == NULL || VECTOR_PUSH(&store->chunks, chunk) != YARD_OK) {
+    if (chunk == nullptr || VECTOR_PUSH(&store->chunks, chunk) != YARD_OK) {
         free(chunk);
         return;
     }
@@ -48,11 +48,11 @@ static void add_chunk(records *store) {
 
 void *records_take(records *store) {
     latch_acquire(&store->guard);
-    if (store->spare == NULL) {
+    if (store->spare == nullptr) {
         add_chunk(store);
     }
     char *record = store->spare;
-    if (record != NULL) {
+    if (record != nullptr) {
         store->spare = *spare_link(store, record);
     }
     latch_release(&store->guard);
@@ -60,7 +60,7 @@ void *records_take(records *store) {
 }
 
 void records_give(records *store, void *record) {
-    if (record == NULL) {
+    if (record == nullptr) {
         return;
     }
     latch_acquire(&store->guard);
@@ -71,14 +71,14 @@ void records_give(records *store, void *record) {
 
 static char *chunk_at(records *store, size_t index) {
     latch_acquire(&store->guard);
-    char *chunk = index < store->chunks.count ? store->chunks.items[index] : NULL;
+    char *chunk = index < store->chunks.count ? store->chunks.items[index] : nullptr;
     latch_release(&store->guard);
     return chunk;
 }
 
 void records_each(records *store, void (*visit)(void *record, void *context), void *context) {
     char *chunk;
-    for (size_t index = 0; (chunk = chunk_at(store, index)) != NULL; index++) {
+    for (size_t index = 0; (chunk = chunk_at(store, index)) != nullptr; index++) {
         for (size_t i = 0; i < chunk_size(index) / store->stride; i++) {
             visit(chunk + i * store->stride, context);
         }

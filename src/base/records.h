@@ -16,10 +16,10 @@ typedef struct records {
 void records_init(records *store, size_t record_size);
 void records_destroy(records *store);
 
-/// Gives a record on a cache line's edge: as it was given back, or all zero. NULL if out of memory.
+/// Gives a record on a cache line's edge: as it was given back, or all zero. Null if out of memory.
 void *records_take(records *store);
 
-/// NULL is ignored.
+/// Null is ignored.
 void records_give(records *store, void *record);
 
 /// Visits every record, taken or not. Other threads may be using them meanwhile.

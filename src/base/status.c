@@ -8,9 +8,9 @@
 #define QUOTED(text) #text
 #define VERSION_TEXT(major, minor, patch) QUOTED(major) "." QUOTED(minor) "." QUOTED(patch)
 
-static _Thread_local char message[MESSAGE_CAPACITY];
+static thread_local char message[MESSAGE_CAPACITY];
 
-const char *yard_version(void) {
+const char *yard_version() {
     return VERSION_TEXT(YARD_VERSION_MAJOR, YARD_VERSION_MINOR, YARD_VERSION_PATCH);
 }
 
@@ -33,7 +33,7 @@ const char *yard_status_name(yard_status status) {
     return (size_t)status < sizeof names / sizeof *names ? names[status] : "unknown status";
 }
 
-const char *yard_error_message(void) {
+const char *yard_error_message() {
     return message;
 }
 

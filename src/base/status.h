@@ -3,14 +3,12 @@
 
 #include "memyard/status.h"
 
-enum {
-    MESSAGE_CAPACITY = 4096 ///< Room for the start of a compiler's log.
-};
+constexpr int MESSAGE_CAPACITY = 4096; ///< Room for the start of a compiler's log.
 
-/// Fails with YARD_INVALID_ARGUMENT, naming the function and the argument, if `pointer` is NULL.
+/// Fails with YARD_INVALID_ARGUMENT, naming the function and the argument, if `pointer` is null.
 #define REQUIRE(pointer)                                                                                     \
     do {                                                                                                     \
-        if ((pointer) == NULL) {                                                                             \
+        if ((pointer) == nullptr) {                                                                          \
             yard_fail(YARD_INVALID_ARGUMENT, "%s: %s is NULL", __func__, #pointer);                          \
             return YARD_INVALID_ARGUMENT;                                                                    \
         }                                                                                                    \
@@ -31,7 +29,7 @@ enum {
     } while (0)
 
 /// The failure of a malloc for our own records.
-static inline yard_status out_of_host_memory(void) {
+static inline yard_status out_of_host_memory() {
     yard_fail(YARD_OUT_OF_MEMORY, "out of host memory");
     return YARD_OUT_OF_MEMORY;
 }

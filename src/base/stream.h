@@ -29,7 +29,7 @@ static inline void stream_copy(char *to, const char *from, size_t size) {
     memcpy(to + done, from + done, size - done);
 }
 
-static inline void stream_finish(void) {
+static inline void stream_finish() {
     _mm_sfence();
 }
 
@@ -39,6 +39,6 @@ static inline void stream_copy(char *to, const char *from, size_t size) {
     memcpy(to, from, size);
 }
 
-static inline void stream_finish(void) {}
+static inline void stream_finish() {}
 
 #endif

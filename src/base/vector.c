@@ -10,13 +10,13 @@
 yard_status vector_grow(void *items, size_t *capacity, size_t wanted, size_t item_size) {
     size_t count = MAX(MAX(wanted, *capacity * 2), 8);
     size_t bytes;
-    if (!CHECKED_MULTIPLY(count, item_size, &bytes) || bytes > PTRDIFF_MAX) {
+    if (ckd_mul(&bytes, count, item_size) || bytes > PTRDIFF_MAX) {
         return out_of_host_memory();
     }
     void *storage;
     memcpy(&storage, items, sizeof storage);
     storage = realloc(storage, bytes);
-    if (storage == NULL) {
+    if (storage == nullptr) {
         return out_of_host_memory();
     }
     os_prefer_huge_pages(storage, bytes);

@@ -23,7 +23,7 @@
          : YARD_OUT_OF_MEMORY)
 
 #define VECTOR_FREE(vector)                                                                                  \
-    (free((vector)->items), (vector)->items = NULL, (vector)->count = (vector)->capacity = 0)
+    (free((vector)->items), (vector)->items = nullptr, (vector)->count = (vector)->capacity = 0)
 
 /// `items` is the address of a pointer to any type.
 yard_status vector_grow(void *items, size_t *capacity, size_t wanted, size_t item_size);

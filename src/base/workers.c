@@ -5,10 +5,8 @@
 #include "base/os.h"
 
 /// Waking a thread takes tens of microseconds, which is as long as it takes to copy a piece.
-enum {
-    SPIN_NANOSECONDS = 200000,
-    SELFISH_NANOSECONDS = 5000,
-};
+constexpr int SPIN_NANOSECONDS = 200000;
+constexpr int SELFISH_NANOSECONDS = 5000;
 
 void workers_init(workers *pool, unsigned threads) {
     *pool = (workers){.limit = MIN(MAX(threads, 1) - 1, WORKERS_MAX)};
@@ -23,7 +21,7 @@ void workers_destroy(workers *pool) {
     condition_wake_all(&pool->work_arrived);
     lock_release(&pool->guard);
     for (unsigned i = 0; i < pool->started; i++) {
-        pthread_join(pool->threads[i], NULL);
+        pthread_join(pool->threads[i], nullptr);
     }
     condition_destroy(&pool->job_finished);
     condition_destroy(&pool->work_arrived);
@@ -91,15 +89,15 @@ static void *serve(void *context) {
             next++;
         }
     }
-    return NULL;
+    return nullptr;
 }
 
 /// If every offer is in use, the job is left to its owner.
 static void make_offer(workers *pool, job *task) {
     size_t first = pool->offered;
-    for (size_t place = first; place != first + WORKERS_OFFERS && task->offer == NULL; place++) {
+    for (size_t place = first; place != first + WORKERS_OFFERS && task->offer == nullptr; place++) {
         offer *candidate = &pool->offers[place % WORKERS_OFFERS];
-        if (candidate->task == NULL) {
+        if (candidate->task == nullptr) {
             task->offer = candidate;
             candidate->task = task;
             candidate->unclaimed = (ptrdiff_t)task->count;
@@ -144,7 +142,7 @@ static void await_finish(workers *pool, const job *task) {
 }
 
 void workers_finish(workers *pool, job *task) {
-    if (task->offer == NULL) {
+    if (task->offer == nullptr) {
         for (; task->finished < task->count; task->finished++) {
             task->run(task->context, task->finished);
         }
@@ -153,8 +151,8 @@ void workers_finish(workers *pool, job *task) {
     while (run_one(pool, task->offer)) {
     }
     await_finish(pool, task);
-    task->offer->task = NULL;
-    task->offer = NULL;
+    task->offer->task = nullptr;
+    task->offer = nullptr;
 }
 
 void workers_run(workers *pool, size_t count, job_function run, void *context) {

@@ -6,10 +6,8 @@
 
 #include "base/lock.h"
 
-enum {
-    WORKERS_MAX = 256,
-    WORKERS_OFFERS = 64,
-};
+constexpr int WORKERS_MAX = 256;
+constexpr int WORKERS_OFFERS = 64;
 
 typedef void (*job_function)(void *context, size_t index);
 
@@ -18,7 +16,7 @@ typedef struct job {
     job_function run;
     void *context;
     size_t count;
-    struct offer *offer; ///< NULL if the threads do not know of it.
+    struct offer *offer; ///< Null if the threads do not know of it.
     atomic_size_t finished;
 } job;
 
@@ -26,7 +24,7 @@ typedef struct job {
 /// took turns for longer than they copied.
 typedef struct offer {
     atomic_ptrdiff_t unclaimed; ///< Whoever takes one from above 0 has an index, and may look at the job.
-    _Atomic(job *) task;        ///< NULL while the offer is not in use.
+    _Atomic(job *) task;        ///< Null while the offer is not in use.
     char rest_of_line[CACHE_LINE];
 } offer;
 

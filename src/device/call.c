@@ -25,7 +25,7 @@ static void run_call(void *context) {
 yard_status queue_call(yard_queue *queue, yard_host_function function, void *context, call_kind kind) {
     yard_device *device = queue->device;
     host_call *call = records_take(&device->runtime->calls);
-    if (call == NULL) {
+    if (call == nullptr) {
         return out_of_host_memory();
     }
     *call = (host_call){queue, kind, function, context, queue->submitted};

@@ -11,9 +11,9 @@ static yard_status device_init(yard_runtime *runtime, const backend *entry, size
     device->runtime = runtime;
     device->table = table;
     device->state = entry->state;
-    device->transfers = table->transfers ? *table->transfers : (yard_backend_transfers){0};
-    device->natives = table->natives ? *table->natives : (yard_backend_natives){0};
-    device->sharing = table->sharing ? *table->sharing : (yard_backend_sharing){0};
+    device->transfers = table->transfers ? *table->transfers : (yard_backend_transfers){};
+    device->natives = table->natives ? *table->natives : (yard_backend_natives){};
+    device->sharing = table->sharing ? *table->sharing : (yard_backend_sharing){};
     list_init(&device->spare_queues);
 
     yard_device_info *info = &device->info;
@@ -33,7 +33,7 @@ static yard_status list_devices(yard_runtime *runtime, backend *entry, size_t co
         return yard_fail(YARD_NOT_FOUND, "the driver reports no devices");
     }
     entry->devices = calloc(count, sizeof *entry->devices);
-    if (entry->devices == NULL) {
+    if (entry->devices == nullptr) {
         return out_of_host_memory();
     }
     for (size_t i = 0; i < count; i++) {
@@ -70,7 +70,7 @@ static backend *backend_start(yard_runtime *runtime, size_t index) {
 
 void backend_stop(backend *entry) {
     for (size_t i = 0; i < entry->device_count; i++) {
-        if (entry->devices[i].native != NULL) {
+        if (entry->devices[i].native != nullptr) {
             entry->table->device_close(entry->devices[i].native);
         }
     }
@@ -78,13 +78,13 @@ void backend_stop(backend *entry) {
         entry->table->stop(entry->state);
     }
     free(entry->devices);
-    entry->devices = NULL;
+    entry->devices = nullptr;
     entry->device_count = 0;
     entry->started = false;
 }
 
 size_t yard_backend_count(const yard_runtime *runtime) {
-    return runtime == NULL ? 0 : runtime->backends.count;
+    return runtime == nullptr ? 0 : runtime->backends.count;
 }
 
 yard_status yard_backend_describe(yard_runtime *runtime, size_t index, yard_backend_info *out) {
@@ -95,7 +95,7 @@ yard_status yard_backend_describe(yard_runtime *runtime, size_t index, yard_back
                          runtime->backends.count);
     }
     const backend *entry = backend_start(runtime, index);
-    *out = (yard_backend_info){entry->name, entry->path, entry->started ? NULL : entry->absence_reason,
+    *out = (yard_backend_info){entry->name, entry->path, entry->started ? nullptr : entry->absence_reason,
                                entry->device_count};
     return YARD_OK;
 }
@@ -116,12 +116,12 @@ yard_device *yard_device_at(yard_runtime *runtime, size_t index) {
         }
         index -= entry->device_count;
     }
-    return NULL;
+    return nullptr;
 }
 
 static yard_device *first_gpu(yard_runtime *runtime) {
     yard_device *device = yard_device_at(runtime, 0);
-    for (size_t i = 1; device != NULL && device->info.type != YARD_DEVICE_GPU; i++) {
+    for (size_t i = 1; device != nullptr && device->info.type != YARD_DEVICE_GPU; i++) {
         device = yard_device_at(runtime, i);
     }
     return device;
@@ -129,8 +129,8 @@ static yard_device *first_gpu(yard_runtime *runtime) {
 
 /// Of several backends with one name, the one whose table was accepted.
 static backend *backend_named(yard_runtime *runtime, const char *name, size_t length) {
-    backend *found = NULL;
-    for (size_t i = 0; i < runtime->backends.count && (found == NULL || found->table == NULL); i++) {
+    backend *found = nullptr;
+    for (size_t i = 0; i < runtime->backends.count && (found == nullptr || found->table == nullptr); i++) {
         const char *candidate = runtime->backends.items[i].name;
         if (strlen(candidate) == length && strncasecmp(candidate, name, length) == 0) {
             found = backend_start(runtime, i);
@@ -146,7 +146,7 @@ static yard_status find_by_id(yard_runtime *runtime, const char *id, yard_device
         return yard_fail(YARD_NOT_FOUND, "no device \"%s\": an id looks like cpu, cuda:0 or opencl:1", id);
     }
     const backend *entry = backend_named(runtime, id, length);
-    if (entry == NULL) {
+    if (entry == nullptr) {
         return yard_fail(YARD_NOT_FOUND,
                          "no device \"%s\": no backend is named \"%.*s\". Give an id such as cpu or cuda:0, "
                          "or the folder of that backend's module in MEMYARD_BACKEND_PATH",
@@ -156,7 +156,7 @@ static yard_status find_by_id(yard_runtime *runtime, const char *id, yard_device
         return yard_fail(YARD_NOT_FOUND, "no device \"%s\": the backend is absent: %s", id,
                          entry->absence_reason);
     }
-    unsigned long index = strtoul(number, NULL, 10);
+    unsigned long index = strtoul(number, nullptr, 10);
     if (index >= entry->device_count) {
         return yard_fail(YARD_NOT_FOUND, "no device \"%s\": the backend has %zu", id, entry->device_count);
     }
@@ -168,33 +168,33 @@ yard_status yard_device_find(yard_runtime *runtime, const char *id, yard_device 
     REQUIRE(runtime);
     REQUIRE(out);
     YARD_TRY(runtime_check(runtime));
-    yard_device *gpu = id == NULL ? first_gpu(runtime) : NULL;
-    if (gpu != NULL) {
+    yard_device *gpu = id == nullptr ? first_gpu(runtime) : nullptr;
+    if (gpu != nullptr) {
         *out = gpu;
         return YARD_OK;
     }
-    return find_by_id(runtime, id == NULL ? yard_backend_cpu()->name : id, out);
+    return find_by_id(runtime, id == nullptr ? yard_backend_cpu()->name : id, out);
 }
 
 const yard_device_info *yard_device_describe(const yard_device *device) {
-    return device == NULL ? NULL : &device->info;
+    return device == nullptr ? nullptr : &device->info;
 }
 
 yard_runtime *yard_device_runtime(const yard_device *device) {
-    return device == NULL ? NULL : device->runtime;
+    return device == nullptr ? nullptr : device->runtime;
 }
 
 yard_status device_open(yard_device *device) {
     YARD_TRY(runtime_check(device->runtime));
-    if (device->native != NULL) {
+    if (device->native != nullptr) {
         return YARD_OK;
     }
     yard_status status = YARD_OK;
     lock_acquire(&device->runtime->guard);
-    if (device->native == NULL) {
-        yard_backend_device *native = NULL;
+    if (device->native == nullptr) {
+        yard_backend_device *native = nullptr;
         status = device->table->device_open(device->state, device->info.index, &native);
-        device->native = status == YARD_OK ? native : NULL;
+        device->native = status == YARD_OK ? native : nullptr;
     }
     lock_release(&device->runtime->guard);
     return device_result(device, status);
@@ -209,7 +209,7 @@ yard_status device_require(const yard_device *device, yard_capability capability
 yard_status yard_device_native(yard_device *device, void **out) {
     REQUIRE(device);
     REQUIRE(out);
-    if (device->natives.context == NULL) {
+    if (device->natives.context == nullptr) {
         return yard_fail(YARD_UNSUPPORTED, "%s: this device has no native context", device->info.id);
     }
     YARD_TRY(device_open(device));

@@ -5,7 +5,7 @@
 /// An event of an idle queue is complete from the start, and needs the driver only to be timed.
 static yard_status place_event(yard_queue *queue, yard_event *event) {
     bool is_complete = !event->timed && queue_is_idle(queue);
-    event->native = NULL;
+    event->native = nullptr;
     SET_RELAXED(event->succeeded, is_complete);
     if (is_complete) {
         queue_reached(queue, event->point);
@@ -19,7 +19,7 @@ yard_status yard_event_record(yard_queue *queue, unsigned flags, yard_event **ou
     REQUIRE(out);
     yard_device *device = queue->device;
     yard_event *event = records_take(&device->runtime->events);
-    if (event == NULL) {
+    if (event == nullptr) {
         return out_of_host_memory();
     }
     event->queue = queue;
@@ -39,11 +39,11 @@ yard_status yard_event_record(yard_queue *queue, unsigned flags, yard_event **ou
 }
 
 void yard_event_destroy(yard_event *event) {
-    if (event == NULL || runtime_is_inherited(event->queue->device->runtime) || --event->references > 0) {
+    if (event == nullptr || runtime_is_inherited(event->queue->device->runtime) || --event->references > 0) {
         return;
     }
     yard_device *device = event->queue->device;
-    if (event->native != NULL) {
+    if (event->native != nullptr) {
         device->table->event_destroy(event->native);
     }
     queue_release(event->queue);

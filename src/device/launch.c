@@ -5,9 +5,7 @@
 #include "base/status.h"
 #include "device/program.h"
 
-enum {
-    ARGUMENTS_ON_STACK = 64
-};
+constexpr int ARGUMENTS_ON_STACK = 64;
 
 static yard_status check_limit(uint64_t value, uint64_t limit, const char *what, const char *axis) {
     return limit == 0 || value <= limit
@@ -38,9 +36,9 @@ static yard_status check_dimensions(const yard_device_info *info, yard_launch *l
 static yard_status check_span(yard_queue *queue, const yard_span *span) {
     yard_device *device = queue->device;
     yard_region *region = span->region;
-    if (region == NULL) {
+    if (region == nullptr) {
         YARD_TRY(raw_span_check(span));
-        return span->pointer == NULL ? YARD_OK : device_require(device, YARD_HAS_POINTERS, "raw pointers");
+        return span->pointer == nullptr ? YARD_OK : device_require(device, YARD_HAS_POINTERS, "raw pointers");
     }
     YARD_TRY(span_check(span, device->runtime));
     if (region->device != device && !(region->host_accessible && device->table == yard_backend_cpu())) {
@@ -56,10 +54,10 @@ static yard_status check_span(yard_queue *queue, const yard_span *span) {
 
 static yard_status translate_argument(yard_queue *queue, const yard_argument *argument,
                                       yard_backend_argument *out) {
-    if (argument->span != NULL) {
+    if (argument->span != nullptr) {
         YARD_TRY(check_span(queue, argument->span));
-        *out = (yard_backend_argument){NULL, argument->span->size, span_address(argument->span)};
-    } else if (argument->value != NULL && argument->size > 0) {
+        *out = (yard_backend_argument){nullptr, argument->span->size, span_address(argument->span)};
+    } else if (argument->value != nullptr && argument->size > 0) {
         *out = (yard_backend_argument){.value = argument->value, .size = argument->size};
     } else {
         return yard_fail(YARD_INVALID_ARGUMENT, "it has neither a span nor a value");
@@ -69,7 +67,7 @@ static yard_status translate_argument(yard_queue *queue, const yard_argument *ar
 
 static yard_status translate_arguments(yard_queue *queue, const yard_launch *launch,
                                        yard_backend_argument *out) {
-    if (launch->packed != NULL || launch->packed_size > 0) {
+    if (launch->packed != nullptr || launch->packed_size > 0) {
         REQUIRE(launch->packed);
         if (launch->argument_count > 0) {
             return yard_fail(YARD_INVALID_ARGUMENT, "give either listed or packed arguments, not both");
@@ -106,14 +104,14 @@ yard_status yard_kernel_launch(yard_queue *queue, yard_kernel *kernel, const yar
     REQUIRE(launch);
     REQUIRE_UNRESERVED(launch);
     yard_backend_argument few[ARGUMENTS_ON_STACK];
-    yard_backend_argument *many = NULL;
+    yard_backend_argument *many = nullptr;
     if (launch->argument_count > COUNT_OF(few)) {
         many = calloc(launch->argument_count, sizeof *many);
-        if (many == NULL) {
+        if (many == nullptr) {
             return out_of_host_memory();
         }
     }
-    yard_status status = launch_with(queue, kernel, *launch, many == NULL ? few : many);
+    yard_status status = launch_with(queue, kernel, *launch, many == nullptr ? few : many);
     free(many);
     return status == YARD_OK ? status
                              : yard_fail(status, "kernel \"%s\": %s", kernel->name, yard_error_message());
@@ -125,7 +123,7 @@ yard_status yard_kernel_occupancy(yard_kernel *kernel, size_t shared_bytes, yard
     yard_device *device = kernel->program->device;
     YARD_TRY(runtime_check(device->runtime));
     YARD_TRY(device_result(device, check_shared_bytes(&device->info, shared_bytes)));
-    yard_occupancy occupancy = {0};
+    yard_occupancy occupancy = {};
     YARD_TRY(
         device_result(device, kernel->program->table->occupancy(kernel->native, shared_bytes, &occupancy)));
     *out = occupancy;

@@ -24,7 +24,7 @@ static bool has_required_functions(const yard_backend *table) {
 static bool is_taken(const yard_runtime *runtime, const char *name) {
     for (size_t i = 0; i < runtime->backends.count; i++) {
         const backend *other = &runtime->backends.items[i];
-        if (other->table != NULL && strcmp(other->name, name) == 0) {
+        if (other->table != nullptr && strcmp(other->name, name) == 0) {
             return true;
         }
     }
@@ -33,7 +33,7 @@ static bool is_taken(const yard_runtime *runtime, const char *name) {
 
 /// Gives `entry` the table, or the reason why not.
 static void accept_table(const yard_runtime *runtime, backend *entry, const yard_backend *table) {
-    if (table == NULL) {
+    if (table == nullptr) {
         MARK_ABSENT(entry, "it gave no table");
     } else if (table->major != YARD_BACKEND_MAJOR || table->minor > YARD_BACKEND_MINOR) {
         MARK_ABSENT(entry, "it was built for backend version %u.%u, and this library has %d.%d", table->major,
@@ -53,19 +53,19 @@ static void accept_table(const yard_runtime *runtime, backend *entry, const yard
 static void open_module(const yard_runtime *runtime, backend *entry) {
     // Drivers leave threads and exit handlers behind, so their code has to stay loaded.
     entry->module = dlopen(entry->path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
-    void *symbol = entry->module == NULL ? NULL : dlsym(entry->module, "yard_backend_module");
-    if (symbol == NULL) {
+    void *symbol = entry->module == nullptr ? nullptr : dlsym(entry->module, "yard_backend_module");
+    if (symbol == nullptr) {
         MARK_ABSENT(entry, "%s", dlerror());
         return;
     }
-    const yard_backend *(*get_table)(void);
+    const yard_backend *(*get_table)();
     memcpy(&get_table, &symbol, sizeof get_table);
     accept_table(runtime, entry, get_table());
 }
 
 static yard_status add_module(yard_runtime *runtime, const char *folder, const char *file) {
     YARD_TRY(VECTOR_RESERVE(&runtime->backends, runtime->backends.count + 1));
-    backend entry = {0};
+    backend entry = {};
     if (asprintf(&entry.path, "%s/%s", folder, file) < 0) {
         return out_of_host_memory();
     }
@@ -77,7 +77,7 @@ static yard_status add_module(yard_runtime *runtime, const char *folder, const c
 
 static int is_module(const struct dirent *file) {
     const char *suffix = strrchr(file->d_name, '.');
-    return suffix != NULL && strcmp(suffix, module_suffix) == 0;
+    return suffix != nullptr && strcmp(suffix, module_suffix) == 0;
 }
 
 static yard_status add_folder(yard_runtime *runtime, const char *folder) {
@@ -99,7 +99,7 @@ static yard_status add_folder(yard_runtime *runtime, const char *folder) {
 
 /// Relative folders are passed over: whoever controls the working folder must not get to run code.
 static yard_status add_path(yard_runtime *runtime, const char *path) {
-    while (path != NULL && *path != '\0') {
+    while (path != nullptr && *path != '\0') {
         size_t length = strcspn(path, ":");
         if (*path == '/' && length < PATH_MAX) {
             char folder[PATH_MAX];
@@ -114,7 +114,7 @@ static yard_status add_path(yard_runtime *runtime, const char *path) {
 static char own_folder[PATH_MAX + 32];
 
 /// Runs at load time, because the loader may know us by a path from the working folder of that moment.
-__attribute__((constructor)) static void find_own_folder(void) {
+[[gnu::constructor]] static void find_own_folder() {
     Dl_info info;
     struct link_map *object;
     if (dladdr1(module_suffix, &info, (void **)&object, RTLD_DL_LINKMAP) == 0) {
@@ -122,7 +122,7 @@ __attribute__((constructor)) static void find_own_folder(void) {
     }
     bool is_program = object->l_name[0] == '\0';
     char file[PATH_MAX];
-    if (realpath(is_program ? "/proc/self/exe" : object->l_name, file) != NULL) {
+    if (realpath(is_program ? "/proc/self/exe" : object->l_name, file) != nullptr) {
         snprintf(own_folder, sizeof own_folder, "%.*s%s/memyard/backends", (int)(strrchr(file, '/') - file),
                  file, is_program ? "/../lib" : "");
     }
@@ -141,9 +141,9 @@ static bool is_listed(const char *name, const char *names) {
 }
 
 static void keep_listed(yard_runtime *runtime, const char *names) {
-    for (size_t i = 0; names != NULL && *names != '\0' && i < runtime->backends.count; i++) {
+    for (size_t i = 0; names != nullptr && *names != '\0' && i < runtime->backends.count; i++) {
         backend *entry = &runtime->backends.items[i];
-        if (entry->table != NULL && !is_listed(entry->name, names)) {
+        if (entry->table != nullptr && !is_listed(entry->name, names)) {
             MARK_ABSENT(entry, "it is not among the chosen backends (%s)", names);
         }
     }
@@ -154,7 +154,7 @@ yard_status modules_load(yard_runtime *runtime, const yard_runtime_options *opti
         REQUIRE(options->backends);
     }
     for (size_t i = 0; i < options->backend_count; i++) {
-        backend entry = {0};
+        backend entry = {};
         snprintf(entry.name, sizeof entry.name, "static %zu", i);
         accept_table(runtime, &entry, options->backends[i]);
         YARD_TRY(VECTOR_PUSH(&runtime->backends, entry));

@@ -13,7 +13,7 @@ yard_status yard_program_load(yard_device *device, const void *image, size_t siz
     REQUIRE(device);
     REQUIRE(image);
     REQUIRE(out);
-    options = options == NULL ? &defaults : options;
+    options = options == nullptr ? &defaults : options;
     REQUIRE_UNRESERVED(options);
     YARD_TRY(device_require(device, YARD_HAS_KERNELS, "kernels"));
     if (size == 0) {
@@ -21,7 +21,7 @@ yard_status yard_program_load(yard_device *device, const void *image, size_t siz
     }
     YARD_TRY(device_open(device));
     yard_program *program = calloc(1, sizeof *program);
-    if (program == NULL) {
+    if (program == nullptr) {
         return out_of_host_memory();
     }
     program->device = device;
@@ -39,7 +39,7 @@ yard_status yard_program_load(yard_device *device, const void *image, size_t siz
 }
 
 void yard_program_destroy(yard_program *program) {
-    if (program == NULL || runtime_is_inherited(program->device->runtime)) {
+    if (program == nullptr || runtime_is_inherited(program->device->runtime)) {
         return;
     }
     yard_runtime *runtime = program->device->runtime;
@@ -68,10 +68,10 @@ static yard_status bind_kernel(symbol *kernel) {
 
 static yard_status bind_global(symbol *variable) {
     yard_program *program = variable->program;
-    yard_backend_memory memory = {0};
+    yard_backend_memory memory = {};
     YARD_TRY(program->table->global_find(program->native, variable->name, &memory));
     variable->global = records_take(&program->device->runtime->globals);
-    if (variable->global == NULL) {
+    if (variable->global == nullptr) {
         return out_of_host_memory();
     }
     region_place(variable->global, program->device, REGION_GLOBAL, &memory, 0);
@@ -90,7 +90,7 @@ static yard_status find_or_bind(yard_program *program, list *known, const char *
     }
     size_t name_size = strlen(name) + 1;
     symbol *added = calloc(1, sizeof *added + name_size);
-    if (added == NULL) {
+    if (added == nullptr) {
         return out_of_host_memory();
     }
     added->program = program;

@@ -8,7 +8,7 @@
 /// Takes over `native`, even if it fails.
 static yard_status queue_wrap(yard_device *device, yard_backend_queue *native, yard_queue **out) {
     yard_queue *queue = calloc(1, sizeof *queue);
-    if (queue == NULL) {
+    if (queue == nullptr) {
         device->table->queue_destroy(native);
         return out_of_host_memory();
     }
@@ -60,7 +60,7 @@ yard_status yard_queue_native(yard_queue *queue, void **out) {
 }
 
 yard_status yard_queue_destroy(yard_queue *queue) {
-    if (queue == NULL) {
+    if (queue == nullptr) {
         return YARD_OK;
     }
     REQUIRE_QUEUE(queue);
@@ -70,7 +70,7 @@ yard_status yard_queue_destroy(yard_queue *queue) {
     queue->completed = UINT64_MAX;
     latch_release(&queue->guard);
     const yard_runtime *runtime = queue->device->runtime;
-    if (runtime->on_queue_gone != NULL && queue->own_bit != 0) {
+    if (runtime->on_queue_gone != nullptr && queue->own_bit != 0) {
         runtime->on_queue_gone(runtime->memory, queue->bit);
     }
     timeline_leave(queue->timeline, queue);
@@ -86,7 +86,7 @@ void queue_release(yard_queue *queue) {
 }
 
 yard_device *yard_queue_device(const yard_queue *queue) {
-    return queue == NULL ? NULL : queue->device;
+    return queue == nullptr ? nullptr : queue->device;
 }
 
 yard_status queue_submitted(yard_queue *queue, yard_status status) {
@@ -130,7 +130,7 @@ void queue_reached(yard_queue *queue, queue_point point) {
     }
     latch_release(&queue->guard);
     const yard_runtime *runtime = queue->device->runtime;
-    if (runtime->on_work_complete != NULL) {
+    if (runtime->on_work_complete != nullptr) {
         runtime->on_work_complete(runtime->memory);
     }
 }
@@ -206,11 +206,11 @@ static bool shed_failure(yard_queue *spare) {
 
 yard_status queue_borrow(yard_device *device, const yard_queue *borrower, yard_queue **out) {
     YARD_TRY(device_open(device));
-    yard_queue *found = NULL;
+    yard_queue *found = nullptr;
     lock_acquire(&device->runtime->guard);
     LIST_EACH(link, &device->spare_queues) {
         yard_queue *spare = CONTAINER_OF(link, yard_queue, in_spares);
-        bool is_ours = borrower != NULL && spare->borrower == borrower;
+        bool is_ours = borrower != nullptr && spare->borrower == borrower;
         if ((is_ours || queue_is_idle(spare) || queue_finish(spare, false)) && shed_failure(spare)) {
             list_remove(link);
             found = spare;
@@ -218,7 +218,7 @@ yard_status queue_borrow(yard_device *device, const yard_queue *borrower, yard_q
         }
     }
     lock_release(&device->runtime->guard);
-    if (found == NULL) {
+    if (found == nullptr) {
         YARD_TRY(yard_queue_create(device, &found));
     }
     found->borrower = borrower;

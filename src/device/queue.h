@@ -3,9 +3,7 @@
 
 #include "device/runtime.h"
 
-enum {
-    QUEUE_MARKERS = 32
-};
+constexpr int QUEUE_MARKERS = 32;
 
 /// A place in a queue's order.
 typedef struct queue_point {
@@ -39,7 +37,7 @@ struct yard_queue {
     atomic_size_t references; ///< The user's, and one for each event.
     size_t visitors;          ///< Under the timeline's lock.
     list in_timeline, in_spares;
-    const yard_queue *borrower; ///< If it is a spare: the queue for which it last worked, or NULL.
+    const yard_queue *borrower; ///< If it is a spare: the queue for which it last worked, or null.
 };
 
 struct yard_event {
@@ -101,7 +99,7 @@ static inline bool queue_may_stall(const yard_queue *queue) {
 
 static inline bool queue_is_capturing(const yard_queue *queue) {
     const yard_backend_natives *natives = &queue->device->natives;
-    return queue->exposed && natives->is_capturing != NULL && natives->is_capturing(queue->native);
+    return queue->exposed && natives->is_capturing != nullptr && natives->is_capturing(queue->native);
 }
 
 /// Returns whether the work submitted so far has ended. A failure sticks to the queue.
@@ -122,7 +120,7 @@ void queue_release(yard_queue *queue);
 
 /// Lends a queue for work that has none of the caller's. It may be handed back while still busy.
 ///
-/// It is idle, or busy only with work for `borrower`, which may be NULL.
+/// It is idle, or busy only with work for `borrower`, which may be null.
 yard_status queue_borrow(yard_device *device, const yard_queue *borrower, yard_queue **out);
 void queue_hand_back(yard_queue *queue);
 

@@ -10,7 +10,7 @@ void region_place(yard_region *region, yard_device *device, region_role role,
     SET_RELAXED(region->kind, (uint8_t)memory->kind);
     SET_RELAXED(region->host_accessible, memory->host_accessible);
     SET_RELAXED(region->is_protected, false);
-    SET_RELAXED(region->pointer, memory->pointer == NULL ? NULL : (char *)memory->pointer + offset);
+    SET_RELAXED(region->pointer, memory->pointer == nullptr ? nullptr : (char *)memory->pointer + offset);
     SET_RELAXED(region->device, device);
     region->handle = memory->handle;
     region->handle_offset = offset;
@@ -22,21 +22,21 @@ yard_status span_refuse(yard_span span, const yard_runtime *runtime) {
         return yard_fail(YARD_OUT_OF_RANGE, "a slice of %zu bytes reaches past the end of its span",
                          span.size);
     }
-    if (region == NULL && span.pointer == NULL) {
+    if (region == nullptr && span.pointer == nullptr) {
         return yard_fail(YARD_INVALID_ARGUMENT, "the span's pointer is NULL");
     }
-    if (region == NULL && span.size > UINTPTR_MAX - (uintptr_t)span.pointer) {
+    if (region == nullptr && span.size > UINTPTR_MAX - (uintptr_t)span.pointer) {
         return yard_fail(YARD_OUT_OF_RANGE, "%zu bytes at %p reach past the end of memory", span.size,
                          span.pointer);
     }
-    if (region == NULL) {
+    if (region == nullptr) {
         return yard_fail(YARD_INVALID_ARGUMENT,
                          "the span at %p is a raw pointer, not an allocation or import", span.pointer);
     }
     if (region->generation != span.generation) {
         return yard_fail(YARD_INVALID_ARGUMENT, "the span's memory has already been freed");
     }
-    if (runtime != NULL && region->device->runtime != runtime) {
+    if (runtime != nullptr && region->device->runtime != runtime) {
         return yard_fail(YARD_INVALID_ARGUMENT, "the span belongs to another runtime");
     }
     return yard_fail(YARD_OUT_OF_RANGE, "%zu bytes at offset %zu reach past the end of an allocation of %zu",
@@ -45,7 +45,7 @@ yard_status span_refuse(yard_span span, const yard_runtime *runtime) {
 
 yard_status yard_span_describe(yard_span span, yard_allocation *out) {
     REQUIRE(out);
-    YARD_TRY(span_check(&span, NULL));
+    YARD_TRY(span_check(&span, nullptr));
     *out = region_describe(span.region);
     return YARD_OK;
 }

@@ -61,12 +61,12 @@ static inline void mark_user(_Atomic uint64_t *users, const yard_queue *queue) {
 /// Says why span_check() failed.
 yard_status span_refuse(yard_span span, const yard_runtime *runtime);
 
-/// Checks that a span with a region is live, in range, and of `runtime` unless that is NULL.
+/// Checks that a span with a region is live, in range, and of `runtime` unless that is null.
 static inline yard_status span_check(const yard_span *span, const yard_runtime *runtime) {
     const yard_region *region = span->region;
-    if (region != NULL && region->generation == span->generation && span->offset <= RELAXED(region->size) &&
-        span->size <= RELAXED(region->size) - span->offset &&
-        (runtime == NULL || region->device->runtime == runtime)) {
+    if (region != nullptr && region->generation == span->generation &&
+        span->offset <= RELAXED(region->size) && span->size <= RELAXED(region->size) - span->offset &&
+        (runtime == nullptr || region->device->runtime == runtime)) {
         return YARD_OK;
     }
     yard_status status = span_refuse(*span, runtime);
@@ -75,20 +75,21 @@ static inline yard_status span_check(const yard_span *span, const yard_runtime *
 
 /// Checks a span that has no region, as far as can be done without looking it up.
 static inline yard_status raw_span_check(const yard_span *span) {
-    bool valid = span->offset != SIZE_MAX && (span->pointer != NULL || span->size == 0) &&
+    bool valid = span->offset != SIZE_MAX && (span->pointer != nullptr || span->size == 0) &&
                  span->size <= UINTPTR_MAX - (uintptr_t)span->pointer;
-    return valid ? YARD_OK : span_refuse(*span, NULL);
+    return valid ? YARD_OK : span_refuse(*span, nullptr);
 }
 
 /// Where a checked span starts, as its backend knows it.
 static inline yard_backend_address span_address(const yard_span *span) {
     const yard_region *region = span->region;
-    if (region == NULL) {
-        return (yard_backend_address){NULL, 0, span->pointer, YARD_MEMORY_ORDINARY};
+    if (region == nullptr) {
+        return (yard_backend_address){nullptr, 0, span->pointer, YARD_MEMORY_ORDINARY};
     }
     char *base = RELAXED(region->pointer);
     return (yard_backend_address){region->handle, region->handle_offset + span->offset,
-                                  base == NULL ? NULL : base + span->offset, (yard_memory_kind)region->kind};
+                                  base == nullptr ? nullptr : base + span->offset,
+                                  (yard_memory_kind)region->kind};
 }
 
 static inline yard_allocation region_describe(yard_region *region) {

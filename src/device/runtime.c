@@ -10,12 +10,12 @@
 
 unsigned process_forks;
 
-static void count_fork(void) {
+static void count_fork() {
     process_forks++;
 }
 
-static void watch_forks(void) {
-    pthread_atfork(NULL, NULL, count_fork);
+static void watch_forks() {
+    pthread_atfork(nullptr, nullptr, count_fork);
 }
 
 static void parallel_for(const yard_backend_host *host, size_t count, job_function run, void *context) {
@@ -25,7 +25,7 @@ static void parallel_for(const yard_backend_host *host, size_t count, job_functi
 static yard_status choose_threads(const yard_runtime_options *options, unsigned *threads) {
     const char *text = secure_getenv("MEMYARD_THREADS");
     unsigned long count = options->threads;
-    if (count == 0 && text != NULL && *text != '\0') {
+    if (count == 0 && text != nullptr && *text != '\0') {
         char *end;
         count = strtoul(text, &end, 10);
         if (*end != '\0' || count > WORKERS_MAX) {
@@ -54,8 +54,7 @@ yard_status runtime_init(yard_runtime *runtime, const yard_runtime_options *opti
     return status == YARD_OK ? modules_load(runtime, options) : status;
 }
 
-static void discard_event(void *record, void *context) {
-    (void)context;
+static void discard_event(void *record, void *) {
     yard_event *event = record;
     if (event->references > 0) {
         event->references = 1;
@@ -69,11 +68,11 @@ void runtime_destroy(yard_runtime *runtime) {
     while (!list_is_empty(queues)) {
         yard_queue_destroy(CONTAINER_OF(queues->previous, yard_queue, in_timeline));
     }
-    records_each(&runtime->events, discard_event, NULL);
+    records_each(&runtime->events, discard_event, nullptr);
     for (size_t i = 0; i < runtime->backends.count; i++) {
         backend *entry = &runtime->backends.items[i];
         backend_stop(entry);
-        if (entry->module != NULL) {
+        if (entry->module != nullptr) {
             dlclose(entry->module);
         }
         free(entry->path);

@@ -8,7 +8,7 @@
 
 /// A backend as one runtime knows it, whether present or absent.
 typedef struct backend {
-    const yard_backend *table; ///< NULL if its module did not load.
+    const yard_backend *table; ///< Null if its module did not load.
     char name[32];
     char *path;
     void *module;
@@ -30,7 +30,7 @@ struct yard_device {
     yard_runtime *runtime;
     const yard_backend *table;
     yard_backend_state *state;
-    _Atomic(yard_backend_device *) native; ///< NULL until device_open().
+    _Atomic(yard_backend_device *) native; ///< Null until device_open().
     /// Copies of the table's optional parts, so that a missing part and a missing function look the same.
     yard_backend_transfers transfers;
     yard_backend_natives natives;
@@ -46,7 +46,7 @@ struct yard_device {
 struct yard_runtime {
     unsigned forks; ///< process_forks when it was opened.
     struct memory *memory;
-    /// The memory layer's. Either is NULL while it has no need to know.
+    /// The memory layer's. Either is null while it has no need to know.
     void (*on_work_complete)(struct memory *shared);
     void (*on_queue_gone)(struct memory *shared, uint64_t bit);
     timeline timeline;

@@ -48,11 +48,11 @@ void timeline_leave(timeline *line, yard_queue *queue) {
     }
 }
 
-/// The oldest marker that settles `time`, with a reference for the caller, or NULL.
+/// The oldest marker that settles `time`, with a reference for the caller, or null.
 static yard_event *find_marker(yard_queue *queue, uint64_t time) {
-    yard_event *found = NULL;
+    yard_event *found = nullptr;
     latch_acquire(&queue->guard);
-    for (size_t i = 0; i < queue->marker_count && found == NULL; i++) {
+    for (size_t i = 0; i < queue->marker_count && found == nullptr; i++) {
         if (queue->markers[i]->point.time >= time) {
             found = queue->markers[i];
             found->references++;
@@ -65,7 +65,7 @@ static yard_event *find_marker(yard_queue *queue, uint64_t time) {
 /// Keeps `marker`, in place of one that has served. If all are pending it replaces the newest, which leaves
 /// the oldest, and so the soonest, news of progress.
 static void keep_marker(yard_queue *queue, yard_event *marker) {
-    yard_event *dropped = NULL;
+    yard_event *dropped = nullptr;
     marker->references++;
     latch_acquire(&queue->guard);
     if (queue->marker_count == QUEUE_MARKERS) {
@@ -84,7 +84,7 @@ static void keep_marker(yard_queue *queue, yard_event *marker) {
 
 static yard_status get_marker(yard_queue *queue, uint64_t time, yard_event **out) {
     *out = find_marker(queue, time);
-    if (*out != NULL) {
+    if (*out != nullptr) {
         return YARD_OK;
     }
     if (queue_is_capturing(queue)) {
@@ -100,15 +100,14 @@ static void poll_markers(yard_queue *queue, uint64_t time) {
     bool advanced = true;
     while (advanced && queue->settled < time) {
         yard_event *oldest = find_marker(queue, queue->settled + 1);
-        advanced = oldest != NULL && event_finish(oldest, false) != YARD_NOT_READY;
+        advanced = oldest != nullptr && event_finish(oldest, false) != YARD_NOT_READY;
         yard_event_destroy(oldest);
     }
 }
 
 typedef yard_status (*queue_visitor)(yard_queue *queue, uint64_t time, yard_queue *follower);
 
-static yard_status poll_queue(yard_queue *queue, uint64_t time, yard_queue *follower) {
-    (void)follower;
+static yard_status poll_queue(yard_queue *queue, uint64_t time, yard_queue *) {
     poll_markers(queue, time);
     yard_event *marker;
     if (queue->settled < time && !queue_finish(queue, false) && get_marker(queue, time, &marker) == YARD_OK) {
@@ -117,10 +116,9 @@ static yard_status poll_queue(yard_queue *queue, uint64_t time, yard_queue *foll
     return YARD_OK;
 }
 
-static yard_status wait_for_queue(yard_queue *queue, uint64_t time, yard_queue *follower) {
-    (void)follower;
+static yard_status wait_for_queue(yard_queue *queue, uint64_t time, yard_queue *) {
     yard_event *marker = find_marker(queue, time);
-    if (marker == NULL) {
+    if (marker == nullptr) {
         queue_finish(queue, true);
     } else {
         event_finish(marker, true);
@@ -172,12 +170,12 @@ static yard_status visit_queues(timeline *line, stamp work, queue_visitor visit,
 }
 
 bool stamp_poll(timeline *line, stamp work) {
-    visit_queues(line, work, poll_queue, NULL);
+    visit_queues(line, work, poll_queue, nullptr);
     return stamp_is_settled(line, work);
 }
 
 bool stamp_wait(timeline *line, stamp work) {
-    visit_queues(line, work, wait_for_queue, NULL);
+    visit_queues(line, work, wait_for_queue, nullptr);
     return stamp_is_settled(line, work);
 }
 

@@ -11,13 +11,11 @@
 #include "base/lock.h"
 #include "memyard/queue.h"
 
-enum {
-    QUEUE_BITS = 64,
-    /// Queues beyond the 63rd share the last bit, and so cannot tell their own work from each other's.
-    SHARED_QUEUE_INDEX = QUEUE_BITS - 1
-};
+constexpr int QUEUE_BITS = 64;
+/// Queues beyond the 63rd share the last bit, and so cannot tell their own work from each other's.
+constexpr int SHARED_QUEUE_INDEX = QUEUE_BITS - 1;
 
-#define ALL_QUEUES UINT64_MAX
+constexpr uint64_t ALL_QUEUES = UINT64_MAX;
 
 typedef struct stamp {
     uint64_t queues; ///< If 0, the stamp stands for no work.

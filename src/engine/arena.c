@@ -21,7 +21,7 @@ yard_status yard_arena_create(const yard_heap *heaps, size_t count, yard_arena *
         REQUIRE(heaps);
     }
     yard_arena *arena = calloc(1, sizeof *arena);
-    if (arena == NULL) {
+    if (arena == nullptr) {
         return out_of_host_memory();
     }
     for (size_t i = 0; i < count; i++) {
@@ -48,7 +48,7 @@ static void remove_group(yard_group *group) {
 }
 
 void yard_arena_destroy(yard_arena *arena) {
-    if (arena == NULL) {
+    if (arena == nullptr) {
         return;
     }
     arena_free_backings(arena);
@@ -87,7 +87,7 @@ yard_status arena_route(yard_arena *arena, const yard_heap *heap, yard_device *d
 
 const yard_heap *arena_heap_at(yard_arena *arena, size_t index) {
     lock_acquire(&arena->layout_guard);
-    const yard_heap *heap = index < arena->heap_count ? &arena->heaps[index].source.heap : NULL;
+    const yard_heap *heap = index < arena->heap_count ? &arena->heaps[index].source.heap : nullptr;
     lock_release(&arena->layout_guard);
     return heap;
 }
@@ -104,7 +104,7 @@ static void group_free(yard_group *group) {
 
 yard_status group_create(size_t count, yard_group **out) {
     yard_group *group = calloc(1, sizeof *group);
-    if (group == NULL) {
+    if (group == nullptr) {
         return out_of_host_memory();
     }
     group->references = 1;
@@ -114,8 +114,8 @@ yard_status group_create(size_t count, yard_group **out) {
     group->plan.placement.memory = calloc(count + 1, sizeof(uint32_t));
     group->sizes = calloc(count + 1, sizeof *group->sizes);
     const yard_placement *columns = &group->plan.placement;
-    if (columns->offset == NULL || columns->arena == NULL || columns->memory == NULL ||
-        group->sizes == NULL) {
+    if (columns->offset == nullptr || columns->arena == nullptr || columns->memory == nullptr ||
+        group->sizes == nullptr) {
         group_free(group);
         return out_of_host_memory();
     }
@@ -128,7 +128,7 @@ void group_retain(yard_group *group) {
 }
 
 void group_release(yard_group *group) {
-    if (group != NULL && --group->references == 0) {
+    if (group != nullptr && --group->references == 0) {
         group_free(group);
     }
 }
@@ -138,12 +138,12 @@ yard_status group_absorb(yard_group *group, const yard_plan *part, const uint32_
     yard_plan *plan = &group->plan;
     yard_plan_arena *arenas =
         realloc(plan->arenas, (plan->arena_count + part->arena_count + 1) * sizeof *arenas);
-    if (arenas == NULL) {
+    if (arenas == nullptr) {
         return out_of_host_memory();
     }
     plan->arenas = arenas;
     for (size_t i = 0; i < part->count; i++) {
-        size_t buffer = buffers == NULL ? i : buffers[i];
+        size_t buffer = buffers == nullptr ? i : buffers[i];
         plan->placement.offset[buffer] = part->placement.offset[i];
         plan->placement.arena[buffer] = (uint32_t)plan->arena_count + part->placement.arena[i];
         plan->placement.memory[buffer] = (uint32_t)first_heap + part->placement.memory[i];
@@ -177,7 +177,7 @@ static yard_status rank_arenas(yard_group *group) {
     const yard_plan *plan = &group->plan;
     const yard_plan_arena **sorted = calloc(plan->arena_count + 1, sizeof *sorted);
     group->ranks = calloc(plan->arena_count + 1, sizeof *group->ranks);
-    if (sorted == NULL || group->ranks == NULL) {
+    if (sorted == nullptr || group->ranks == nullptr) {
         free(sorted);
         return out_of_host_memory();
     }
@@ -243,7 +243,7 @@ yard_status arena_adopt(yard_arena *arena, yard_status status, yard_group *group
     }
     if (status == YARD_OK) {
         *out = group;
-    } else if (group != NULL) {
+    } else if (group != nullptr) {
         group_free(group);
     }
     return status;
@@ -252,7 +252,7 @@ yard_status arena_adopt(yard_arena *arena, yard_status status, yard_group *group
 static yard_status check_heaps(yard_arena *arena, const yard_problem *problem) {
     for (size_t i = 0; i < MAX(problem->memory_count, 1); i++) {
         const yard_heap *heap = arena_heap_at(arena, i);
-        if (heap == NULL) {
+        if (heap == nullptr) {
             return yard_fail(YARD_INVALID_ARGUMENT, "the arena has no heap for the plan's memory %zu", i);
         }
         if (heap->bins && !problem->bins) {
@@ -269,22 +269,22 @@ yard_status yard_arena_add_plan(yard_arena *arena, const yard_problem *problem,
     REQUIRE(problem);
     REQUIRE(out);
     YARD_TRY(check_heaps(arena, problem));
-    yard_plan *plan = NULL;
-    YARD_TRY(yard_plan_check(problem, placement, NULL, &plan));
-    yard_group *group = NULL;
+    yard_plan *plan = nullptr;
+    YARD_TRY(yard_plan_check(problem, placement, nullptr, &plan));
+    yard_group *group = nullptr;
     yard_status status = group_create(problem->count, &group);
     if (status == YARD_OK) {
         for (size_t i = 0; i < problem->count; i++) {
             group->sizes[i] = problem->size[i];
         }
-        status = group_absorb(group, plan, NULL, 0);
+        status = group_absorb(group, plan, nullptr, 0);
     }
     yard_plan_destroy(plan);
     return arena_adopt(arena, status, group, out);
 }
 
 void yard_group_withdraw(yard_group *group) {
-    if (group == NULL) {
+    if (group == nullptr) {
         return;
     }
     yard_arena *arena = group->arena;
@@ -301,18 +301,18 @@ void yard_group_withdraw(yard_group *group) {
 }
 
 const yard_plan *yard_group_plan(const yard_group *group) {
-    return group == NULL ? NULL : &group->plan;
+    return group == nullptr ? nullptr : &group->plan;
 }
 
 size_t yard_arena_blocks(yard_arena *arena, yard_block *blocks, size_t capacity) {
-    if (arena == NULL) {
+    if (arena == nullptr) {
         return 0;
     }
     size_t count = 0;
     lock_acquire(&arena->layout_guard);
     for (size_t heap = 0; heap < arena->heap_count; heap++) {
         for (size_t rank = 0; rank < arena->heaps[heap].needs.count; rank++, count++) {
-            if (blocks != NULL && count < capacity) {
+            if (blocks != nullptr && count < capacity) {
                 blocks[count] = arena->heaps[heap].needs.items[rank];
             }
         }

@@ -47,7 +47,7 @@ typedef struct lifetime {
     int64_t lower, upper;
     size_t size, alignment;
     size_t heap;
-    const char *name; ///< May be NULL.
+    const char *name; ///< May be null.
 } lifetime;
 
 /// Where a device finds a heap of an arena.
@@ -59,7 +59,7 @@ typedef struct heap_route {
 yard_status arena_route(yard_arena *arena, const yard_heap *heap, yard_device *device, unsigned sources,
                         heap_route *out);
 
-/// A heap never changes once it is there. Returns NULL past the last.
+/// A heap never changes once it is there. Returns null past the last.
 const yard_heap *arena_heap_at(yard_arena *arena, size_t index);
 
 /// Makes a group of `count` buffers that belongs to no arena yet, with its columns zeroed.
@@ -67,7 +67,7 @@ yard_status group_create(size_t count, yard_group **out);
 void group_retain(yard_group *group);
 void group_release(yard_group *group);
 
-/// Copies `part` into the group's plan. Its buffer i is the group's `buffers[i]`, or i if that is NULL, and
+/// Copies `part` into the group's plan. Its buffer i is the group's `buffers[i]`, or i if that is null, and
 /// its memory 0 is `first_heap`.
 yard_status group_absorb(yard_group *group, const yard_plan *part, const uint32_t *buffers,
                          size_t first_heap);
@@ -81,7 +81,7 @@ yard_status arena_plan(yard_arena *arena, const lifetime *buffers, size_t count,
 
 void arena_free_backings(yard_arena *arena);
 
-/// Whether the backing was made for the group. Either may be NULL.
+/// Whether the backing was made for the group. Either may be null.
 bool backing_holds(const yard_backing *backing, const yard_group *group);
 
 /// A buffer of such a group, as the device of a port sees it.

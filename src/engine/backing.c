@@ -35,8 +35,8 @@ static void unback(yard_backing *backing) {
     for (size_t i = 0; i < backing->strays.count; i++) {
         const strays *table = &backing->strays.items[i];
         for (size_t buffer = 0; buffer < table->count; buffer++) {
-            if (table->spans[buffer].region != NULL) {
-                yard_free(NULL, table->spans[buffer]);
+            if (table->spans[buffer].region != nullptr) {
+                yard_free(nullptr, table->spans[buffer]);
             }
         }
         free(table->spans);
@@ -48,7 +48,7 @@ static void unback(yard_backing *backing) {
         }
     }
     free(backing->blocks);
-    backing->blocks = NULL;
+    backing->blocks = nullptr;
     backing->heap_count = 0;
     backing->version = 0;
 }
@@ -59,7 +59,7 @@ static yard_status create_blocks(yard_backing *backing) {
         backing->first_block[heap + 1] = backing->first_block[heap] + arena->heaps[heap].needs.count;
     }
     backing->blocks = calloc(backing->first_block[arena->heap_count] + 1, sizeof *backing->blocks);
-    if (backing->blocks == NULL) {
+    if (backing->blocks == nullptr) {
         return out_of_host_memory();
     }
     backing->heap_count = arena->heap_count;
@@ -78,9 +78,9 @@ static yard_status keep_stray(yard_backing *backing, const yard_group *group, si
     size_t count = backing->strays.count;
     if (count == 0 || backing->strays.items[count - 1].group_version != group->version) {
         strays table = {group->version, group->plan.count, calloc(group->plan.count, sizeof span)};
-        if (table.spans == NULL || VECTOR_PUSH(&backing->strays, table) != YARD_OK) {
+        if (table.spans == nullptr || VECTOR_PUSH(&backing->strays, table) != YARD_OK) {
             free(table.spans);
-            yard_free(NULL, span);
+            yard_free(nullptr, span);
             return out_of_host_memory();
         }
     }
@@ -92,13 +92,13 @@ static yard_status resolve_group(yard_backing *backing, const yard_group *group)
     const yard_placement *placement = &group->plan.placement;
     for (size_t buffer = 0; buffer < group->plan.count; buffer++) {
         const yard_heap *heap = &backing->arena->heaps[placement->memory[buffer]].source.heap;
-        if (heap->allocator.region_at == NULL || group->sizes[buffer] == 0) {
+        if (heap->allocator.region_at == nullptr || group->sizes[buffer] == 0) {
             continue;
         }
         yard_span span;
         YARD_TRY(block_import_part(heap, block_of(backing, group, buffer), (size_t)placement->offset[buffer],
                                    (size_t)group->sizes[buffer], &span));
-        if (span.region != NULL) {
+        if (span.region != nullptr) {
             YARD_TRY(keep_stray(backing, group, buffer, span));
         }
     }
@@ -143,7 +143,7 @@ static void move_to(list *head, list *link) {
 static yard_status create_into(yard_arena *arena, size_t count, list *fresh) {
     for (size_t i = 0; i < count; i++) {
         yard_backing *backing = calloc(1, sizeof *backing);
-        if (backing == NULL) {
+        if (backing == nullptr) {
             return out_of_host_memory();
         }
         backing->arena = arena;
@@ -210,7 +210,7 @@ void arena_free_backings(yard_arena *arena) {
 }
 
 size_t yard_arena_backing_count(yard_arena *arena) {
-    if (arena == NULL) {
+    if (arena == nullptr) {
         return 0;
     }
     lock_acquire(&arena->guard);
@@ -263,7 +263,7 @@ yard_status yard_arena_acquire(yard_arena *arena, double timeout, yard_backing *
     lock_release(&arena->guard);
 
     if (backing->version != arena->version && (status = back(backing)) != YARD_OK) {
-        yard_backing_release(backing, NULL);
+        yard_backing_release(backing, nullptr);
         return status;
     }
     *out = backing;
@@ -299,7 +299,7 @@ yard_status yard_backing_release(yard_backing *backing, yard_queue *queue) {
     lock_acquire(&arena->guard);
     bool was_held = backing->is_held;
     backing->is_held = false;
-    if (was_held && queue == NULL) {
+    if (was_held && queue == nullptr) {
         make_idle(backing);
     } else if (was_held) {
         arena->returning++;
@@ -308,17 +308,17 @@ yard_status yard_backing_release(yard_backing *backing, yard_queue *queue) {
     if (!was_held) {
         return yard_fail(YARD_INVALID_ARGUMENT, "the backing was released already");
     }
-    return queue == NULL ? YARD_OK : return_after(backing, queue);
+    return queue == nullptr ? YARD_OK : return_after(backing, queue);
 }
 
 yard_span backing_span_through(const yard_backing *backing, const yard_group *group, size_t buffer,
                                size_t through) {
     if (group->sizes[buffer] == 0) {
-        return (yard_span){0};
+        return (yard_span){};
     }
     for (size_t i = 0; through == 0 && i < backing->strays.count; i++) {
         const strays *table = &backing->strays.items[i];
-        if (table->group_version == group->version && table->spans[buffer].region != NULL) {
+        if (table->group_version == group->version && table->spans[buffer].region != nullptr) {
             return table->spans[buffer];
         }
     }
@@ -327,7 +327,7 @@ yard_span backing_span_through(const yard_backing *backing, const yard_group *gr
 }
 
 bool backing_holds(const yard_backing *backing, const yard_group *group) {
-    return backing != NULL && group != NULL && !group->withdrawn && group->arena == backing->arena &&
+    return backing != nullptr && group != nullptr && !group->withdrawn && group->arena == backing->arena &&
            group->version <= backing->version;
 }
 

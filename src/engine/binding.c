@@ -25,7 +25,7 @@ static void end_imports(yard_binding *binding) {
 static yard_status add_import(yard_binding *binding, yard_device *device, size_t size) {
     // There may be several imports, and the memory is released once.
     yard_external borrowed = binding->memory;
-    borrowed.release = NULL;
+    borrowed.release = nullptr;
     borrowed.size = size;
     YARD_TRY(yard_import(device, &borrowed, &binding->spans[binding->import_count]));
     binding->import_count++;
@@ -51,7 +51,7 @@ static yard_status open_for_copies(yard_binding *binding, const boundary *edge) 
         binding->spans[0] = yard_span_at((char *)memory->pointer + memory->offset, edge->size);
         return YARD_OK;
     }
-    yard_device *host = NULL;
+    yard_device *host = nullptr;
     YARD_TRY(device_find_host(schedule_context(binding->plan, 0)->device, &host));
     if (memory->source == YARD_SOURCE_DESCRIPTOR && add_import(binding, host, memory->size) == YARD_OK) {
         return YARD_OK;
@@ -65,7 +65,7 @@ static yard_status open_for_copies(yard_binding *binding, const boundary *edge) 
 
 static yard_status open_memory(yard_binding *binding, const boundary *edge) {
     YARD_TRY(external_check(&binding->memory, ANY_SOURCE, edge->size, 1));
-    if (edge->size == 0 || (edge->site_count == 0 && edge->copy_reason == NULL)) {
+    if (edge->size == 0 || (edge->site_count == 0 && edge->copy_reason == nullptr)) {
         return YARD_OK; // Nothing will touch it.
     }
     const char *reason = edge->copy_reason;
@@ -91,17 +91,17 @@ yard_status binding_open(const schedule *plan, uint32_t index, const yard_extern
         yard_fail(status, "tensor \"%s\": %s", plan->graph->symbols.items[edge->id].name,
                   yard_error_message());
         end_imports(out);
-        *out = (yard_binding){0};
+        *out = (yard_binding){};
     }
     return status;
 }
 
 void binding_close(yard_binding *binding) {
     end_imports(binding);
-    if (binding->memory.release != NULL) {
+    if (binding->memory.release != nullptr) {
         binding->memory.release(binding->memory.context);
     }
-    binding->memory.release = NULL;
+    binding->memory.release = nullptr;
 }
 
 yard_status yard_binding_create(yard_graph *graph, yard_id id, const yard_external *memory,
@@ -112,7 +112,7 @@ yard_status yard_binding_create(yard_graph *graph, yard_id id, const yard_extern
     uint32_t index = NONE;
     YARD_TRY(binding_find_boundary(graph->schedule, id, &index));
     yard_binding *binding = malloc(sizeof *binding);
-    if (binding == NULL) {
+    if (binding == nullptr) {
         return out_of_host_memory();
     }
     yard_status status = binding_open(graph->schedule, index, memory, binding);
@@ -125,7 +125,7 @@ yard_status yard_binding_create(yard_graph *graph, yard_id id, const yard_extern
 }
 
 void yard_binding_destroy(yard_binding *binding) {
-    if (binding != NULL) {
+    if (binding != nullptr) {
         binding_close(binding);
         free(binding);
     }

@@ -6,9 +6,8 @@
 #include "base/checked.h"
 #include "base/status.h"
 
-enum {
-    VECTOR_ALIGNMENT = 16 ///< Kernels load four floats at a time, even where the driver asks for nothing.
-};
+constexpr int VECTOR_ALIGNMENT =
+    16; ///< Kernels load four floats at a time, even where the driver asks for nothing.
 
 size_t tensor_alignment_on(const yard_device *device) {
     const yard_device_info *info = yard_device_describe(device);
@@ -36,7 +35,7 @@ unsigned heap_export_sources(const yard_heap *heap) {
 static yard_status check_allocator(const yard_heap *heap) {
     const yard_allocator *allocator = &heap->allocator;
     const yard_device_info *info = yard_device_describe(heap->device);
-    if (allocator->free == NULL || !is_power_of_two(allocator->source)) {
+    if (allocator->free == nullptr || !is_power_of_two(allocator->source)) {
         return yard_fail(YARD_INVALID_ARGUMENT, "%s: an allocator needs `free` and exactly one source",
                          info->id);
     }
@@ -44,7 +43,7 @@ static yard_status check_allocator(const yard_heap *heap) {
         return yard_fail(YARD_UNSUPPORTED, "%s: cannot import the %s that the allocator gives", info->id,
                          allocator->source == YARD_SOURCE_PROTECTED ? "protected memory" : "source");
     }
-    if (allocator->region_at == NULL &&
+    if (allocator->region_at == nullptr &&
         (allocator->source & (YARD_SOURCE_DESCRIPTOR | YARD_SOURCE_PROTECTED))) {
         return yard_fail(YARD_INVALID_ARGUMENT, "%s: an allocator of descriptors needs `region_at`",
                          info->id);
@@ -104,7 +103,7 @@ yard_status external_check(const yard_external *external, unsigned sources, size
 static yard_status describe_custom(const yard_allocator *allocator, void *handle, size_t offset, size_t size,
                                    yard_external *out) {
     *out = (yard_external){.source = allocator->source, .size = size};
-    if (allocator->region_at != NULL) {
+    if (allocator->region_at != nullptr) {
         return allocator->region_at(allocator->context, handle, offset, out);
     }
     out->pointer = handle;
@@ -114,7 +113,7 @@ static yard_status describe_custom(const yard_allocator *allocator, void *handle
 
 /// For a description that will not be imported.
 static void dismiss(const yard_external *external) {
-    if (external->release != NULL) {
+    if (external->release != nullptr) {
         external->release(external->context);
     }
 }
@@ -158,7 +157,7 @@ static yard_status import_pooled(yard_span span, port through, yard_span *out) {
 static yard_status find_pool(const supply *source, unsigned flags, yard_pool **out) {
     const yard_heap *heap = &source->heap;
     *out = heap->pool;
-    if (*out != NULL) {
+    if (*out != nullptr) {
         return YARD_OK;
     }
     // The CPU's device memory is pages of a file, which its pool lends. A driver should pin private memory.
@@ -178,9 +177,9 @@ static yard_status fill_pooled(const supply *source, size_t size, size_t alignme
         options.alignment = MAX(alignment, (size_t)getpagesize());
         size = MAX(size, align_up(size, options.alignment));
     }
-    yard_pool *pool = NULL;
+    yard_pool *pool = nullptr;
     YARD_TRY(find_pool(source, options.flags, &pool));
-    YARD_TRY(yard_pool_alloc(pool, NULL, size, &options, &memory->spans[0]));
+    YARD_TRY(yard_pool_alloc(pool, nullptr, size, &options, &memory->spans[0]));
     for (memory->span_count = 1; memory->span_count < source->port_count; memory->span_count++) {
         size_t next = memory->span_count;
         YARD_TRY(import_pooled(memory->spans[0], source->ports[next], &memory->spans[next]));
@@ -189,7 +188,7 @@ static yard_status fill_pooled(const supply *source, size_t size, size_t alignme
 }
 
 yard_status block_create(const supply *source, size_t size, size_t alignment, block *out) {
-    *out = (block){0};
+    *out = (block){};
     if (size == 0) {
         return YARD_OK;
     }
@@ -210,12 +209,12 @@ yard_status block_create(const supply *source, size_t size, size_t alignment, bl
 void block_destroy(const yard_heap *heap, block *memory) {
     // The imports go before what they borrow.
     while (memory->span_count > 0) {
-        yard_free(NULL, memory->spans[--memory->span_count]);
+        yard_free(nullptr, memory->spans[--memory->span_count]);
     }
     if (memory->has_handle) {
         heap->allocator.free(heap->allocator.context, memory->handle);
     }
-    *memory = (block){0};
+    *memory = (block){};
 }
 
 static bool lies_at(const yard_external *part, const yard_external *whole, size_t offset) {
@@ -228,7 +227,7 @@ static bool lies_at(const yard_external *part, const yard_external *whole, size_
 
 yard_status block_import_part(const yard_heap *heap, const block *memory, size_t offset, size_t size,
                               yard_span *out) {
-    *out = (yard_span){0};
+    *out = (yard_span){};
     yard_external whole, part;
     YARD_TRY(describe_custom(&heap->allocator, memory->handle, 0, memory->spans[0].size, &whole));
     dismiss(&whole);

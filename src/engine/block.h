@@ -3,10 +3,9 @@
 
 #include "memyard/arena.h"
 
-enum {
-    MAX_PORTS = 16,
-    ANY_SOURCE = YARD_SOURCE_HOST | YARD_SOURCE_DESCRIPTOR | YARD_SOURCE_PROTECTED | YARD_SOURCE_NATIVE,
-};
+constexpr int MAX_PORTS = 16;
+constexpr int ANY_SOURCE =
+    YARD_SOURCE_HOST | YARD_SOURCE_DESCRIPTOR | YARD_SOURCE_PROTECTED | YARD_SOURCE_NATIVE;
 
 /// A device that uses a heap's memory, and how it imports it.
 typedef struct port {
@@ -23,7 +22,7 @@ typedef struct supply {
 
 /// All-zero is an empty block.
 typedef struct block {
-    void *handle; ///< A custom allocator's. It may be NULL.
+    void *handle; ///< A custom allocator's. It may be null.
     bool has_handle;
     size_t span_count;
     yard_span spans[MAX_PORTS]; ///< One for each port.
@@ -40,7 +39,7 @@ static inline bool device_is_like_host(const yard_device *device) {
 }
 
 static inline bool heap_is_custom(const yard_heap *heap) {
-    return heap->allocator.allocate != NULL;
+    return heap->allocator.allocate != nullptr;
 }
 
 /// Where tensors start by default, so that a kernel can take them whether or not their memory is imported.

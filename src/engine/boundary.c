@@ -52,13 +52,13 @@ bool boundary_add_site(boundary *edge, const yard_context *context, const yard_f
 
 static yard_status choose_fallback(boundary *edge) {
     const yard_factory *factory = context_allocator(edge->sites[0].context);
-    yard_heap host = {0};
+    yard_heap host = {};
     if (edge->site_count > 1) {
         YARD_TRY(device_find_host(edge->sites[0].importer->device, &host.device));
-    } else if (factory == NULL || !factory->maps) {
+    } else if (factory == nullptr || !factory->maps) {
         return YARD_OK;
     }
-    YARD_TRY(supply_init(&edge->fallback, host.device != NULL ? &host : &factory->heap));
+    YARD_TRY(supply_init(&edge->fallback, host.device != nullptr ? &host : &factory->heap));
     for (site *user = edge->sites; user < edge->sites + edge->site_count; user++) {
         YARD_TRY(supply_port(&edge->fallback, user->importer->device, ANY_SOURCE, &user->fallback_port));
     }
@@ -69,7 +69,7 @@ yard_status boundaries_finish(schedule *plan) {
     for (size_t i = 0; i < plan->boundaries.count; i++) {
         boundary *edge = &plan->boundaries.items[i];
         bool is_strict = plan->options.strict_import && edge->caller->export_sources != 0;
-        if (is_strict && edge->site_count == 0 && edge->copy_reason != NULL) {
+        if (is_strict && edge->site_count == 0 && edge->copy_reason != nullptr) {
             return yard_fail(YARD_UNSUPPORTED, "tensor \"%s\" cannot be imported: %s",
                              plan->graph->symbols.items[edge->id].name, edge->copy_reason);
         }

@@ -9,8 +9,8 @@ void demands_merge(demands *all, const demands *more) {
     all->alignment = MAX(all->alignment, more->alignment);
     all->rigid |= more->rigid;
     all->several |=
-        more->several || (all->device != NULL && more->device != NULL && all->device != more->device);
-    all->device = all->device == NULL ? more->device : all->device;
+        more->several || (all->device != nullptr && more->device != nullptr && all->device != more->device);
+    all->device = all->device == nullptr ? more->device : all->device;
 }
 
 static void gather_uses(schedule *plan) {
@@ -36,7 +36,7 @@ static void gather_uses(schedule *plan) {
 }
 
 static uint64_t plus(uint64_t cost, uint64_t more) {
-    return CHECKED_ADD(cost, more, &cost) ? cost : UNSERVABLE;
+    return !ckd_add(&cost, cost, more) ? cost : UNSERVABLE;
 }
 
 /// Readers that would be given a copy in the same factory share it.
@@ -60,7 +60,7 @@ static bool is_new_copy(copies *made, const yard_factory *factory) {
 static uint64_t cost_in_concat(const schedule *plan, const offer *given, const node *concat) {
     const yard_factory *whole = plan->facts[node_outputs(plan->graph, concat)->id].factory;
     const yard_context *context = schedule_context(plan, concat->context);
-    if (given->is_whole && factories_join_obstacle(plan, given->factory, whole, context) == NULL) {
+    if (given->is_whole && factories_join_obstacle(plan, given->factory, whole, context) == nullptr) {
         return 0;
     }
     bool can_copy = factory_is_caller(whole) || factories_can_copy(given->factory, whole);
@@ -82,7 +82,7 @@ static uint64_t cost_of_readers(const schedule *plan, yard_id id, const offer *g
         }
         reader wanted = {graph->contexts[user->context], user->strided, plan->facts[id].demands.alignment};
         passage way = passage_find(plan, given, &wanted);
-        if (way.factory == NULL) {
+        if (way.factory == nullptr) {
             return UNSERVABLE;
         }
         if (way.route == YARD_ROUTE_COPY && is_new_copy(&made, way.factory)) {
@@ -101,7 +101,8 @@ static bool could_join(const schedule *plan, const symbol *part, const yard_fact
     for (size_t rank = 0; rank < writer->factory_count; rank++) {
         const yard_factory *factory = writer->factories[rank];
         if (factory_allocates(factory) &&
-            factories_join_obstacle(plan, factory, whole, schedule_context(plan, concat->context)) == NULL) {
+            factories_join_obstacle(plan, factory, whole, schedule_context(plan, concat->context)) ==
+                nullptr) {
             return true;
         }
     }
@@ -121,7 +122,7 @@ static uint64_t cost_of_parts(const schedule *plan, const node *concat, const ya
 static uint64_t cost_of(const schedule *plan, const node *producer, yard_id id, const yard_factory *factory) {
     const symbol *symbols = plan->graph->symbols.items;
     yard_layout whole;
-    if (layout_create("", &symbols[id].shape, factory, NULL, &whole) != YARD_OK) {
+    if (layout_create("", &symbols[id].shape, factory, nullptr, &whole) != YARD_OK) {
         return UNSERVABLE;
     }
     uint64_t cost = node_is_concat(producer) ? cost_of_parts(plan, producer, factory) : 0;
@@ -138,7 +139,7 @@ static bool can_import_output(const schedule *plan, const node *producer, yard_i
     offer given = {&plan->caller_outputs, .is_whole = true};
     reader writer = {schedule_context(plan, producer->context), producer->strided, 1};
     return tensor->role == ROLE_OUTPUT && context_may_write(writer.context, given.factory) &&
-           layout_create("", &tensor->shape, NULL, NULL, &given.layout) == YARD_OK &&
+           layout_create("", &tensor->shape, nullptr, nullptr, &given.layout) == YARD_OK &&
            passage_find(plan, &given, &writer).route == YARD_ROUTE_SHARED;
 }
 
@@ -167,14 +168,14 @@ static yard_status choose(schedule *plan, const node *producer, yard_id id) {
     for (size_t rank = 0; rank < context->factory_count; rank++) {
         const yard_factory *factory = context->factories[rank];
         // A tensor and its in-place result are one buffer, so it goes where the result has to be.
-        bool joins_result = known->factory != NULL && is_overwritten_in(plan, id, factory) &&
+        bool joins_result = known->factory != nullptr && is_overwritten_in(plan, id, factory) &&
                             !is_overwritten_in(plan, id, known->factory);
         if (!factory_allocates(factory) || !context_may_write(context, factory) ||
             (least == 0 && !joins_result)) {
             continue;
         }
         uint64_t cost = cost_of(plan, producer, id, factory);
-        if (known->factory == NULL) {
+        if (known->factory == nullptr) {
             known->factory_reason = "it ranks first, and no other copies fewer bytes";
         } else if (cost < least) {
             known->factory_reason = "it copies fewer bytes than those that rank higher";
@@ -186,7 +187,7 @@ static yard_status choose(schedule *plan, const node *producer, yard_id id) {
         known->factory = factory;
         least = cost;
     }
-    if (known->factory == NULL) {
+    if (known->factory == nullptr) {
         return yard_fail(YARD_UNSUPPORTED, "tensor \"%s\": no factory of \"%s\" can allocate it",
                          plan->graph->symbols.items[id].name, producer->name);
     }

@@ -6,14 +6,14 @@
 typedef VECTOR(lifetime) lifetimes;
 
 void schedule_destroy(schedule *plan) {
-    if (plan == NULL) {
+    if (plan == nullptr) {
         return;
     }
     runs_destroy(plan);
     for (size_t i = 0; i < GROUP_AREAS; i++) {
         yard_group_withdraw(plan->groups[i]);
     }
-    if (plan->options.arena == NULL) {
+    if (plan->options.arena == nullptr) {
         yard_arena_destroy(plan->arenas[AREA_PLANNED]);
     }
     yard_arena_destroy(plan->arenas[AREA_CONSTANT]);
@@ -76,7 +76,7 @@ static yard_status plan_areas(schedule *plan, lifetimes *buffers) {
         [AREA_CONSTANT] = {&(yard_planner){.options.strategy = YARD_STRATEGY_NO_REUSE}, 1},
     };
     for (size_t i = 0; i < GROUP_AREAS; i++) {
-        if (plan->arenas[i] != NULL) {
+        if (plan->arenas[i] != nullptr) {
             YARD_TRY(arena_plan(plan->arenas[i], buffers[i].items, buffers[i].count, &plannings[i],
                                 &plan->groups[i]));
         }
@@ -87,11 +87,11 @@ static yard_status plan_areas(schedule *plan, lifetimes *buffers) {
 static yard_status plan_memory(schedule *plan) {
     plan->arenas[AREA_PLANNED] = plan->options.arena;
     plan->arenas[AREA_SCRATCH] = plan->options.scratch_arena;
-    if (plan->options.arena == NULL) {
-        YARD_TRY(yard_arena_create(NULL, 0, &plan->arenas[AREA_PLANNED]));
+    if (plan->options.arena == nullptr) {
+        YARD_TRY(yard_arena_create(nullptr, 0, &plan->arenas[AREA_PLANNED]));
     }
-    YARD_TRY(yard_arena_create(NULL, 0, &plan->arenas[AREA_CONSTANT]));
-    lifetimes buffers[GROUP_AREAS] = {0};
+    YARD_TRY(yard_arena_create(nullptr, 0, &plan->arenas[AREA_CONSTANT]));
+    lifetimes buffers[GROUP_AREAS] = {};
     yard_status status = plan_areas(plan, buffers);
     for (size_t i = 0; i < GROUP_AREAS; i++) {
         VECTOR_FREE(&buffers[i]);
@@ -104,7 +104,7 @@ static yard_status allocate(schedule *plan) {
     YARD_TRY(yard_arena_acquire(plan->arenas[AREA_CONSTANT], 0, &plan->constants));
     YARD_TRY(upload_constants(plan));
     size_t runs = MAX(plan->options.runs, 1);
-    if (plan->options.arena == NULL) {
+    if (plan->options.arena == nullptr) {
         YARD_TRY(yard_arena_add_backings(plan->arenas[AREA_PLANNED], runs));
     }
     return runs_prepare(plan, runs);
@@ -112,7 +112,7 @@ static yard_status allocate(schedule *plan) {
 
 static yard_status run_passes(schedule *plan) {
     plan->facts = calloc(plan->graph->symbols.count, sizeof *plan->facts);
-    if (plan->facts == NULL) {
+    if (plan->facts == nullptr) {
         return out_of_host_memory();
     }
     YARD_TRY(choose_factories(plan));
@@ -135,7 +135,7 @@ static yard_status check_sources(unsigned sources) {
 }
 
 static yard_status check_options(const yard_graph_options *options) {
-    if (options->arena != NULL && (options->runs != 0 || options->arena == options->scratch_arena)) {
+    if (options->arena != nullptr && (options->runs != 0 || options->arena == options->scratch_arena)) {
         return yard_fail(YARD_INVALID_ARGUMENT, "`arena` excludes `runs`, and cannot be `scratch_arena` too");
     }
     YARD_TRY(check_sources(options->input_sources));
@@ -150,16 +150,16 @@ static yard_factory caller_factory(unsigned sources) {
 }
 
 yard_status yard_graph_compile(yard_graph *graph, const yard_graph_options *options) {
-    static const yard_graph_options defaults = {0};
+    static const yard_graph_options defaults = {};
     REQUIRE(graph);
-    options = options == NULL ? &defaults : options;
-    if (graph->schedule != NULL) {
+    options = options == nullptr ? &defaults : options;
+    if (graph->schedule != nullptr) {
         return yard_fail(YARD_INVALID_ARGUMENT, "the graph is compiled already");
     }
     YARD_TRY(check_options(options));
     YARD_TRY(graph_check_order(graph));
     schedule *plan = malloc(sizeof *plan);
-    if (plan == NULL) {
+    if (plan == nullptr) {
         return out_of_host_memory();
     }
     *plan = (schedule){.graph = graph,
@@ -180,7 +180,7 @@ yard_status yard_graph_compile(yard_graph *graph, const yard_graph_options *opti
 
 yard_status graph_check_compiled(const yard_graph *graph) {
     REQUIRE(graph);
-    if (graph->schedule == NULL) {
+    if (graph->schedule == nullptr) {
         yard_fail(YARD_INVALID_ARGUMENT, "the graph is not compiled");
         return YARD_INVALID_ARGUMENT;
     }
@@ -188,11 +188,11 @@ yard_status graph_check_compiled(const yard_graph *graph) {
 }
 
 const yard_edge *yard_graph_edges(const yard_graph *graph, size_t *count) {
-    const schedule *plan = graph == NULL ? NULL : graph->schedule;
-    if (count != NULL) {
-        *count = plan == NULL ? 0 : plan->edges.count;
+    const schedule *plan = graph == nullptr ? nullptr : graph->schedule;
+    if (count != nullptr) {
+        *count = plan == nullptr ? 0 : plan->edges.count;
     }
-    return plan == NULL ? NULL : plan->edges.items;
+    return plan == nullptr ? nullptr : plan->edges.items;
 }
 
 const char *yard_route_name(yard_route route) {
@@ -212,9 +212,9 @@ yard_status yard_graph_explain(const yard_graph *graph, yard_id id, yard_decisio
 }
 
 yard_arena *yard_graph_arena(const yard_graph *graph) {
-    return graph == NULL || graph->schedule == NULL ? NULL : graph->schedule->arenas[AREA_PLANNED];
+    return graph == nullptr || graph->schedule == nullptr ? nullptr : graph->schedule->arenas[AREA_PLANNED];
 }
 
 const yard_group *yard_graph_group(const yard_graph *graph) {
-    return graph == NULL || graph->schedule == NULL ? NULL : graph->schedule->groups[AREA_PLANNED];
+    return graph == nullptr || graph->schedule == nullptr ? nullptr : graph->schedule->groups[AREA_PLANNED];
 }

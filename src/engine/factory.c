@@ -10,9 +10,7 @@
 #include "base/status.h"
 #include "engine/block.h"
 
-enum {
-    ID_CAPACITY = 128
-};
+constexpr int ID_CAPACITY = 128;
 
 static const char TWIN_SUFFIX[] = "/import", PLAIN_SUFFIX[] = "/plain";
 
@@ -32,7 +30,7 @@ struct yard_registry {
 yard_status yard_registry_create(yard_registry **out) {
     REQUIRE(out);
     yard_registry *registry = calloc(1, sizeof *registry);
-    if (registry == NULL) {
+    if (registry == nullptr) {
         return out_of_host_memory();
     }
     lock_init(&registry->guard);
@@ -49,7 +47,7 @@ static void context_destroy(yard_context *context) {
 }
 
 void yard_registry_destroy(yard_registry *registry) {
-    if (registry == NULL) {
+    if (registry == nullptr) {
         return;
     }
     LIST_EACH(link, &registry->contexts) {
@@ -98,31 +96,31 @@ yard_status factory_check(const yard_factory *factory) {
 }
 
 static const yard_factory *find(const yard_registry *registry, const char *id) {
-    for (size_t i = 0; id != NULL && i < registry->count; i++) {
+    for (size_t i = 0; id != nullptr && i < registry->count; i++) {
         if (strcmp(registry->entries[i].id, id) == 0) {
             return &registry->entries[i].factory;
         }
     }
-    return NULL;
+    return nullptr;
 }
 
 static yard_status add(yard_registry *registry, const yard_factory *factory) {
     YARD_TRY(factory_check(factory));
-    if (find(registry, factory->id) != NULL) {
+    if (find(registry, factory->id) != nullptr) {
         return YARD_OK;
     }
     if (registry->count == YARD_MAX_FACTORIES) {
         return yard_fail(YARD_INVALID_ARGUMENT, "a registry holds at most %d factories", YARD_MAX_FACTORIES);
     }
     entry *fresh = &registry->entries[registry->count];
-    const char *importer = factory->importer == NULL ? "" : factory->importer;
+    const char *importer = factory->importer == nullptr ? "" : factory->importer;
     if (snprintf(fresh->id, ID_CAPACITY, "%s", factory->id) >= ID_CAPACITY ||
         snprintf(fresh->importer, ID_CAPACITY, "%s", importer) >= ID_CAPACITY) {
         return yard_fail(YARD_INVALID_ARGUMENT, "a factory's id has at most %d bytes", ID_CAPACITY - 1);
     }
     fresh->factory = *factory;
     fresh->factory.id = fresh->id;
-    fresh->factory.importer = factory->importer == NULL ? NULL : fresh->importer;
+    fresh->factory.importer = factory->importer == nullptr ? nullptr : fresh->importer;
     registry->count++;
     return YARD_OK;
 }
@@ -141,11 +139,11 @@ static unsigned narrowed(unsigned sources, unsigned wanted) {
 }
 
 static yard_factory copying_factory(yard_device *device, const yard_context_options *options) {
-    yard_factory factory = {.id = options->name == NULL ? yard_device_describe(device)->id : options->name,
+    yard_factory factory = {.id = options->name == nullptr ? yard_device_describe(device)->id : options->name,
                             .device = device,
                             .heap = {.device = device, .pool = options->pool},
                             .has_views = true};
-    if (options->allocator != NULL) {
+    if (options->allocator != nullptr) {
         factory.heap.allocator = *options->allocator;
     }
     unsigned exports = heap_export_sources(&factory.heap);
@@ -174,7 +172,7 @@ static yard_status importing_twin(const yard_factory *copying, const yard_contex
         .has_views = true,
     };
     // Whoever gives a pool or an allocator expects all memory to come from it.
-    if (options->pool == NULL && options->allocator == NULL &&
+    if (options->pool == nullptr && options->allocator == nullptr &&
         (narrowed(imports, options->export_sources) & YARD_SOURCE_HOST)) {
         out->export_sources = YARD_SOURCE_HOST;
         return device_find_host(copying->device, &out->heap.device);
@@ -185,7 +183,7 @@ static yard_status importing_twin(const yard_factory *copying, const yard_contex
 /// Gives the copying factory.
 static yard_status add_pair(yard_registry *registry, yard_device *device, const yard_context_options *options,
                             const yard_factory **out) {
-    if (options->allocator != NULL) {
+    if (options->allocator != nullptr) {
         REQUIRE(options->allocator->allocate);
     }
     yard_factory copying = copying_factory(device, options), twin;
@@ -195,13 +193,13 @@ static yard_status add_pair(yard_registry *registry, yard_device *device, const 
     YARD_TRY(importing_twin(&copying, options, &twin));
 
     *out = find(registry, copying.id);
-    bool has_own_memory = options->pool != NULL || options->allocator != NULL;
-    if (*out != NULL &&
+    bool has_own_memory = options->pool != nullptr || options->allocator != nullptr;
+    if (*out != nullptr &&
         ((*out)->device != device || (has_own_memory && !heaps_are_same(&(*out)->heap, &copying.heap)))) {
         return refuse(&copying, YARD_INVALID_ARGUMENT,
                       "it is registered with other memory: give this one a name");
     }
-    if (*out == NULL) {
+    if (*out == nullptr) {
         YARD_TRY(add(registry, &copying));
         YARD_TRY(add(registry, &twin));
         *out = find(registry, copying.id);
@@ -210,8 +208,8 @@ static yard_status add_pair(yard_registry *registry, yard_device *device, const 
 }
 
 static const yard_context_options *or_defaults(const yard_context_options *options) {
-    static const yard_context_options defaults = {0};
-    return options == NULL ? &defaults : options;
+    static const yard_context_options defaults = {};
+    return options == nullptr ? &defaults : options;
 }
 
 /// Ends a change to the registry, which is undone if it failed.
@@ -227,15 +225,15 @@ yard_status yard_registry_add_device(yard_registry *registry, yard_device *devic
                                      const yard_context_options *options) {
     REQUIRE(registry);
     REQUIRE(device);
-    const yard_factory *copying = NULL;
+    const yard_factory *copying = nullptr;
     lock_acquire(&registry->guard);
     size_t count = registry->count;
     return finish(registry, count, add_pair(registry, device, or_defaults(options), &copying));
 }
 
 const yard_factory *yard_registry_find(yard_registry *registry, const char *id) {
-    if (registry == NULL) {
-        return NULL;
+    if (registry == nullptr) {
+        return nullptr;
     }
     lock_acquire(&registry->guard);
     const yard_factory *factory = find(registry, id);
@@ -245,16 +243,16 @@ const yard_factory *yard_registry_find(yard_registry *registry, const char *id) 
 
 const yard_factory *yard_registry_importer(yard_registry *registry, const char *id) {
     const yard_factory *factory = yard_registry_find(registry, id);
-    return factory == NULL ? NULL : yard_registry_find(registry, factory->importer);
+    return factory == nullptr ? nullptr : yard_registry_find(registry, factory->importer);
 }
 
 static yard_status rank_factories(const yard_registry *registry, const char *const *ids,
                                   yard_context *context) {
     const yard_device_info *info = yard_device_describe(context->device);
     context->alignment = tensor_alignment_on(context->device);
-    for (; *ids != NULL && context->factory_count < YARD_MAX_FACTORIES; ids++) {
+    for (; *ids != nullptr && context->factory_count < YARD_MAX_FACTORIES; ids++) {
         const yard_factory *factory = find(registry, *ids);
-        if (factory == NULL || factory->device != context->device) {
+        if (factory == nullptr || factory->device != context->device) {
             return yard_fail(YARD_NOT_FOUND, "%s has no factory \"%s\"", info->id, *ids);
         }
         context->factories[context->factory_count++] = factory;
@@ -269,13 +267,13 @@ static yard_status rank_factories(const yard_registry *registry, const char *con
 
 static yard_status set_up(yard_registry *registry, const yard_context_options *options,
                           yard_context *context) {
-    if (options->queue != NULL && yard_queue_device(options->queue) != context->device) {
+    if (options->queue != nullptr && yard_queue_device(options->queue) != context->device) {
         return yard_fail(YARD_INVALID_ARGUMENT, "%s: the queue is another device's",
                          yard_device_describe(context->device)->id);
     }
-    const yard_factory *copying = NULL;
+    const yard_factory *copying = nullptr;
     YARD_TRY(add_pair(registry, context->device, options, &copying));
-    const char *usual[] = {copying->id, copying->importer, NULL, NULL};
+    const char *usual[] = {copying->id, copying->importer, nullptr, nullptr};
     char plain_id[ID_CAPACITY + sizeof PLAIN_SUFFIX];
     if (factory_is_protected(copying)) {
         // The host cannot write protected memory, so weights need somewhere else to go.
@@ -286,9 +284,9 @@ static yard_status set_up(yard_registry *registry, const yard_context_options *o
             &(yard_factory){
                 plain_id, context->device, {.device = context->device}, .maps = true, .has_views = true}));
     }
-    YARD_TRY(rank_factories(registry, options->ranking == NULL ? usual : options->ranking, context));
+    YARD_TRY(rank_factories(registry, options->ranking == nullptr ? usual : options->ranking, context));
     context->queue = options->queue;
-    if (context->queue == NULL) {
+    if (context->queue == nullptr) {
         YARD_TRY(yard_queue_create(context->device, &context->queue));
         context->owns_queue = true;
     }
@@ -302,7 +300,7 @@ yard_status yard_context_create(yard_registry *registry, yard_device *device,
     REQUIRE(device);
     REQUIRE(out);
     yard_context *context = calloc(1, sizeof *context);
-    if (context == NULL) {
+    if (context == nullptr) {
         return out_of_host_memory();
     }
     context->device = device;
@@ -318,13 +316,13 @@ yard_status yard_context_create(yard_registry *registry, yard_device *device,
 }
 
 yard_device *yard_context_device(const yard_context *context) {
-    return context == NULL ? NULL : context->device;
+    return context == nullptr ? nullptr : context->device;
 }
 
 yard_queue *yard_context_queue(const yard_context *context) {
-    return context == NULL ? NULL : context->queue;
+    return context == nullptr ? nullptr : context->queue;
 }
 
 const yard_factory *yard_context_factory(const yard_context *context, size_t rank) {
-    return context != NULL && rank < context->factory_count ? context->factories[rank] : NULL;
+    return context != nullptr && rank < context->factory_count ? context->factories[rank] : nullptr;
 }

@@ -19,7 +19,7 @@ struct yard_context {
 yard_status factory_check(const yard_factory *factory);
 
 static inline bool factory_allocates(const yard_factory *factory) {
-    return factory->heap.device != NULL;
+    return factory->heap.device != nullptr;
 }
 
 static inline bool factory_pads(const yard_factory *factory) {

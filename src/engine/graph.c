@@ -12,7 +12,7 @@
 yard_status yard_graph_create(yard_graph **out) {
     REQUIRE(out);
     yard_graph *graph = calloc(1, sizeof *graph);
-    if (graph == NULL || VECTOR_PUSH(&graph->symbols, (symbol){0}) != YARD_OK) {
+    if (graph == nullptr || VECTOR_PUSH(&graph->symbols, (symbol){}) != YARD_OK) {
         free(graph);
         return out_of_host_memory();
     }
@@ -21,7 +21,7 @@ yard_status yard_graph_create(yard_graph **out) {
 }
 
 void yard_graph_destroy(yard_graph *graph) {
-    if (graph == NULL) {
+    if (graph == nullptr) {
         return;
     }
     schedule_destroy(graph->schedule);
@@ -40,7 +40,7 @@ void yard_graph_destroy(yard_graph *graph) {
 /// Refuses a graph that cannot take `more` tensors, nodes and operands.
 static yard_status check_room(const yard_graph *graph, size_t more) {
     REQUIRE(graph);
-    if (graph->schedule != NULL) {
+    if (graph->schedule != nullptr) {
         return yard_fail(YARD_INVALID_ARGUMENT, "the graph is compiled, and cannot change");
     }
     if (!range_fits(graph->symbols.count + graph->nodes.count + graph->slots.count, more,
@@ -54,17 +54,17 @@ static yard_status check_room(const yard_graph *graph, size_t more) {
 /// What has no name is known by its number.
 static yard_status copy_name(const char *name, size_t number, char **out) {
     char fallback[24];
-    if (name == NULL) {
+    if (name == nullptr) {
         snprintf(fallback, sizeof fallback, "#%zu", number);
     }
-    *out = strdup(name == NULL ? fallback : name);
-    return *out == NULL ? out_of_host_memory() : YARD_OK;
+    *out = strdup(name == nullptr ? fallback : name);
+    return *out == nullptr ? out_of_host_memory() : YARD_OK;
 }
 
 static yard_status check_shape(const symbol *tensor) {
     yard_layout dense;
     YARD_TRY(shape_check(tensor->name, &tensor->shape));
-    return layout_create(tensor->name, &tensor->shape, NULL, NULL, &dense);
+    return layout_create(tensor->name, &tensor->shape, nullptr, nullptr, &dense);
 }
 
 static yard_status add_symbol(yard_graph *graph, const char *name, symbol tensor, yard_id *out) {
@@ -158,7 +158,7 @@ static bool contains(yard_ids given, yard_id id) {
 
 static yard_status check_in_place(const yard_graph *graph, const yard_node *given) {
     if (given->in_place.count > given->outputs.count ||
-        (given->in_place.count > 0 && given->in_place.ids == NULL)) {
+        (given->in_place.count > 0 && given->in_place.ids == nullptr)) {
         return yard_fail(YARD_INVALID_ARGUMENT, "`in_place` must list at most one input for each output");
     }
     for (size_t i = 0; i < given->in_place.count; i++) {
@@ -297,7 +297,7 @@ yard_status yard_graph_add_view(yard_graph *graph, yard_id parent, const size_t 
 yard_status yard_graph_add_split(yard_graph *graph, yard_id input, size_t axis, yard_ids outputs) {
     YARD_TRY(check_parts(graph, input, axis, outputs));
     YARD_TRY(check_views(graph, input, outputs));
-    size_t origin[YARD_MAX_RANK] = {0};
+    size_t origin[YARD_MAX_RANK] = {};
     for (size_t i = 0; i < outputs.count; i++) {
         link_view(graph, input, origin, outputs.ids[i]);
         origin[axis] += graph->symbols.items[outputs.ids[i]].shape.extents[axis];

@@ -4,7 +4,7 @@
 #include "base/vector.h"
 #include "memyard/graph.h"
 
-#define NONE YARD_NO_INDEX
+constexpr uint32_t NONE = YARD_NO_INDEX;
 
 typedef enum role {
     ROLE_INNER,
@@ -39,7 +39,7 @@ typedef struct node {
     uint32_t context;
     uint32_t first_slot; ///< The inputs, then the outputs.
     uint32_t input_count, output_count;
-    yard_status (*launch)(const yard_step *step); ///< NULL in a concatenation.
+    yard_status (*launch)(const yard_step *step); ///< Null in a concatenation.
     void *data;
     size_t scratch_size;
     size_t axis;
@@ -52,11 +52,11 @@ struct yard_graph {
     VECTOR(slot) slots;
     const yard_context *contexts[YARD_GRAPH_MAX_CONTEXTS];
     size_t context_count;
-    struct schedule *schedule; ///< NULL until it is compiled.
+    struct schedule *schedule; ///< Null until it is compiled.
 };
 
 static inline bool node_is_concat(const node *operation) {
-    return operation->launch == NULL;
+    return operation->launch == nullptr;
 }
 
 static inline const slot *node_inputs(const yard_graph *graph, const node *operation) {

@@ -53,9 +53,9 @@ bool shapes_coincide(const yard_shape *first, const yard_shape *second) {
 /// Wraps the dimensions so far in one more. False if that overflows.
 static bool add_dimension(yard_layout *layout, size_t axis, size_t before, size_t after, size_t multiple) {
     size_t stride = layout->strides[axis] = layout->size, padded = 0;
-    if (!CHECKED_ADD(before, layout->shape.extents[axis], &padded) || !CHECKED_ADD(padded, after, &padded) ||
-        !CHECKED_MULTIPLY(stride, padded, &layout->size) ||
-        !CHECKED_MULTIPLY(divide_up(layout->size, multiple), multiple, &layout->size)) {
+    if (ckd_add(&padded, before, layout->shape.extents[axis]) || ckd_add(&padded, padded, after) ||
+        ckd_mul(&layout->size, stride, padded) ||
+        ckd_mul(&layout->size, divide_up(layout->size, multiple), multiple)) {
         return false;
     }
     layout->offset += before * stride;
@@ -64,10 +64,10 @@ static bool add_dimension(yard_layout *layout, size_t axis, size_t before, size_
 
 yard_status layout_create(const char *name, const yard_shape *shape, const yard_factory *factory,
                           const yard_requirements *requirements, yard_layout *out) {
-    static const yard_factory plain = {0};
-    static const yard_requirements none = {0};
-    factory = factory == NULL ? &plain : factory;
-    requirements = requirements == NULL ? &none : requirements;
+    static const yard_factory plain = {};
+    static const yard_requirements none = {};
+    factory = factory == nullptr ? &plain : factory;
+    requirements = requirements == nullptr ? &none : requirements;
     size_t element_size = yard_type_size(shape->type);
     yard_layout layout = {.shape = *shape, .size = element_size};
     layout.alignment = MAX(element_size, MAX(factory->alignment, requirements->alignment));
@@ -128,5 +128,5 @@ yard_status layout_copy(yard_queue *queue, yard_span to, const yard_layout *to_l
         copy.to_strides[axis] = (ptrdiff_t)to_layout->strides[axis];
         copy.from_strides[axis] = (ptrdiff_t)from_layout->strides[axis];
     }
-    return yard_copy_strided(queue, to, from, &copy, NULL);
+    return yard_copy_strided(queue, to, from, &copy, nullptr);
 }

@@ -16,7 +16,7 @@ size_t shape_bytes(const yard_shape *shape);
 /// Whether the elements match in number along each dimension and in size, whatever their types.
 bool shapes_coincide(const yard_shape *first, const yard_shape *second);
 
-/// Lays a tensor out by itself, row-major, as its factory and its operators need. Either may be NULL.
+/// Lays a tensor out by itself, row-major, as its factory and its operators need. Either may be null.
 yard_status layout_create(const char *name, const yard_shape *shape, const yard_factory *factory,
                           const yard_requirements *requirements, yard_layout *out);
 

@@ -18,10 +18,10 @@ static place *place_at(const lowering *state, uint32_t index) {
     return &state->plan->places.items[index];
 }
 
-/// The input or output that a place lies in, or NULL.
+/// The input or output that a place lies in, or null.
 static boundary *boundary_of(const lowering *state, uint32_t index) {
     const place *anchor = place_anchor_of(state->plan, index);
-    return anchor->area == AREA_CALLER ? &state->plan->boundaries.items[anchor->buffer] : NULL;
+    return anchor->area == AREA_CALLER ? &state->plan->boundaries.items[anchor->buffer] : nullptr;
 }
 
 static const char *producer_name(const lowering *state, yard_id id) {
@@ -70,12 +70,12 @@ static passage reach(const lowering *state, uint32_t index, const reader *wanted
     offer given = place_offer(state->plan, index);
     passage way = passage_find(state->plan, &given, wanted);
     boundary *edge = boundary_of(state, index);
-    if (edge != NULL && way.route == YARD_ROUTE_SHARED &&
+    if (edge != nullptr && way.route == YARD_ROUTE_SHARED &&
         !boundary_add_site(edge, wanted->context, way.factory)) {
         way = passage_by_copy(given.factory, wanted->context,
                               "another device imports it, and they cannot share");
     }
-    if (edge != NULL && way.route == YARD_ROUTE_COPY) {
+    if (edge != nullptr && way.route == YARD_ROUTE_COPY) {
         edge->copy_reason = way.reason;
     }
     return way;
@@ -117,7 +117,7 @@ static yard_status serve(const lowering *state, yard_id id, uint32_t context, bo
     if (!plan->options.copy_all && reuse_copy(state, home, &wanted, &way, out)) {
         return add_edge(state, id, from, way, 0);
     }
-    if (way.factory == NULL) {
+    if (way.factory == nullptr) {
         return refuse_edge(state, id, from, way.reason);
     }
     bool is_constant = from == &plan->caller_constants;
@@ -224,13 +224,13 @@ static yard_status house_output(const lowering *state, const node *operation, co
 static yard_status house_scratch(const lowering *state, const node *operation, touch *out) {
     const yard_context *context = schedule_context(state->plan, operation->context);
     const yard_factory *factory = context_allocator(context);
-    if (factory == NULL) {
+    if (factory == nullptr) {
         return yard_fail(YARD_UNSUPPORTED, "node \"%s\": no factory can allocate its scratch",
                          operation->name);
     }
     uint32_t scratch = NONE;
     YARD_TRY(place_anchor(state->plan, 0, &YARD_SHAPE(YARD_U8, operation->scratch_size), factory,
-                          state->plan->options.scratch_arena == NULL ? AREA_PLANNED : AREA_SCRATCH,
+                          state->plan->options.scratch_arena == nullptr ? AREA_PLANNED : AREA_SCRATCH,
                           &scratch));
     place_at(state, scratch)->alignment = context->alignment;
     *out = touch_by_owner(state, scratch);
@@ -290,7 +290,7 @@ static yard_status lower_part(const lowering *state, yard_id id, uint32_t whole,
     uint32_t home = plan->facts[id].home, context = place_at(state, whole)->context;
     const yard_factory *from = place_offer(plan, home).factory, *to = place_at(state, whole)->factory;
     const char *obstacle = place_join(plan, home, whole, origin);
-    if (obstacle == NULL) {
+    if (obstacle == nullptr) {
         if (plan->facts[id].storage == YARD_STORAGE_PLANNED) {
             decide(state, id, YARD_STORAGE_VIEW, "it is written straight into a concatenation");
         }
@@ -307,7 +307,7 @@ static yard_status lower_concat(const lowering *state, const node *concat) {
     const yard_graph *graph = state->plan->graph;
     touch whole;
     YARD_TRY(house_output(state, concat, node_outputs(graph, concat), &whole));
-    size_t origin[YARD_MAX_RANK] = {0};
+    size_t origin[YARD_MAX_RANK] = {};
     for (size_t i = 0; i < concat->input_count; i++) {
         yard_id part = node_inputs(graph, concat)[i].id;
         YARD_TRY(lower_part(state, part, whole.place, origin));
@@ -377,7 +377,7 @@ yard_status lower_nodes(schedule *plan) {
     }
     lowering state = {plan, plan->graph->symbols.items,
                       .operands = calloc(plan->most_touches + 1, sizeof(touch))};
-    yard_status status = state.operands == NULL ? out_of_host_memory() : lower_all(&state);
+    yard_status status = state.operands == nullptr ? out_of_host_memory() : lower_all(&state);
     free(state.operands);
     return status;
 }

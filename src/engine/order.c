@@ -70,24 +70,25 @@ static uint32_t latest_stamp(const stamps *tree, size_t leaf_count, extent cells
 /// Lays an area's blocks, or the outputs, end to end from `*line`, and finds its places among them.
 static yard_status lay_out(ordering *state, area where, uint64_t *line) {
     const schedule *plan = state->plan;
-    const yard_plan *group = where == AREA_CALLER ? NULL : yard_group_plan(plan->groups[where]);
-    size_t count = group == NULL ? plan->boundaries.count : group->arena_count;
+    const yard_plan *group = where == AREA_CALLER ? nullptr : yard_group_plan(plan->groups[where]);
+    size_t count = group == nullptr ? plan->boundaries.count : group->arena_count;
     uint64_t *starts = calloc(count + 1, sizeof *starts);
-    if (starts == NULL) {
+    if (starts == nullptr) {
         return out_of_host_memory();
     }
     for (size_t i = 0; i < count; i++) {
         starts[i] = *line;
-        *line += group == NULL ? plan->boundaries.items[i].size : group->arenas[i].size;
+        *line += group == nullptr ? plan->boundaries.items[i].size : group->arenas[i].size;
     }
     for (size_t i = 0; i < plan->places.count; i++) {
         const place *self = &plan->places.items[i];
         if (self->area != where || self->buffer == NONE) {
             continue;
         }
-        uint64_t start = self->span_offset + (group == NULL ? starts[self->buffer]
-                                                            : starts[group->placement.arena[self->buffer]] +
-                                                                  group->placement.offset[self->buffer]);
+        uint64_t start =
+            self->span_offset + (group == nullptr ? starts[self->buffer]
+                                                  : starts[group->placement.arena[self->buffer]] +
+                                                        group->placement.offset[self->buffer]);
         // Operators may write their padding.
         state->extents[i] = (extent){start + (factory_pads(self->factory) ? 0 : self->layout.offset),
                                      start + self->layout.size};
@@ -108,7 +109,7 @@ static uint64_t index_of(uint64_t end, const uint64_t *ends, size_t count) {
 static yard_status count_in_cells(ordering *state) {
     size_t place_count = state->plan->places.count, count = 1;
     uint64_t *ends = calloc(2 * place_count + 1, sizeof *ends);
-    if (ends == NULL) {
+    if (ends == nullptr) {
         return out_of_host_memory();
     }
     memcpy(ends, state->extents, place_count * sizeof(extent));
@@ -176,12 +177,12 @@ static yard_status order_all(ordering *state) {
     uint64_t line = 0;
     YARD_TRY(lay_out(state, AREA_PLANNED, &line));
     YARD_TRY(lay_out(state, AREA_CALLER, &line));
-    if (plan->groups[AREA_SCRATCH] != NULL) {
+    if (plan->groups[AREA_SCRATCH] != nullptr) {
         YARD_TRY(lay_out(state, AREA_SCRATCH, &line));
     }
     YARD_TRY(count_in_cells(state));
     state->trees = calloc(4 * plan->graph->context_count * state->leaf_count, sizeof *state->trees);
-    if (state->trees == NULL) {
+    if (state->trees == nullptr) {
         return out_of_host_memory();
     }
     for (uint32_t index = 0; index < plan->tasks.count; index++) {
@@ -196,7 +197,7 @@ yard_status order_tasks(schedule *plan) {
         return YARD_OK;
     }
     ordering state = {.plan = plan, .extents = calloc(plan->places.count + 1, sizeof(extent))};
-    yard_status status = state.extents == NULL ? out_of_host_memory() : order_all(&state);
+    yard_status status = state.extents == nullptr ? out_of_host_memory() : order_all(&state);
     free(state.extents);
     free(state.trees);
     return status;

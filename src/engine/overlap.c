@@ -78,7 +78,7 @@ static yard_status check_overlaps(const yard_run *run) {
 
 yard_status run_check_bindings(const yard_run *run) {
     for (uint32_t i = 0; i < run->plan->boundaries.count; i++) {
-        if (run->terminals[i].bound == NULL) {
+        if (run->terminals[i].bound == nullptr) {
             return yard_fail(YARD_INVALID_ARGUMENT, "tensor \"%s\" is not bound", name_of(run, i));
         }
     }

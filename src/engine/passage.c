@@ -25,32 +25,33 @@ const yard_factory *context_allocator(const yard_context *context) {
             return context->factories[rank];
         }
     }
-    return NULL;
+    return nullptr;
 }
 
 static bool has_padding_of(const offer *given, const yard_factory *factory) {
     const yard_layout *layout = &given->layout;
     yard_layout padded;
-    return given->is_whole && layout_create("", &layout->shape, factory, NULL, &padded) == YARD_OK &&
+    return given->is_whole && layout_create("", &layout->shape, factory, nullptr, &padded) == YARD_OK &&
            padded.size == layout->size && padded.offset == layout->offset &&
            memcmp(padded.strides, layout->strides, layout->shape.rank * sizeof(size_t)) == 0;
 }
 
-/// Why the reader cannot use the tensor where it lies, through `factory`, or NULL if it can.
+/// Why the reader cannot use the tensor where it lies, through `factory`, or null if it can.
 static const char *misfit(const offer *given, const yard_factory *factory, const reader *wanted) {
     if (!given->is_whole && !(given->factory->has_views && factory->has_views)) {
         return "it is a window, and a factory has no views";
     }
     if (factory_pads(factory)) {
-        return has_padding_of(given, factory) ? NULL : "the reader's factory needs other padding";
+        return has_padding_of(given, factory) ? nullptr : "the reader's factory needs other padding";
     }
     if (wanted->strided) {
-        return NULL;
+        return nullptr;
     }
     if (factory_pads(given->factory) || !layout_is_dense(&given->layout)) {
         return "the reader needs it dense";
     }
-    return given->layout.offset % wanted->alignment == 0 ? NULL : "the window is not aligned for the reader";
+    return given->layout.offset % wanted->alignment == 0 ? nullptr
+                                                         : "the window is not aligned for the reader";
 }
 
 passage passage_by_copy(const yard_factory *from, const yard_context *context, const char *reason) {
@@ -60,7 +61,7 @@ passage passage_by_copy(const yard_factory *from, const yard_context *context, c
             return (passage){factory, YARD_ROUTE_COPY, reason};
         }
     }
-    return (passage){NULL, YARD_ROUTE_COPY, reason};
+    return (passage){nullptr, YARD_ROUTE_COPY, reason};
 }
 
 static bool context_ranks(const yard_context *context, const yard_factory *factory) {
@@ -88,8 +89,8 @@ passage passage_find(const schedule *plan, const offer *given, const reader *wan
     if (plan->options.copy_all) {
         return passage_by_copy(from, context, "`copy_all` is set");
     }
-    const char *obstacle = NULL;
-    if (context_ranks(context, from) && (obstacle = misfit(given, from, wanted)) == NULL) {
+    const char *obstacle = nullptr;
+    if (context_ranks(context, from) && (obstacle = misfit(given, from, wanted)) == nullptr) {
         return (passage){from, YARD_ROUTE_DIRECT, "both sides use the same factory"};
     }
     bool may_share = factory_is_caller(from) || !plan->options.no_sharing;
@@ -99,12 +100,12 @@ passage passage_find(const schedule *plan, const offer *given, const reader *wan
             continue;
         }
         const char *problem = may_share ? misfit(given, factory, wanted) : "`no_sharing` is set";
-        if (problem == NULL) {
+        if (problem == nullptr) {
             return (passage){factory, YARD_ROUTE_SHARED, "the reader imports what the writer exports"};
         }
-        obstacle = obstacle == NULL ? problem : obstacle;
+        obstacle = obstacle == nullptr ? problem : obstacle;
     }
-    return passage_by_copy(from, context, obstacle == NULL ? lack_of_sources(plan, from) : obstacle);
+    return passage_by_copy(from, context, obstacle == nullptr ? lack_of_sources(plan, from) : obstacle);
 }
 
 const char *factories_join_obstacle(const schedule *plan, const yard_factory *part, const yard_factory *whole,
@@ -122,5 +123,5 @@ const char *factories_join_obstacle(const schedule *plan, const yard_factory *pa
     }
     offer scalar = {part, .is_whole = true};
     passage way = passage_find(plan, &scalar, &(reader){context, true, 1});
-    return way.route == YARD_ROUTE_COPY ? way.reason : NULL;
+    return way.route == YARD_ROUTE_COPY ? way.reason : nullptr;
 }

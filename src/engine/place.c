@@ -5,10 +5,8 @@
 #include "engine/layout.h"
 #include "engine/schedule.h"
 
-enum {
-    /// Without a limit, overwriting each part of a split would take time that grows with their square.
-    MOST_LIVE_WINDOWS = 1024
-};
+/// Without a limit, overwriting each part of a split would take time that grows with their square.
+constexpr int MOST_LIVE_WINDOWS = 1024;
 
 static const size_t ZERO_ORIGIN[YARD_MAX_RANK];
 static const char STILL_NEEDED[] = "not in place: the input's bytes are still needed";
@@ -37,7 +35,7 @@ yard_status place_anchor(schedule *plan, yard_id id, const yard_shape *shape, co
     place *anchor = &plan->places.items[*out];
     anchor->factory = factory;
     anchor->area = where;
-    return layout_create(id == 0 ? "scratch" : plan->graph->symbols.items[id].name, shape, factory, NULL,
+    return layout_create(id == 0 ? "scratch" : plan->graph->symbols.items[id].name, shape, factory, nullptr,
                          &anchor->layout);
 }
 
@@ -124,7 +122,7 @@ static const char *window_obstacle(schedule *plan, uint32_t index, uint32_t node
         }
         link = &other->next_live;
     }
-    return NULL;
+    return nullptr;
 }
 
 static const char *overwrite_obstacle(schedule *plan, uint32_t node_index, uint32_t input, yard_id output) {
@@ -170,7 +168,7 @@ yard_status place_overwrite(schedule *plan, uint32_t node_index, uint32_t input,
                             uint32_t *out, const char **obstacle) {
     *out = NONE;
     *obstacle = overwrite_obstacle(plan, node_index, input, output);
-    if (*obstacle != NULL) {
+    if (*obstacle != nullptr) {
         return YARD_OK;
     }
     const yard_shape *shape = &plan->graph->symbols.items[output].shape;
@@ -195,7 +193,7 @@ const char *place_join(schedule *plan, uint32_t part, uint32_t whole, const size
     const yard_context *context = schedule_context(plan, target->context);
     offer given = place_offer(plan, part);
     const char *obstacle = factories_join_obstacle(plan, given.factory, target->factory, context);
-    if (obstacle != NULL) {
+    if (obstacle != nullptr) {
         return obstacle;
     }
     if (anchor->area != AREA_PLANNED || anchor->pinned || !given.is_whole || anchor == target) {
@@ -209,7 +207,7 @@ const char *place_join(schedule *plan, uint32_t part, uint32_t whole, const size
         return "a node needs it dense and aligned, which its window is not";
     }
     nest(plan, (uint32_t)(anchor - plan->places.items), whole, origin);
-    return NULL;
+    return nullptr;
 }
 
 /// A kernel's argument must be aligned, so a span may start before the first element.

@@ -66,7 +66,7 @@ static yard_status check_stored(yard_problem *problem, const yard_plan *stored, 
     for (size_t row = 0; row < problem->count; row++) {
         size_t buffer = table->buffer[row];
         table->stored.offset[row] = stored->placement.offset[buffer];
-        table->stored.arena[row] = stored->placement.arena == NULL ? 0 : stored->placement.arena[buffer];
+        table->stored.arena[row] = stored->placement.arena == nullptr ? 0 : stored->placement.arena[buffer];
         first = MIN(first, table->stored.arena[row]);
         last = MAX(last, table->stored.arena[row]);
     }
@@ -77,20 +77,20 @@ static yard_status check_stored(yard_problem *problem, const yard_plan *stored, 
         uint64_t limit = yard_device_describe(heap->device)->max_allocation_size;
         problem->max_arena_size = limit == 0 ? INT64_MAX : limit;
     }
-    return yard_plan_check(problem, &table->stored, NULL, out);
+    return yard_plan_check(problem, &table->stored, nullptr, out);
 }
 
 static yard_status options_for(const yard_planning *planning, const yard_device *device,
                                yard_plan_options *out) {
-    const yard_planner *chosen = NULL;
+    const yard_planner *chosen = nullptr;
     for (size_t i = 0; i < planning->planner_count; i++) {
         const yard_planner *planner = &planning->planners[i];
-        if (planner->device == device || (planner->device == NULL && chosen == NULL)) {
+        if (planner->device == device || (planner->device == nullptr && chosen == nullptr)) {
             chosen = planner;
         }
     }
-    *out = chosen == NULL ? (yard_plan_options){0} : chosen->options;
-    if (chosen == NULL || chosen->strategy == NULL) {
+    *out = chosen == nullptr ? (yard_plan_options){} : chosen->options;
+    if (chosen == nullptr || chosen->strategy == nullptr) {
         return YARD_OK;
     }
     return yard_strategy_from_name(chosen->strategy, &out->strategy);
@@ -113,16 +113,16 @@ static yard_status solve(yard_problem *problem, const yard_planning *planning, c
 
 static yard_status plan_heaps(yard_arena *arena, const lifetime *buffers, const yard_planning *planning,
                               const columns *table, yard_group *group) {
-    const yard_heap *heap = NULL;
-    for (size_t index = 0; (heap = arena_heap_at(arena, index)) != NULL; index++) {
+    const yard_heap *heap = nullptr;
+    for (size_t index = 0; (heap = arena_heap_at(arena, index)) != nullptr; index++) {
         yard_problem problem = gather(buffers, group->plan.count, index, table);
         if (problem.count == 0) {
             continue;
         }
         problem.bins = heap->bins;
-        yard_plan *part = NULL;
-        YARD_TRY(planning->stored != NULL ? check_stored(&problem, planning->stored, heap, table, &part)
-                                          : solve(&problem, planning, heap, &part));
+        yard_plan *part = nullptr;
+        YARD_TRY(planning->stored != nullptr ? check_stored(&problem, planning->stored, heap, table, &part)
+                                             : solve(&problem, planning, heap, &part));
         yard_status status = group_absorb(group, part, table->buffer, index);
         yard_plan_destroy(part);
         YARD_TRY(status);
@@ -134,7 +134,7 @@ static yard_status check_planning(const yard_planning *planning, size_t count) {
     if (planning->planner_count > 0) {
         REQUIRE(planning->planners);
     }
-    if (planning->stored != NULL) {
+    if (planning->stored != nullptr) {
         REQUIRE(planning->stored->placement.offset);
         if (planning->stored->count != count) {
             return yard_fail(YARD_INVALID_PLAN, "the stored plan has %zu buffers, but there are %zu",
@@ -146,10 +146,10 @@ static yard_status check_planning(const yard_planning *planning, size_t count) {
 
 yard_status arena_plan(yard_arena *arena, const lifetime *buffers, size_t count,
                        const yard_planning *planning, yard_group **out) {
-    static const yard_planning defaults = {0};
-    planning = planning == NULL ? &defaults : planning;
+    static const yard_planning defaults = {};
+    planning = planning == nullptr ? &defaults : planning;
     YARD_TRY(check_planning(planning, count));
-    yard_group *group = NULL;
+    yard_group *group = nullptr;
     YARD_TRY(group_create(count, &group));
     for (size_t i = 0; i < count; i++) {
         group->sizes[i] = buffers[i].size;

@@ -17,7 +17,7 @@ yard_status yard_recorder_create(yard_arena *arena, yard_recorder **out) {
     REQUIRE(arena);
     REQUIRE(out);
     yard_recorder *recorder = calloc(1, sizeof *recorder);
-    if (recorder == NULL) {
+    if (recorder == nullptr) {
         return out_of_host_memory();
     }
     recorder->arena = arena;
@@ -35,8 +35,8 @@ static void finish(yard_recorder *recorder, yard_group *group) {
 }
 
 void yard_recorder_destroy(yard_recorder *recorder) {
-    if (recorder != NULL) {
-        finish(recorder, NULL);
+    if (recorder != nullptr) {
+        finish(recorder, nullptr);
         free(recorder);
     }
 }
@@ -49,7 +49,7 @@ static yard_status check_open(const yard_recorder *recorder) {
 yard_status yard_recorder_begin(yard_recorder *recorder, size_t heap, size_t *buffer) {
     YARD_TRY(check_open(recorder));
     REQUIRE(buffer);
-    if (arena_heap_at(recorder->arena, heap) == NULL) {
+    if (arena_heap_at(recorder->arena, heap) == nullptr) {
         return yard_fail(YARD_INVALID_ARGUMENT, "the arena has no heap %zu", heap);
     }
     if (recorder->buffers.count == YARD_PLAN_MAX_BUFFERS) {

@@ -13,7 +13,7 @@ static void run_destroy(yard_run *run) {
             yard_queue_destroy(run->queues[i]);
         }
     }
-    for (size_t i = 0; run->terminals != NULL && i < plan->boundaries.count; i++) {
+    for (size_t i = 0; run->terminals != nullptr && i < plan->boundaries.count; i++) {
         block_destroy(&plan->boundaries.items[i].fallback.heap, &run->terminals[i].stand_in);
     }
     free(run->events);
@@ -25,7 +25,7 @@ static void run_destroy(yard_run *run) {
 
 static yard_status warm_up(const yard_run *run) {
     const schedule *plan = run->plan;
-    uint64_t copied[YARD_GRAPH_MAX_CONTEXTS] = {0};
+    uint64_t copied[YARD_GRAPH_MAX_CONTEXTS] = {};
     for (size_t i = 0; i < plan->tasks.count; i++) {
         const task *work = &plan->tasks.items[i];
         const touch *ends = plan->touches.items + work->first_touch;
@@ -43,7 +43,8 @@ static yard_status equip(yard_run *run) {
     run->operands = calloc(plan->most_touches + 1, sizeof *run->operands);
     run->terminals = calloc(plan->boundaries.count + 1, sizeof *run->terminals);
     run->by_address = calloc(2 * plan->boundaries.count + 1, sizeof *run->by_address);
-    if (run->events == NULL || run->operands == NULL || run->terminals == NULL || run->by_address == NULL) {
+    if (run->events == nullptr || run->operands == nullptr || run->terminals == nullptr ||
+        run->by_address == nullptr) {
         return out_of_host_memory();
     }
     for (uint32_t i = 0; i < plan->graph->context_count; i++) {
@@ -59,7 +60,7 @@ static yard_status equip(yard_run *run) {
 
 static yard_status run_create(schedule *plan, yard_run **out) {
     yard_run *run = calloc(1, sizeof *run);
-    if (run == NULL) {
+    if (run == nullptr) {
         return out_of_host_memory();
     }
     run->plan = plan;
@@ -81,7 +82,7 @@ static void make_idle(yard_run *run) {
 
 yard_status runs_prepare(schedule *plan, size_t count) {
     for (size_t i = 0; i < count; i++) {
-        yard_run *run = NULL;
+        yard_run *run = nullptr;
         YARD_TRY(run_create(plan, &run));
         make_idle(run);
     }
@@ -96,23 +97,23 @@ void runs_destroy(schedule *plan) {
 
 static yard_status take_run(schedule *plan, yard_run **out) {
     lock_acquire(&plan->guard);
-    list *latest = list_is_empty(&plan->idle_runs) ? NULL : plan->idle_runs.previous;
-    if (latest != NULL) {
+    list *latest = list_is_empty(&plan->idle_runs) ? nullptr : plan->idle_runs.previous;
+    if (latest != nullptr) {
         list_remove(latest);
         *out = CONTAINER_OF(latest, yard_run, link);
     }
     lock_release(&plan->guard);
-    return latest != NULL ? YARD_OK : run_create(plan, out);
+    return latest != nullptr ? YARD_OK : run_create(plan, out);
 }
 
 yard_status yard_run_acquire(yard_graph *graph, double timeout, yard_run **out) {
     YARD_TRY(graph_check_compiled(graph));
     REQUIRE(out);
-    yard_backing *backing = NULL;
+    yard_backing *backing = nullptr;
     YARD_TRY(yard_arena_acquire(graph->schedule->arenas[AREA_PLANNED], timeout, &backing));
     yard_status status = take_run(graph->schedule, out);
     if (status != YARD_OK) {
-        yard_backing_release(backing, NULL);
+        yard_backing_release(backing, nullptr);
         return status;
     }
     (*out)->backings[AREA_PLANNED] = backing;
@@ -129,7 +130,7 @@ static void unbind(terminal *end) {
     if (end->bound == &end->own) {
         binding_close(&end->own);
     }
-    end->bound = NULL;
+    end->bound = nullptr;
 }
 
 static yard_status prepare_stand_in(yard_run *run, const yard_binding *binding) {
@@ -172,11 +173,11 @@ yard_status yard_run_bind(yard_run *run, yard_id id, const void *data, size_t si
 }
 
 yard_status yard_run_release(yard_run *run) {
-    if (run == NULL) {
+    if (run == nullptr) {
         return YARD_OK;
     }
     yard_backing *backing = run->backings[AREA_PLANNED];
-    if (backing == NULL) {
+    if (backing == nullptr) {
         return yard_fail(YARD_INVALID_ARGUMENT, "the run was released already");
     }
     yard_status status = yard_run_wait(run);
@@ -184,29 +185,29 @@ yard_status yard_run_release(yard_run *run) {
         unbind(&run->terminals[i]);
     }
     // The run goes back first, so that whoever gets the backing need not make one.
-    run->backings[AREA_PLANNED] = NULL;
+    run->backings[AREA_PLANNED] = nullptr;
     make_idle(run);
-    yard_backing_release(backing, NULL);
+    yard_backing_release(backing, nullptr);
     return status;
 }
 
 const char *yard_run_copy_reason(const yard_run *run, yard_id id) {
     uint32_t index = NONE;
-    if (run == NULL || binding_find_boundary(run->plan, id, &index) != YARD_OK) {
-        return NULL;
+    if (run == nullptr || binding_find_boundary(run->plan, id, &index) != YARD_OK) {
+        return nullptr;
     }
     const yard_binding *binding = run->terminals[index].bound;
-    return binding == NULL || binding->copy_reason[0] == '\0' ? NULL : binding->copy_reason;
+    return binding == nullptr || binding->copy_reason[0] == '\0' ? nullptr : binding->copy_reason;
 }
 
 uint64_t yard_run_bytes_copied(const yard_run *run) {
-    if (run == NULL) {
+    if (run == nullptr) {
         return 0;
     }
     uint64_t bytes = run->plan->bytes_copied;
     for (size_t i = 0; i < run->plan->boundaries.count; i++) {
         const yard_binding *binding = run->terminals[i].bound;
-        bytes += binding != NULL && binding->needs_stand_in ? run->plan->boundaries.items[i].size : 0;
+        bytes += binding != nullptr && binding->needs_stand_in ? run->plan->boundaries.items[i].size : 0;
     }
     return bytes;
 }

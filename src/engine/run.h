@@ -5,7 +5,7 @@
 
 /// What a run has for one input or output.
 typedef struct terminal {
-    const yard_binding *bound; ///< `own`, the caller's, or NULL.
+    const yard_binding *bound; ///< `own`, the caller's, or null.
     yard_binding own;
     block stand_in; ///< Made when first needed, and kept.
 } terminal;

@@ -18,16 +18,14 @@ typedef enum area {
     AREA_CONSTANT_DATA, ///< The caller's copy of a constant, which only uploads read.
 } area;
 
-enum {
-    GROUP_AREAS = AREA_CONSTANT + 1
-};
+constexpr int GROUP_AREAS = AREA_CONSTANT + 1;
 
 /// What the nodes that use some memory demand of it.
 typedef struct demands {
     size_t alignment;
     bool rigid;          ///< One of them needs it dense and aligned.
     bool several;        ///< They are on more than one device.
-    yard_device *device; ///< Otherwise that device, or NULL if there are none.
+    yard_device *device; ///< Otherwise that device, or null if there are none.
 } demands;
 
 typedef struct place {
@@ -103,7 +101,7 @@ typedef struct boundary {
     const yard_factory *caller;
     site sites[MAX_PORTS];
     size_t site_count;
-    const char *copy_reason; ///< Why it has no sites. NULL also if nothing reads it.
+    const char *copy_reason; ///< Why it has no sites. null also if nothing reads it.
     supply fallback;         ///< What stands in for memory that cannot be imported. No ports if nothing may.
 } boundary;
 
@@ -136,10 +134,10 @@ static inline const yard_context *schedule_context(const schedule *plan, uint32_
 }
 
 static inline bool factory_is_caller(const yard_factory *factory) {
-    return factory->device == NULL;
+    return factory->device == nullptr;
 }
 
-/// NULL is ignored.
+/// Null is ignored.
 void schedule_destroy(schedule *plan);
 
 // passage.c
@@ -159,7 +157,7 @@ typedef struct offer {
 } offer;
 
 typedef struct passage {
-    const yard_factory *factory; ///< The reader's. NULL if none can serve.
+    const yard_factory *factory; ///< The reader's. Null if none can serve.
     yard_route route;
     const char *reason;
 } passage;
@@ -172,11 +170,11 @@ passage passage_by_copy(const yard_factory *from, const yard_context *context, c
 unsigned factories_meet(const yard_factory *from, const yard_factory *to);
 bool factories_can_copy(const yard_factory *from, const yard_factory *to);
 
-/// Why a `part` tensor cannot lie within the `whole` that `context` concatenates, or NULL if it can.
+/// Why a `part` tensor cannot lie within the `whole` that `context` concatenates, or null if it can.
 const char *factories_join_obstacle(const schedule *plan, const yard_factory *part, const yard_factory *whole,
                                     const yard_context *context);
 
-/// The best factory that allocates what the context's operators may write, or NULL.
+/// The best factory that allocates what the context's operators may write, or null.
 const yard_factory *context_allocator(const yard_context *context);
 
 // choose.c
@@ -205,7 +203,7 @@ offer place_offer(schedule *plan, uint32_t index);
 yard_status place_overwrite(schedule *plan, uint32_t node_index, uint32_t input, yard_id output,
                             uint32_t *out, const char **obstacle);
 
-/// Moves a place, with all that lies in it, to `origin` in the anchor `whole`. Returns why not, or NULL.
+/// Moves a place, with all that lies in it, to `origin` in the anchor `whole`. Returns why not, or null.
 const char *place_join(schedule *plan, uint32_t part, uint32_t whole, const size_t *origin);
 
 /// Gives every place its final layout, span and buffer.

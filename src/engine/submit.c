@@ -52,7 +52,7 @@ static yard_status submit_node(const yard_run *run, const task *work) {
 
 static void drop_event(yard_event **event) {
     yard_event_destroy(*event);
-    *event = NULL;
+    *event = nullptr;
 }
 
 static yard_status submit_task(yard_run *run, const task *work) {
@@ -128,23 +128,23 @@ static yard_status copy_stand_ins(const yard_run *run, bool outputs) {
 /// The scratch goes back when the queues are done with it, without waiting for the caller to notice.
 static yard_status release_scratch(yard_run *run) {
     for (size_t i = 1; i < run->plan->graph->context_count; i++) {
-        yard_event *done = NULL;
+        yard_event *done = nullptr;
         YARD_TRY(yard_event_record(run->queues[i], 0, &done));
         yard_status status = yard_queue_await(run->queues[0], done);
         yard_event_destroy(done);
         YARD_TRY(status);
     }
     YARD_TRY(yard_backing_release(run->backings[AREA_SCRATCH], run->queues[0]));
-    run->backings[AREA_SCRATCH] = NULL;
+    run->backings[AREA_SCRATCH] = nullptr;
     return YARD_OK;
 }
 
 static yard_status finish(yard_run *run, yard_status status) {
     status = wait_for_queues(run, status);
     run->is_pending = false;
-    if (run->backings[AREA_SCRATCH] != NULL) {
-        yard_backing_release(run->backings[AREA_SCRATCH], NULL);
-        run->backings[AREA_SCRATCH] = NULL;
+    if (run->backings[AREA_SCRATCH] != nullptr) {
+        yard_backing_release(run->backings[AREA_SCRATCH], nullptr);
+        run->backings[AREA_SCRATCH] = nullptr;
     }
     return status;
 }
@@ -154,12 +154,12 @@ yard_status yard_run_submit(yard_run *run) {
     YARD_TRY(run_check_bindings(run));
     YARD_TRY(copy_stand_ins(run, false));
     yard_arena *scratch = run->plan->arenas[AREA_SCRATCH];
-    if (scratch != NULL) {
+    if (scratch != nullptr) {
         YARD_TRY(yard_arena_acquire(scratch, YARD_FOREVER, &run->backings[AREA_SCRATCH]));
     }
     run->is_pending = true;
     yard_status status = submit_tasks(run);
-    if (status == YARD_OK && scratch != NULL) {
+    if (status == YARD_OK && scratch != nullptr) {
         status = release_scratch(run);
     }
     // After a failure nothing is left running, so the caller's memory is its own again.

@@ -9,7 +9,7 @@
 #include "engine/layout.h"
 
 static const char *or_unnamed(const char *name) {
-    return name == NULL ? "unnamed" : name;
+    return name == nullptr ? "unnamed" : name;
 }
 
 static yard_status refuse(const yard_tensor *tensor, yard_status status, const char *reason) {
@@ -24,7 +24,7 @@ static yard_status named(const yard_tensor *tensor, yard_status status) {
 static yard_status create(const char *name, const yard_shape *shape, yard_tensor **out) {
     yard_tensor *tensor = calloc(1, sizeof *tensor);
     char *copy = strdup(name);
-    if (tensor == NULL || copy == NULL) {
+    if (tensor == nullptr || copy == nullptr) {
         free(tensor);
         free(copy);
         return out_of_host_memory();
@@ -49,7 +49,7 @@ yard_status yard_tensor_create(const yard_factory *factory, const char *name, ya
     yard_layout layout;
     YARD_TRY(factory_check(factory));
     YARD_TRY(shape_check(name, &shape));
-    YARD_TRY(layout_create(name, &shape, factory, NULL, &layout));
+    YARD_TRY(layout_create(name, &shape, factory, nullptr, &layout));
     YARD_TRY(create(name, &shape, out));
     (*out)->factory = factory;
     (*out)->layout = layout;
@@ -79,11 +79,11 @@ yard_status yard_tensor_view(yard_tensor *parent, const char *name, const size_t
 
 static void drop_memory(yard_tensor *root) {
     if (root->state == YARD_TENSOR_IMPORTED) {
-        yard_free(NULL, root->borrowed);
+        yard_free(nullptr, root->borrowed);
     }
     block_destroy(&root->factory->heap, &root->memory);
     group_release(root->group);
-    root->group = NULL;
+    root->group = nullptr;
     root->state = YARD_TENSOR_WAITING;
 }
 
@@ -104,7 +104,7 @@ static void end(yard_tensor *tensor) {
 }
 
 void yard_tensor_destroy(yard_tensor *tensor) {
-    if (tensor == NULL) {
+    if (tensor == nullptr) {
         return;
     }
     yard_tensor *root = tensor->root;
@@ -160,12 +160,12 @@ yard_status yard_tensor_require(yard_tensor *tensor, const yard_requirements *re
 }
 
 yard_layout yard_tensor_layout(const yard_tensor *tensor) {
-    return tensor == NULL ? (yard_layout){0}
-                          : layout_window(&tensor->root->layout, tensor->origin, &tensor->shape);
+    return tensor == nullptr ? (yard_layout){}
+                             : layout_window(&tensor->root->layout, tensor->origin, &tensor->shape);
 }
 
 yard_tensor_state yard_tensor_state_of(const yard_tensor *tensor) {
-    return tensor == NULL ? YARD_TENSOR_WAITING : tensor->root->state;
+    return tensor == nullptr ? YARD_TENSOR_WAITING : tensor->root->state;
 }
 
 yard_status yard_tensor_begin(yard_tensor *tensor, yard_recorder *recorder) {
@@ -193,12 +193,12 @@ yard_status yard_tensor_end(yard_tensor *tensor) {
 }
 
 void tensor_leave_recorder(yard_tensor *root, yard_group *group) {
-    if (group != NULL) {
+    if (group != nullptr) {
         group_retain(group);
     }
-    root->recorder = NULL;
+    root->recorder = nullptr;
     root->group = group;
-    root->state = group == NULL ? YARD_TENSOR_WAITING : YARD_TENSOR_PLANNED;
+    root->state = group == nullptr ? YARD_TENSOR_WAITING : YARD_TENSOR_PLANNED;
     release(root);
 }
 
@@ -278,7 +278,7 @@ static yard_status span_for_host(const yard_tensor *tensor, const yard_backing *
 
 yard_status yard_tensor_map(const yard_tensor *tensor, const yard_backing *backing, unsigned access,
                             yard_mapping *out) {
-    yard_span span = {0};
+    yard_span span = {};
     YARD_TRY(span_for_host(tensor, backing, &span));
     yard_layout layout = yard_tensor_layout(tensor);
     // What lies between the rows belongs to others, and must survive a mapping that is only written.
@@ -290,11 +290,11 @@ yard_status yard_tensor_map(const yard_tensor *tensor, const yard_backing *backi
 
 static yard_status copy_array(const yard_tensor *tensor, const yard_backing *backing, yard_queue *queue,
                               yard_span array, const size_t *strides, yard_access access) {
-    yard_span span = {0};
+    yard_span span = {};
     YARD_TRY(span_for_host(tensor, backing, &span));
     yard_layout theirs, ours = yard_tensor_layout(tensor);
-    YARD_TRY(layout_create(tensor->name, &tensor->shape, NULL, NULL, &theirs));
-    if (strides != NULL) {
+    YARD_TRY(layout_create(tensor->name, &tensor->shape, nullptr, nullptr, &theirs));
+    if (strides != nullptr) {
         memcpy(theirs.strides, strides, tensor->shape.rank * sizeof *strides);
     }
     return named(tensor, access == YARD_WRITE ? layout_copy(queue, span, &ours, array, &theirs)

@@ -26,7 +26,7 @@ struct yard_tensor {
     yard_span borrowed; ///< If it is imported.
 };
 
-/// Ends a root's recording: it is planned in `group`, or waiting again if that is NULL.
+/// Ends a root's recording: it is planned in `group`, or waiting again if that is null.
 void tensor_leave_recorder(yard_tensor *root, yard_group *group);
 
 /// Begins a buffer for a root, and sets the root's `buffer` and `port`.

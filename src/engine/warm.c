@@ -25,7 +25,7 @@ static yard_status pass_barrier(void *barrier) {
 }
 
 static yard_status await_barrier(yard_queue *const *queues, size_t count, yard_queue *holder, lock *barrier) {
-    yard_event *pending = NULL;
+    yard_event *pending = nullptr;
     YARD_TRY(yard_queue_call(holder, pass_barrier, barrier));
     YARD_TRY(yard_event_record(holder, 0, &pending));
     yard_status status = YARD_OK;
@@ -40,8 +40,8 @@ yard_status queues_warm_up(yard_queue *const *queues, const uint64_t *copied, si
     for (size_t i = 0; i < count; i++) {
         YARD_TRY(stage_once(queues[i], copied[i]));
     }
-    yard_device *cpu = NULL;
-    yard_queue *holder = NULL;
+    yard_device *cpu = nullptr;
+    yard_queue *holder = nullptr;
     YARD_TRY(yard_device_find(yard_device_runtime(yard_queue_device(queues[0])), "cpu", &cpu));
     YARD_TRY(yard_queue_create(cpu, &holder));
     lock barrier = LOCK_INITIALIZER;

@@ -4,14 +4,12 @@
 #include "base/status.h"
 #include "memory/pool.h"
 
-enum {
-    RED_ZONE = RANGE_UNIT, ///< After each block, for a memory checker to catch overruns in.
-    /// Under churn a block this many classes too large will do, so that the classes even out each other's
-    /// luck.
-    CLASSES_SHARED = 8,
-};
+constexpr int RED_ZONE = RANGE_UNIT; ///< After each block, for a memory checker to catch overruns in.
+/// Under churn a block this many classes too large will do, so that the classes even out each other's
+/// luck.
+constexpr int CLASSES_SHARED = 8;
 
-#define LARGEST_ALIGNMENT (SIZE_MAX / 8 + 1)
+constexpr size_t LARGEST_ALIGNMENT = SIZE_MAX / 8 + 1;
 
 /// `capacity` is a multiple of the unit, up to LARGEST_CACHED.
 static inline size_t class_of(size_t capacity) {
@@ -41,20 +39,20 @@ static inline bool is_aligned(const block *item, size_t alignment) {
 
 static inline block *take_cached(lane *from, size_t size_class, size_t size, size_t alignment) {
     latch_acquire(&from->guard);
-    if (from->cached[size_class] == NULL && from->churns) {
+    if (from->cached[size_class] == nullptr && from->churns) {
         size_t last = MIN(size_class + CLASSES_SHARED, SIZE_CLASSES - 1);
-        while (size_class < last && from->cached[size_class] == NULL) {
+        while (size_class < last && from->cached[size_class] == nullptr) {
             size_class++;
         }
     }
     block *item = from->cached[size_class];
-    if (item != NULL && is_aligned(item, alignment)) {
+    if (item != nullptr && is_aligned(item, alignment)) {
         from->cached[size_class] = item->next;
         from->cached_bytes -= class_size(size_class);
         from->tally.allocations++;
         tally_change(&from->tally, (int64_t)size);
     } else {
-        item = NULL;
+        item = nullptr;
     }
     latch_release(&from->guard);
     return item;
@@ -104,8 +102,8 @@ static yard_status check_size(const yard_pool *pool, size_t size, size_t max_siz
     return YARD_OK;
 }
 
-__attribute__((noinline)) static yard_status take_slowly(yard_pool *pool, yard_queue *ordered, size_t size,
-                                                         const yard_alloc_options *options, block **out) {
+[[gnu::noinline]] static yard_status take_slowly(yard_pool *pool, yard_queue *ordered, size_t size,
+                                                 const yard_alloc_options *options, block **out) {
     YARD_TRY(check_size(pool, size, options->max_size));
     bool resizable = options->max_size != 0;
     size_t capacity = resizable ? options->max_size : capacity_for(pool, size, options->alignment);
@@ -113,13 +111,13 @@ __attribute__((noinline)) static yard_status take_slowly(yard_pool *pool, yard_q
     capacity = size_class == NO_CLASS ? capacity : class_size(size_class);
     request wanted = {
         .queue = ordered,
-        .lane = ordered == NULL ? SETTLED_LANE : ordered->index,
+        .lane = ordered == nullptr ? SETTLED_LANE : ordered->index,
         .zone = size_class == NO_CLASS ? ZONE_LARGE : ZONE_SMALL,
         .size = size,
         .capacity = capacity,
         .backed = capacity,
         .alignment = MAX(options->alignment, pool->alignment),
-        .claim = {.timeline = pool->timeline, .own_bit = ordered == NULL ? 0 : ordered->own_bit}};
+        .claim = {.timeline = pool->timeline, .own_bit = ordered == nullptr ? 0 : ordered->own_bit}};
     YARD_TRY(pool_insist(pool, &wanted, resizable ? place_resizable : place_and_count));
     wanted.block->size_class = (uint8_t)size_class;
     wanted.block->resizable = resizable;
@@ -133,19 +131,19 @@ static inline yard_status allocate(yard_pool *pool, yard_queue *queue, bool orde
                                    const yard_alloc_options *options, char *label, yard_span *out) {
     lane *own = pool->lanes[ordered ? queue->index : SETTLED_LANE];
     size_t capacity = size <= LARGEST_CACHED ? capacity_for(pool, size, options->alignment) : SIZE_MAX;
-    block *item = NULL;
-    if (capacity <= LARGEST_CACHED && own != NULL && options->max_size == 0) {
+    block *item = nullptr;
+    if (capacity <= LARGEST_CACHED && own != nullptr && options->max_size == 0) {
         item = take_cached(own, class_of(capacity), size, options->alignment);
     }
-    if (item == NULL) {
-        YARD_TRY(take_slowly(pool, ordered ? queue : NULL, size, options, &item));
+    if (item == nullptr) {
+        YARD_TRY(take_slowly(pool, ordered ? queue : nullptr, size, options, &item));
     }
-    item->has_queue = queue != NULL;
-    item->observed = label != NULL || pool->checked || pool->memory->traced;
+    item->has_queue = queue != nullptr;
+    item->observed = label != nullptr || pool->checked || pool->memory->traced;
     if (item->observed) {
         observe_alloc(pool, item, size, label);
     }
-    *out = region_open(&item->region, size, queue == NULL ? 0 : queue->bit);
+    *out = region_open(&item->region, size, queue == nullptr ? 0 : queue->bit);
     return YARD_OK;
 }
 
@@ -153,7 +151,7 @@ static const yard_alloc_options default_options;
 
 static inline yard_status check_queue(const yard_pool *pool, const yard_queue *queue) {
     YARD_TRY(runtime_check(pool->device->runtime));
-    if (queue != NULL && queue->timeline != pool->timeline) {
+    if (queue != nullptr && queue->timeline != pool->timeline) {
         return yard_fail(YARD_INVALID_ARGUMENT, "the queue and the memory belong to different runtimes");
     }
     return YARD_OK;
@@ -161,7 +159,7 @@ static inline yard_status check_queue(const yard_pool *pool, const yard_queue *q
 
 /// A graph goes on using its memory after the free, whenever it is launched.
 static inline yard_status check_capture(const yard_pool *pool, const yard_queue *queue) {
-    if (queue != NULL && !pool->stable && !queue->caller_tracks_capture && queue_is_capturing(queue)) {
+    if (queue != nullptr && !pool->stable && !queue->caller_tracks_capture && queue_is_capturing(queue)) {
         return yard_fail(
             YARD_INVALID_ARGUMENT,
             "%s: the queue is capturing a graph: allocate from a stable pool that outlives the graph",
@@ -173,12 +171,12 @@ static inline yard_status check_capture(const yard_pool *pool, const yard_queue 
 yard_status yard_alloc(yard_queue *queue, yard_memory_kind kind, size_t size, yard_span *out) {
     REQUIRE_QUEUE(queue);
     REQUIRE(out);
-    yard_pool *pool = (size_t)kind < POOL_STAGING ? queue->device->pools[kind] : NULL;
-    if (pool == NULL) {
+    yard_pool *pool = (size_t)kind < POOL_STAGING ? queue->device->pools[kind] : nullptr;
+    if (pool == nullptr) {
         YARD_TRY(yard_device_pool(queue->device, kind, &pool));
     }
     YARD_TRY(check_capture(pool, queue));
-    return allocate(pool, queue, kind == YARD_MEMORY_DEVICE, size, &default_options, NULL, out);
+    return allocate(pool, queue, kind == YARD_MEMORY_DEVICE, size, &default_options, nullptr, out);
 }
 
 yard_status yard_pool_alloc(yard_pool *pool, yard_queue *queue, size_t size,
@@ -187,7 +185,7 @@ yard_status yard_pool_alloc(yard_pool *pool, yard_queue *queue, size_t size,
     REQUIRE(out);
     YARD_TRY(check_queue(pool, queue));
     YARD_TRY(check_capture(pool, queue));
-    options = options == NULL ? &default_options : options;
+    options = options == nullptr ? &default_options : options;
     REQUIRE_UNRESERVED(options);
     if (options->alignment != 0 && !is_power_of_two(options->alignment)) {
         return yard_fail(YARD_INVALID_ARGUMENT, "the alignment (%zu) must be a power of two",
@@ -201,11 +199,11 @@ yard_status yard_pool_alloc(yard_pool *pool, yard_queue *queue, size_t size,
                    ? exportable_alloc(pool->device, size, options, out)
                    : yard_fail(YARD_UNSUPPORTED, "only device memory of a fixed size can be exportable");
     }
-    char *label = NULL;
-    if (options->label != NULL && (label = strdup(options->label)) == NULL) {
+    char *label = nullptr;
+    if (options->label != nullptr && (label = strdup(options->label)) == nullptr) {
         return out_of_host_memory();
     }
-    bool ordered = queue != NULL && pool->kind == YARD_MEMORY_DEVICE;
+    bool ordered = queue != nullptr && pool->kind == YARD_MEMORY_DEVICE;
     yard_status status = allocate(pool, queue, ordered, size, options, label, out);
     if (status != YARD_OK) {
         free(label);
@@ -221,7 +219,7 @@ yard_status staging_alloc(yard_queue *queue, size_t size, bool ordered, yard_spa
     }
     yard_pool *pool;
     YARD_TRY(device_pool(queue->device, POOL_STAGING, &pool));
-    return allocate(pool, queue, ordered, size, &default_options, NULL, out);
+    return allocate(pool, queue, ordered, size, &default_options, nullptr, out);
 }
 
 static inline bool give_cached(yard_pool *pool, block *item, size_t size, stamp work) {
@@ -243,7 +241,7 @@ static inline bool give_cached(yard_pool *pool, block *item, size_t size, stamp 
     return has_room;
 }
 
-__attribute__((noinline)) static void give_slowly(yard_pool *pool, block *item, size_t size, stamp work) {
+[[gnu::noinline]] static void give_slowly(yard_pool *pool, block *item, size_t size, stamp work) {
     lock_acquire(&pool->guard);
     lane_settle_tally(pool, pool->lanes[item->lane]);
     pool->tally.frees++;
@@ -264,22 +262,22 @@ static yard_status refuse_part(const yard_span *span) {
 }
 
 static inline yard_status check_whole(const yard_span *span) {
-    YARD_TRY(span_check(span, NULL));
+    YARD_TRY(span_check(span, nullptr));
     return span->offset == 0 && span->size == RELAXED(span->region->size) ? YARD_OK : refuse_part(span);
 }
 
-__attribute__((noinline)) static yard_status free_unpooled(const yard_queue *queue, const yard_span *span,
-                                                           uint64_t queues) {
+[[gnu::noinline]] static yard_status free_unpooled(const yard_queue *queue, const yard_span *span,
+                                                   uint64_t queues) {
     yard_region *region = span->region;
     if (region->role == REGION_GLOBAL) {
         return yard_fail(YARD_INVALID_ARGUMENT,
                          "a global variable belongs to its program, and cannot be freed");
     }
     YARD_TRY(runtime_check(region->device->runtime));
-    YARD_TRY(span_check(span, queue == NULL ? NULL : queue->device->runtime));
+    YARD_TRY(span_check(span, queue == nullptr ? nullptr : queue->device->runtime));
     YARD_TRY(timeline_finish(&region->device->runtime->timeline, region->users));
     if (!region_close(region, span->generation)) {
-        return span_refuse(*span, NULL);
+        return span_refuse(*span, nullptr);
     }
     shared_region_release(CONTAINER_OF(region, shared_region, region), queues | region->users);
     return YARD_OK;
@@ -295,7 +293,7 @@ static inline yard_status free_after(const yard_queue *queue, const yard_span *s
     yard_pool *pool = item->pool;
     YARD_TRY(check_queue(pool, queue));
     if (!region_close(region, span->generation)) {
-        return span_refuse(*span, NULL);
+        return span_refuse(*span, nullptr);
     }
     stamp work = stamp_now(pool->timeline, queues | region->users);
     if (item->observed) {
@@ -309,19 +307,19 @@ static inline yard_status free_after(const yard_queue *queue, const yard_span *s
 
 yard_status yard_free(yard_queue *queue, yard_span span) {
     YARD_TRY(check_whole(&span));
-    return free_after(queue, &span, queue == NULL ? ALL_QUEUES : queue->bit);
+    return free_after(queue, &span, queue == nullptr ? ALL_QUEUES : queue->bit);
 }
 
 yard_status yard_free_in_order(yard_span span) {
     YARD_TRY(check_whole(&span));
     bool has_queue = span.region->role == REGION_POOLED && block_of_region(span.region)->has_queue;
-    return free_after(NULL, &span, has_queue ? 0 : ALL_QUEUES);
+    return free_after(nullptr, &span, has_queue ? 0 : ALL_QUEUES);
 }
 
 yard_status yard_span_use(yard_span span, yard_queue *queue) {
     REQUIRE_QUEUE(queue);
     YARD_TRY(span_resolve(queue->device->runtime, &span));
-    YARD_TRY(span_check(&span, NULL));
+    YARD_TRY(span_check(&span, nullptr));
     mark_user(&span.region->users, queue);
     return YARD_OK;
 }

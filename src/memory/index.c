@@ -8,7 +8,7 @@ yard_status index_init(address_index *index) {
     lock_init(&index->guard);
     records_init(&index->nodes, sizeof(index_node));
     index->root = calloc(INDEX_ROOT_CELLS, sizeof *index->root);
-    return index->root == NULL ? out_of_host_memory() : YARD_OK;
+    return index->root == nullptr ? out_of_host_memory() : YARD_OK;
 }
 
 void index_destroy(address_index *index) {
@@ -34,8 +34,8 @@ static inline int edit_entry(const edit *change, index_cell *cell, uint64_t numb
     if (!change->adding && old != change->region) {
         return 0;
     }
-    atomic_store_explicit(entry, change->adding ? change->region : NULL, memory_order_release);
-    return change->adding ? old == NULL : -1;
+    atomic_store_explicit(entry, change->adding ? change->region : nullptr, memory_order_release);
+    return change->adding ? old == nullptr : -1;
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): it goes down the six levels.
@@ -44,8 +44,8 @@ static int edit_cell(edit *change, index_cell *cell, uint64_t number, unsigned s
         return edit_entry(change, cell, number);
     }
     index_node *old = RELAXED(cell->children);
-    index_node *node = old == NULL && change->adding ? records_take(change->nodes) : old;
-    if (node == NULL) {
+    index_node *node = old == nullptr && change->adding ? records_take(change->nodes) : old;
+    if (node == nullptr) {
         change->failed = change->adding;
         return 0;
     }
@@ -59,14 +59,14 @@ static int edit_cell(edit *change, index_cell *cell, uint64_t number, unsigned s
                                         : edit_cell(change, inner, child, shift);
     }
     node->entries += added;
-    index_node *kept = node->entries == 0 ? NULL : node;
+    index_node *kept = node->entries == 0 ? nullptr : node;
     if (kept != old) { // Writing the same again would take the line from every reader.
         atomic_store_explicit(&cell->children, kept, memory_order_release);
     }
-    if (kept == NULL) {
+    if (kept == nullptr) {
         records_give(change->nodes, node);
     }
-    return (kept != NULL) - (old != NULL);
+    return (kept != nullptr) - (old != nullptr);
 }
 
 static bool edit_range(address_index *index, uint64_t start, size_t size, yard_region *region, bool adding) {

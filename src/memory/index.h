@@ -9,13 +9,12 @@
 #include "base/checked.h"
 #include "device/region.h"
 
-enum {
-    INDEX_LEVEL_BITS = 5,
-    INDEX_NODE_CELLS = 1 << INDEX_LEVEL_BITS,
-    INDEX_LEAF_SHIFT = 8,
-    INDEX_ROOT_SHIFT = INDEX_LEAF_SHIFT + 5 * INDEX_LEVEL_BITS,
-    INDEX_ROOT_CELLS = 1 << (48 - INDEX_ROOT_SHIFT), ///< Linux gives out no higher address unless asked to.
-};
+constexpr int INDEX_LEVEL_BITS = 5;
+constexpr int INDEX_NODE_CELLS = 1 << INDEX_LEVEL_BITS;
+constexpr int INDEX_LEAF_SHIFT = 8;
+constexpr int INDEX_ROOT_SHIFT = INDEX_LEAF_SHIFT + 5 * INDEX_LEVEL_BITS;
+constexpr int INDEX_ROOT_CELLS =
+    1 << (48 - INDEX_ROOT_SHIFT); ///< Linux gives out no higher address unless asked to.
 
 typedef struct index_cell {
     _Atomic(yard_region *) covering; ///< Holds the cell's first byte.
@@ -45,7 +44,7 @@ void index_remove(address_index *index, uintptr_t start, size_t size, yard_regio
 
 /// The record may be changing hands as we read it, in which case its generation moves.
 static inline bool region_holds(yard_region *region, uintptr_t address, yard_span *out) {
-    if (region == NULL) {
+    if (region == nullptr) {
         return false;
     }
     uint32_t generation = region->generation;
@@ -68,7 +67,7 @@ static inline bool index_find(const address_index *index, const void *pointer, y
             return true;
         }
         const index_node *node = cell->children;
-        if (node == NULL || level == INDEX_LEAF_SHIFT) {
+        if (node == nullptr || level == INDEX_LEAF_SHIFT) {
             return false;
         }
         level -= INDEX_LEVEL_BITS;

@@ -9,14 +9,14 @@
          rest != 0 && ((index) = (uint64_t)__builtin_ctzll(rest), true); rest &= rest - 1)
 
 /// Differs from any value of the timeline's progress.
-#define NEVER_SWEPT UINT64_MAX
+constexpr uint64_t NEVER_SWEPT = UINT64_MAX;
 
 yard_status lane_create(yard_pool *pool, size_t index) {
-    if (pool->lanes[index] != NULL) {
+    if (pool->lanes[index] != nullptr) {
         return YARD_OK;
     }
     lane *created = calloc(1, sizeof *created);
-    if (created == NULL) {
+    if (created == nullptr) {
         return out_of_host_memory();
     }
     created->bit = index == SETTLED_LANE ? 0 : (uint64_t)1 << index;
@@ -28,7 +28,7 @@ yard_status lane_create(yard_pool *pool, size_t index) {
 void lane_settle_tally(yard_pool *pool, lane *from) {
     latch_acquire(&from->guard);
     tally counts = from->tally;
-    from->tally = (tally){0};
+    from->tally = (tally){};
     latch_release(&from->guard);
     tally_change(&pool->tally, counts.peak_live);
     tally_change(&pool->tally, counts.live - counts.peak_live);
@@ -46,7 +46,7 @@ static block *merge_with_next(yard_pool *pool, block *item) {
     block *next = block_of_range(item->range.after);
     item->work = stamp_join(pool->timeline, item->work, next->work);
     range_absorb_next(&item->range);
-    if (item->range.after == NULL) {
+    if (item->range.after == nullptr) {
         item->slab->last = &item->range;
     }
     records_give(&pool->memory->blocks, next);
@@ -102,7 +102,7 @@ static void empty_cache(yard_pool *pool, lane *from) {
     latch_release(&from->guard);
 
     for (size_t i = 0; i < classes; i++) {
-        for (block *item = cached[i], *next; item != NULL; item = next) {
+        for (block *item = cached[i], *next; item != nullptr; item = next) {
             next = item->next;
             block_release(pool, item, (stamp){item->freed_at == 0 ? 0 : from->bit, item->freed_at});
         }
@@ -120,7 +120,7 @@ size_t pool_empty_caches(yard_pool *pool) {
 /// Moves a block that the claim covers. What is pending is now behind a wait in the claimant's queue.
 static void hand_over(yard_pool *pool, size_t index, const claim *user, block *item) {
     bool settled = stamp_is_settled(pool->timeline, item->work);
-    item->work = settled ? (stamp){0} : stamp_now(pool->timeline, user->own_bit);
+    item->work = settled ? (stamp){} : stamp_now(pool->timeline, user->own_bit);
     pool->freed = stamp_join(pool->timeline, pool->freed, item->work);
     lane_insert(pool, index, item);
 }
@@ -134,7 +134,7 @@ static bool sweep_is_due(const yard_pool *pool, uint64_t *swept_at, const claim 
 }
 
 static void sweep_quarantine(yard_pool *pool, size_t index, const claim *user) {
-    for (block **link = &pool->quarantine; *link != NULL;) {
+    for (block **link = &pool->quarantine; *link != nullptr;) {
         block *item = *link;
         if (claim_covers(user, item->work)) {
             *link = item->next;
@@ -146,7 +146,7 @@ static void sweep_quarantine(yard_pool *pool, size_t index, const claim *user) {
 }
 
 static void sweep_bins(yard_pool *pool, bins *from, size_t index, const claim *user) {
-    for (range *item = bins_first(from, 0), *next; item != NULL; item = next) {
+    for (range *item = bins_first(from, 0), *next; item != nullptr; item = next) {
         next = bins_next(item);
         if (claim_covers(user, block_of_range(item)->work)) {
             bins_remove(item);

@@ -20,11 +20,11 @@ yard_status yard_pointer_lookup(yard_runtime *runtime, const void *pointer, yard
 
 bool yard_pointer_is_held(const yard_runtime *runtime, const void *pointer) {
     yard_span slab;
-    return runtime != NULL && index_find(&runtime->memory->slabs, pointer, &slab);
+    return runtime != nullptr && index_find(&runtime->memory->slabs, pointer, &slab);
 }
 
 yard_status span_resolve(yard_runtime *runtime, yard_span *span) {
-    if (span->region != NULL) {
+    if (span->region != nullptr) {
         return span_check(span, runtime);
     }
     YARD_TRY(raw_span_check(span));

@@ -4,9 +4,7 @@
 #include "memory/index.h"
 #include "memyard/pool.h"
 
-enum {
-    DOOMED_KEPT = 64
-};
+constexpr int DOOMED_KEPT = 64;
 
 /// Freed bytes that a memory checker is to forbid as soon as their work is complete.
 typedef struct doomed {

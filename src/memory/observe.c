@@ -53,7 +53,7 @@ static void doom(memory *shared, doomed freed) {
 }
 
 void observe_alloc(yard_pool *pool, block *item, size_t size, char *label) {
-    if (label != NULL) {
+    if (label != nullptr) {
         set_label(pool, item, label);
     }
     if (is_traced(pool)) {
@@ -79,8 +79,8 @@ void observe_resize(yard_pool *pool, block *item, size_t size) {
 }
 
 void observe_free(yard_pool *pool, block *item, stamp work) {
-    if (item->region.label != NULL) {
-        set_label(pool, item, NULL);
+    if (item->region.label != nullptr) {
+        set_label(pool, item, nullptr);
     }
     if (is_traced(pool)) {
         trace_free(item->trace_row);

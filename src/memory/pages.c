@@ -5,14 +5,12 @@
 #include "base/status.h"
 
 /// Mapping costs the same for a page of any size, and pages of 8 MiB waste about 1% on training jobs.
-#define LARGE_PAGE (8 * MIB)
-#define LEAST_RESERVATION (64 * MIB)
+constexpr size_t LARGE_PAGE = 8 * MIB;
+constexpr size_t LEAST_RESERVATION = 64 * MIB;
 
-enum {
-    RESERVATION_FACTOR = 8, ///< Addresses over the device's memory.
-    SLACK_DIVISOR = 150,    ///< New pages are preferred to lending up to this share above the peak.
-    LARGE_PAGES_IN_DEVICE = 256,
-};
+constexpr int RESERVATION_FACTOR = 8; ///< Addresses over the device's memory.
+constexpr int SLACK_DIVISOR = 150;    ///< New pages are preferred to lending up to this share above the peak.
+constexpr int LARGE_PAGES_IN_DEVICE = 256;
 
 static const yard_backend_pages *driver(const pages *set) {
     return set->device->table->pages;
@@ -72,7 +70,7 @@ yard_status pages_init(pages *set, yard_device *device, holdings *account, bool 
     list_init(&set->idle);
     YARD_TRY(reserve(set));
     set->slots = calloc(set->size >> set->page_shift, sizeof *set->slots);
-    if (set->slots == NULL) {
+    if (set->slots == nullptr) {
         pages_destroy(set);
         return out_of_host_memory();
     }
@@ -86,19 +84,19 @@ static bool is_idle(const page *candidate) {
 /// The work that a user of `candidate` at `at` must come after. That of the slot's own blocks is the
 /// business of whoever picks the addresses.
 static stamp work_before(const pages *set, const page *candidate, const slot *at) {
-    return candidate->slot == at || candidate->slot == NULL
+    return candidate->slot == at || candidate->slot == nullptr
                ? candidate->inherited
                : stamp_join(timeline_of(set), candidate->inherited, candidate->slot->used);
 }
 
 /// Whether a slot that is not in use can have the page that is mapped there.
 static bool can_resume(const pages *set, const slot *at, const claim *user) {
-    return at->page != NULL && is_idle(at->page) && claim_covers(user, work_before(set, at->page, at));
+    return at->page != nullptr && is_idle(at->page) && claim_covers(user, work_before(set, at->page, at));
 }
 
 /// Unmapping is not ordered with any queue.
 static bool can_map(const pages *set, const slot *at) {
-    return at->page == NULL || stamp_is_settled(timeline_of(set), at->used);
+    return at->page == nullptr || stamp_is_settled(timeline_of(set), at->used);
 }
 
 size_t pages_quote(pages *set, uintptr_t start, size_t size, const claim *user) {
@@ -174,9 +172,9 @@ static void unmap(pages *set, slot *at) {
     }
     *link = at->next_alias;
     if (at->page->slot == at) {
-        at->page->slot = NULL;
+        at->page->slot = nullptr;
     }
-    at->page = NULL;
+    at->page = nullptr;
 }
 
 static yard_status page_create(pages *set, const claim *user, page **out) {
@@ -184,7 +182,7 @@ static yard_status page_create(pages *set, const claim *user, page **out) {
         return yard_fail(YARD_OUT_OF_MEMORY, "the pool is at its limit");
     }
     page *created = calloc(1, sizeof *created);
-    if (created == NULL) {
+    if (created == nullptr) {
         return out_of_host_memory();
     }
     set->holdings->driver_calls++;
@@ -202,7 +200,7 @@ static yard_status page_create(pages *set, const claim *user, page **out) {
 }
 
 static void page_destroy(pages *set, page *victim) {
-    while (victim->aliases != NULL) {
+    while (victim->aliases != nullptr) {
         unmap(set, victim->aliases);
     }
     driver(set)->destroy(set->device->native, victim->handle, page_size(set));
@@ -217,11 +215,11 @@ static void page_destroy(pages *set, page *victim) {
 static page *oldest_idle(const pages *set, const claim *user) {
     LIST_EACH(link, &set->idle) {
         page *candidate = CONTAINER_OF(link, page, in_idle);
-        if (claim_covers(user, work_before(set, candidate, NULL))) {
+        if (claim_covers(user, work_before(set, candidate, nullptr))) {
             return candidate;
         }
     }
-    return NULL;
+    return nullptr;
 }
 
 /// Takes `count` pages into `chosen`: lent ones, which keep what is held close to what is live, or new ones.
@@ -232,9 +230,9 @@ static yard_status choose_pages(pages *set, size_t count, const claim *user) {
     YARD_TRY(VECTOR_RESERVE(&set->handles, count));
     while (set->chosen.count < count) {
         page *next = oldest_idle(set, user);
-        if (next == NULL || set->count < allowance) {
+        if (next == nullptr || set->count < allowance) {
             yard_status status = page_create(set, user, &next);
-            if (status != YARD_OK && (next == NULL || status != YARD_OUT_OF_MEMORY)) {
+            if (status != YARD_OK && (next == nullptr || status != YARD_OUT_OF_MEMORY)) {
                 return status;
             }
             allowance = status == YARD_OK ? allowance : 0;
@@ -250,7 +248,7 @@ static yard_status choose_pages(pages *set, size_t count, const claim *user) {
 static yard_status map_run(pages *set, slot *first, size_t count) {
     size_t from = set->chosen.count - count;
     for (size_t i = 0; i < count; i++) {
-        if (first[i].page != NULL) {
+        if (first[i].page != nullptr) {
             unmap(set, &first[i]);
         }
     }
@@ -298,7 +296,7 @@ static void abandon_attach(pages *set, slot *first, slot *end) {
     while (set->chosen.count > 0) {
         page *chosen = set->chosen.items[--set->chosen.count];
         vacate(set, chosen);
-        if (chosen->aliases == NULL && stamp_is_settled(timeline_of(set), chosen->inherited)) {
+        if (chosen->aliases == nullptr && stamp_is_settled(timeline_of(set), chosen->inherited)) {
             page_destroy(set, chosen);
         }
     }
@@ -347,7 +345,7 @@ void pages_trim(pages *set, size_t keep) {
         page *candidate = CONTAINER_OF(link, page, in_idle);
         // What it inherited includes the work at all its other slots.
         if (set->holdings->held > keep &&
-            stamp_is_settled(timeline_of(set), work_before(set, candidate, NULL))) {
+            stamp_is_settled(timeline_of(set), work_before(set, candidate, nullptr))) {
             page_destroy(set, candidate);
         }
     }
@@ -362,5 +360,5 @@ void pages_destroy(pages *set) {
     free(set->slots);
     VECTOR_FREE(&set->chosen);
     VECTOR_FREE(&set->handles);
-    *set = (pages){0};
+    *set = (pages){};
 }

@@ -47,7 +47,7 @@ typedef struct pages {
     yard_device *device;
     holdings *holdings;
     void *reservation;
-    char *base; ///< NULL until pages_init().
+    char *base; ///< Null until pages_init().
     size_t size;
     unsigned page_shift;
     slot *slots;
@@ -60,7 +60,7 @@ typedef struct pages {
 } pages;
 
 /// The quote for addresses that the user cannot have yet, or not within its ceiling.
-#define QUOTE_REFUSED SIZE_MAX
+constexpr size_t QUOTE_REFUSED = SIZE_MAX;
 
 static inline size_t page_size(const pages *set) {
     return (size_t)1 << set->page_shift;

@@ -2,18 +2,17 @@
 #include "base/status.h"
 #include "memory/pool.h"
 
-enum {
-    FITS_COMPARED = 32, ///< In each lane. With 8, training jobs far ahead of the device kept remapping.
-    MISFITS_IN_BIN = 8,
-    /// A slot can be mapped anew only when its work is known to be complete, and that takes an event from
-    /// around that time. One event costs as much as twenty placements.
-    PLACEMENTS_BETWEEN_MARKERS = 64,
-    /// No recorded job shakes this many blocks out of the caches between two large requests.
-    CHURN_TOLERATED = 8192,
-};
+constexpr int FITS_COMPARED =
+    32; ///< In each lane. With 8, training jobs far ahead of the device kept remapping.
+constexpr int MISFITS_IN_BIN = 8;
+/// A slot can be mapped anew only when its work is known to be complete, and that takes an event from
+/// around that time. One event costs as much as twenty placements.
+constexpr int PLACEMENTS_BETWEEN_MARKERS = 64;
+/// No recorded job shakes this many blocks out of the caches between two large requests.
+constexpr int CHURN_TOLERATED = 8192;
 
 typedef struct spot {
-    range *hole; ///< NULL if there is none.
+    range *hole; ///< Null if there is none.
     uintptr_t start;
     size_t quote;
 } spot;
@@ -23,7 +22,7 @@ static size_t quote_for(yard_pool *pool, uintptr_t start, const request *wanted)
 }
 
 static bool is_better(const spot *one, const spot *other) {
-    if (other->hole == NULL || one->quote != other->quote) {
+    if (other->hole == nullptr || one->quote != other->quote) {
         return one->quote < other->quote;
     }
     // Ties go by address, so that the same free space gives the same choice, whatever its history.
@@ -47,7 +46,7 @@ static spot best_in_hole(yard_pool *pool, range *hole, uintptr_t start, const re
 static void search_bins(yard_pool *pool, const bins *within, const request *wanted, spot *best) {
     int fits = 0, misfits = 0;
     range *hole = bins_first(within, wanted->capacity);
-    while (hole != NULL && fits < FITS_COMPARED) {
+    while (hole != nullptr && fits < FITS_COMPARED) {
         uintptr_t start = align_up(hole->start, wanted->alignment);
         if (start - hole->start + wanted->capacity > hole->size) {
             hole = ++misfits < MISFITS_IN_BIN ? bins_next(hole) : bins_next_larger(hole);
@@ -73,7 +72,8 @@ static spot search(yard_pool *pool, const request *wanted, zone within) {
 
 /// The end of the addresses that have ever been given out. No slot beyond it is mapped.
 static uintptr_t frontier(const slab *within) {
-    return within->last == NULL ? within->origin + within->offset : within->last->start + within->last->size;
+    return within->last == nullptr ? within->origin + within->offset
+                                   : within->last->start + within->last->size;
 }
 
 static bool has_addresses(const slab *within, uintptr_t start, const request *wanted) {
@@ -98,14 +98,14 @@ static yard_status push_frontier(yard_pool *pool, const request *wanted, spot *o
     }
     if (start + wanted->capacity > frontier(within)) {
         block *added = records_take(&pool->memory->blocks);
-        if (added == NULL) {
+        if (added == nullptr) {
             return out_of_host_memory();
         }
         size_t size = align_up(start + wanted->capacity - frontier(within), page_size(&pool->pages));
         added->range = (range){.start = frontier(within), .size = size, .before = within->last};
-        added->work = (stamp){0};
+        added->work = (stamp){};
         added->slab = within;
-        *(within->last == NULL ? &within->first : &within->last->after) = &added->range;
+        *(within->last == nullptr ? &within->first : &within->last->after) = &added->range;
         within->last = &added->range;
         lane_insert(pool, wanted->lane, added);
     }
@@ -150,10 +150,10 @@ static yard_status find_spot(yard_pool *pool, const request *wanted, spot *out) 
     shake_caches(pool, wanted);
     pool_reclaim(pool, wanted->lane, &wanted->claim);
     *out = search(pool, wanted, wanted->zone);
-    if (out->hole == NULL && wanted->pressed) {
+    if (out->hole == nullptr && wanted->pressed) {
         *out = search(pool, wanted, wanted->zone == ZONE_SMALL ? ZONE_LARGE : ZONE_SMALL);
     }
-    if (out->hole != NULL) {
+    if (out->hole != nullptr) {
         return YARD_OK;
     }
     return pool->lends ? push_frontier(pool, wanted, out) : add_slab(pool, wanted, out);
@@ -162,7 +162,7 @@ static yard_status find_spot(yard_pool *pool, const request *wanted, spot *out) 
 /// Splits a free block, and leaves both parts in its lane.
 static yard_status split_hole(yard_pool *pool, range *hole, size_t size) {
     block *rest = records_take(&pool->memory->blocks);
-    if (rest == NULL) {
+    if (rest == nullptr) {
         return out_of_host_memory();
     }
     bins *set = hole->bins;
@@ -170,7 +170,7 @@ static yard_status split_hole(yard_pool *pool, range *hole, size_t size) {
     range_split(hole, size, &rest->range);
     rest->work = block_of_range(hole)->work;
     rest->slab = block_of_range(hole)->slab;
-    if (rest->range.after == NULL) {
+    if (rest->range.after == nullptr) {
         rest->slab->last = &rest->range;
     }
     bins_add(set, hole);

@@ -5,9 +5,9 @@
 #include "base/status.h"
 
 /// Pinned memory is taken from every other process, so only so much of it may idle.
-#define HOST_CACHE_BOUND (16 * MIB)
-#define HOST_IDLE_BOUND (512 * MIB)
-#define STAGING_IDLE_BOUND (128 * MIB)
+constexpr size_t HOST_CACHE_BOUND = 16 * MIB;
+constexpr size_t HOST_IDLE_BOUND = 512 * MIB;
+constexpr size_t STAGING_IDLE_BOUND = 128 * MIB;
 
 #define REQUIRE_POOL(pool)                                                                                   \
     do {                                                                                                     \
@@ -20,7 +20,7 @@ static yard_status check_options(const yard_device *device, const yard_pool_opti
         return yard_fail(YARD_INVALID_ARGUMENT, "%d is no kind of memory that can be allocated",
                          options->kind);
     }
-    if (options->allocator != NULL) {
+    if (options->allocator != nullptr) {
         REQUIRE(options->allocator->allocate);
         REQUIRE(options->allocator->free);
         return device_result(device, check_importable(device, options->allocator->source));
@@ -38,8 +38,8 @@ static void configure(yard_pool *pool, yard_device *device, const yard_pool_opti
     pool->kind = options->kind;
     pool->limit = options->limit;
     pool->stable = options->stable;
-    pool->has_allocator = options->allocator != NULL;
-    pool->allocator = pool->has_allocator ? *options->allocator : (yard_allocator){0};
+    pool->has_allocator = options->allocator != nullptr;
+    pool->allocator = pool->has_allocator ? *options->allocator : (yard_allocator){};
     pool->lends =
         !is_host && !pool->stable && !pool->has_allocator && device_has(device, YARD_HAS_VIRTUAL_MEMORY);
     pool->alignment = MAX(device->info.alignment, RANGE_UNIT);
@@ -57,7 +57,7 @@ static void configure(yard_pool *pool, yard_device *device, const yard_pool_opti
 /// The caller holds the lock over the list of pools.
 static yard_status pool_create(yard_device *device, const yard_pool_options *options, yard_pool **out) {
     yard_pool *pool = calloc(1, sizeof *pool);
-    if (pool == NULL || lane_create(pool, SETTLED_LANE) != YARD_OK) {
+    if (pool == nullptr || lane_create(pool, SETTLED_LANE) != YARD_OK) {
         free(pool);
         return out_of_host_memory();
     }
@@ -73,7 +73,7 @@ yard_status yard_pool_create(yard_device *device, const yard_pool_options *optio
     static const yard_pool_options defaults;
     REQUIRE(device);
     REQUIRE(out);
-    options = options == NULL ? &defaults : options;
+    options = options == nullptr ? &defaults : options;
     REQUIRE_UNRESERVED(options);
     YARD_TRY(check_options(device, options));
     YARD_TRY(device_open(device));
@@ -86,12 +86,12 @@ yard_status yard_pool_create(yard_device *device, const yard_pool_options *optio
 yard_status device_pool(yard_device *device, size_t which, yard_pool **out) {
     YARD_TRY(device_open(device));
     yard_status status = YARD_OK;
-    if (device->pools[which] == NULL) {
+    if (device->pools[which] == nullptr) {
         yard_pool_options options = {.kind =
                                          which == POOL_STAGING ? YARD_MEMORY_HOST : (yard_memory_kind)which};
         yard_pool *pool;
         lock_acquire(&device->runtime->memory->guard);
-        if (device->pools[which] == NULL && (status = pool_create(device, &options, &pool)) == YARD_OK) {
+        if (device->pools[which] == nullptr && (status = pool_create(device, &options, &pool)) == YARD_OK) {
             pool->is_default = true;
             pool->idle_bound = which == POOL_STAGING ? STAGING_IDLE_BOUND : pool->idle_bound;
             device->pools[which] = pool;
@@ -112,7 +112,7 @@ yard_status yard_device_pool(yard_device *device, yard_memory_kind kind, yard_po
 
 static void visit_live(yard_pool *pool, void (*visit)(block *item, void *context), void *context) {
     LIST_EACH(link, &pool->slabs) {
-        for (range *item = CONTAINER_OF(link, slab, in_pool)->first; item != NULL; item = item->after) {
+        for (range *item = CONTAINER_OF(link, slab, in_pool)->first; item != nullptr; item = item->after) {
             if (block_of_range(item)->region.generation % 2 == 1) {
                 visit(block_of_range(item), context);
             }
@@ -145,10 +145,10 @@ static void abandon(block *item, void *context) {
     yard_pool *pool = context;
     region_close(&item->region, item->region.generation);
     if (item->observed) {
-        observe_free(pool, item, (stamp){0});
+        observe_free(pool, item, (stamp){});
     }
     if (pool->lends) {
-        pages_detach(&pool->pages, item->range.start, item->backed, (stamp){0});
+        pages_detach(&pool->pages, item->range.start, item->backed, (stamp){});
     }
 }
 
@@ -159,7 +159,7 @@ void pool_discard(yard_pool *pool) {
     lock_release(&shared->guard);
 
     pool_shrink(pool, SIZE_MAX);
-    if (shared->on_leak != NULL) {
+    if (shared->on_leak != nullptr) {
         visit_live(pool, describe_to, &(visitor){shared->on_leak, shared->leak_context});
     }
     visit_live(pool, abandon, pool);
@@ -195,7 +195,7 @@ yard_status yard_pool_trim(yard_pool *pool, size_t keep) {
 }
 
 yard_status yard_pool_destroy(yard_pool *pool) {
-    if (pool == NULL) {
+    if (pool == nullptr) {
         return YARD_OK;
     }
     REQUIRE_POOL(pool);

@@ -12,16 +12,14 @@
 #include "memory/pages.h"
 #include "memory/ranges.h"
 
-#define LARGEST_CACHED MIB
-#define LARGEST_POOL (SIZE_MAX / 4) ///< So that adding sizes and alignments cannot overflow.
+constexpr size_t LARGEST_CACHED = MIB;
+constexpr size_t LARGEST_POOL = SIZE_MAX / 4; ///< So that adding sizes and alignments cannot overflow.
 
-enum {
-    /// Queues without a bit of their own have no lane either, and use the settled one.
-    SETTLED_LANE = SHARED_QUEUE_INDEX,
-    CLASS_BITS = 4, ///< 16 size classes for each doubling waste 2% of a small block on average.
-    SIZE_CLASSES = 144,
-    NO_CLASS = 255,
-};
+/// Queues without a bit of their own have no lane either, and use the settled one.
+constexpr int SETTLED_LANE = SHARED_QUEUE_INDEX;
+constexpr int CLASS_BITS = 4; ///< 16 size classes for each doubling waste 2% of a small block on average.
+constexpr int SIZE_CLASSES = 144;
+constexpr int NO_CLASS = 255;
 
 /// Kept apart, a small block that lives long cannot split the room of large ones, or hold on to their memory.
 typedef enum zone {
@@ -68,7 +66,7 @@ typedef struct block {
     slab *slab;
 } block;
 
-_Static_assert(
+static_assert(
     sizeof(block) + sizeof(void *) <= (size_t)3 * CACHE_LINE,
     "with an even number of lines, the first lines of all blocks would crowd into part of the cache");
 
@@ -127,7 +125,7 @@ struct yard_pool {
 
 /// One allocation on its way through the slow path.
 typedef struct request {
-    yard_queue *queue; ///< NULL if the memory has to be settled.
+    yard_queue *queue; ///< Null if the memory has to be settled.
     uint8_t lane;
     zone zone;
     size_t size;     ///< As asked for.
@@ -149,7 +147,7 @@ static inline block *block_of_region(yard_region *region) {
 
 /// Whether a range is free space that the user of lane `index` may have.
 static inline bool range_is_open(const yard_pool *pool, range *item, size_t index) {
-    if (item == NULL || item->bins == NULL) {
+    if (item == nullptr || item->bins == nullptr) {
         return false;
     }
     zone which = block_of_range(item)->slab->zone;

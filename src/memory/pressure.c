@@ -4,11 +4,9 @@
 
 /// Waiting for another queue makes the two run in turn, so a pool would rather grow: up to this much beyond
 /// twice the most that was ever live.
-#define PATIENCE (64 * MIB)
+constexpr size_t PATIENCE = 64 * MIB;
 
-enum {
-    WAITS_BEFORE_GIVING_UP = 8 ///< Other threads may free, and take, while we wait.
-};
+constexpr int WAITS_BEFORE_GIVING_UP = 8; ///< Other threads may free, and take, while we wait.
 
 typedef yard_status (*attempt_function)(yard_pool *pool, request *wanted);
 
@@ -135,7 +133,7 @@ yard_status pool_insist(yard_pool *pool, request *wanted, attempt_function attem
     yard_status status;
     do {
         status = try_everything(pool, wanted, attempt, &state);
-    } while (status == YARD_OUT_OF_MEMORY && state.on_pressure != NULL &&
+    } while (status == YARD_OUT_OF_MEMORY && state.on_pressure != nullptr &&
              state.on_pressure(state.context, wanted->size));
     return status == YARD_OUT_OF_MEMORY ? explain(pool, wanted, &state) : status;
 }

@@ -12,9 +12,9 @@ static size_t bin_of(size_t size) {
 void bins_add(bins *set, range *item) {
     size_t bin = bin_of(item->size);
     item->bins = set;
-    item->previous_free = NULL;
+    item->previous_free = nullptr;
     item->next_free = set->heads[bin];
-    if (item->next_free != NULL) {
+    if (item->next_free != nullptr) {
         item->next_free->previous_free = item;
     }
     set->heads[bin] = item;
@@ -24,17 +24,17 @@ void bins_add(bins *set, range *item) {
 
 void bins_remove(range *item) {
     bins *set = item->bins;
-    item->bins = NULL;
-    if (item->next_free != NULL) {
+    item->bins = nullptr;
+    if (item->next_free != nullptr) {
         item->next_free->previous_free = item->previous_free;
     }
-    if (item->previous_free != NULL) {
+    if (item->previous_free != nullptr) {
         item->previous_free->next_free = item->next_free;
         return;
     }
     size_t bin = bin_of(item->size);
     set->heads[bin] = item->next_free;
-    if (item->next_free == NULL) {
+    if (item->next_free == nullptr) {
         set->fine[bin / BIN_FINE] &= ~((uint32_t)1 << bin % BIN_FINE);
         if (set->fine[bin / BIN_FINE] == 0) {
             set->coarse &= ~((uint64_t)1 << bin / BIN_FINE);
@@ -48,7 +48,7 @@ static range *first_from(const bins *set, size_t bin) {
     if (fine == 0) {
         uint64_t larger = set->coarse & UINT64_MAX << (coarse + 1);
         if (larger == 0) {
-            return NULL;
+            return nullptr;
         }
         coarse = (size_t)__builtin_ctzll(larger);
         fine = set->fine[coarse];
@@ -61,7 +61,7 @@ range *bins_first(const bins *set, size_t size) {
 }
 
 range *bins_next(const range *item) {
-    return item->next_free != NULL ? item->next_free : bins_next_larger(item);
+    return item->next_free != nullptr ? item->next_free : bins_next_larger(item);
 }
 
 range *bins_next_larger(const range *item) {
@@ -71,7 +71,7 @@ range *bins_next_larger(const range *item) {
 void range_split(range *item, size_t size, range *rest) {
     *rest =
         (range){.start = item->start + size, .size = item->size - size, .before = item, .after = item->after};
-    if (rest->after != NULL) {
+    if (rest->after != nullptr) {
         rest->after->before = rest;
     }
     item->size = size;
@@ -81,7 +81,7 @@ void range_split(range *item, size_t size, range *rest) {
 void range_absorb_next(range *item) {
     item->size += item->after->size;
     item->after = item->after->after;
-    if (item->after != NULL) {
+    if (item->after != nullptr) {
         item->after->before = item;
     }
 }

@@ -2,22 +2,19 @@
 // allocates.
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-enum {
-    RANGE_UNIT = 256, ///< Every size is a multiple of this.
-    BIN_FINE_BITS = 5,
-    BIN_FINE = 1 << BIN_FINE_BITS, ///< Bins for each doubling of the size.
-    BIN_COARSE = 40,
-};
+constexpr int RANGE_UNIT = 256; ///< Every size is a multiple of this.
+constexpr int BIN_FINE_BITS = 5;
+constexpr int BIN_FINE = 1 << BIN_FINE_BITS; ///< Bins for each doubling of the size.
+constexpr int BIN_COARSE = 40;
 
 typedef struct range {
     uintptr_t start;
     size_t size;
-    struct range *before, *after; ///< Its neighbours by address. NULL at the edge of a slab.
-    struct bins *bins;            ///< NULL unless it is free.
+    struct range *before, *after; ///< Its neighbours by address. null at the edge of a slab.
+    struct bins *bins;            ///< Null unless it is free.
     struct range *previous_free, *next_free;
 } range;
 

@@ -36,7 +36,7 @@ static yard_status grow_for(yard_queue *queue, block *item, size_t size) {
     request wanted = {
         .lane = SETTLED_LANE, .size = size, .claim = {.timeline = pool->timeline}, .block = item};
     wanted.backed = size - item->backed;
-    if (queue != NULL && queue->index == item->lane) {
+    if (queue != nullptr && queue->index == item->lane) {
         wanted.queue = queue;
         wanted.lane = item->lane;
         wanted.claim.own_bit = queue->own_bit;
@@ -51,7 +51,7 @@ static yard_status grow_for(yard_queue *queue, block *item, size_t size) {
 
 static void shrink(const yard_queue *queue, block *item, size_t size) {
     yard_pool *pool = item->pool;
-    stamp work = stamp_now(pool->timeline, queue == NULL ? ALL_QUEUES : queue->bit | item->region.users);
+    stamp work = stamp_now(pool->timeline, queue == nullptr ? ALL_QUEUES : queue->bit | item->region.users);
     lock_acquire(&pool->guard);
     pool->freed = stamp_join(pool->timeline, pool->freed, work);
     size_t from = backed_end(pool, size);
@@ -63,7 +63,7 @@ static void shrink(const yard_queue *queue, block *item, size_t size) {
 
 yard_status yard_span_resize(yard_queue *queue, yard_span *span, size_t size) {
     REQUIRE(span);
-    YARD_TRY(span_check(span, queue == NULL ? NULL : queue->device->runtime));
+    YARD_TRY(span_check(span, queue == nullptr ? nullptr : queue->device->runtime));
     yard_region *region = span->region;
     YARD_TRY(runtime_check(region->device->runtime));
     if (region->role != REGION_POOLED || !block_of_region(region)->resizable || span->offset != 0) {
@@ -80,7 +80,7 @@ yard_status yard_span_resize(yard_queue *queue, yard_span *span, size_t size) {
     } else {
         shrink(queue, item, size);
     }
-    if (queue != NULL) {
+    if (queue != nullptr) {
         mark_user(&region->users, queue);
     }
     if (item->observed) {

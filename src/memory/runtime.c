@@ -25,7 +25,7 @@ static void discard_shared(void *record, void *context) {
     if (region->generation % 2 == 0) {
         return;
     }
-    if (shared->on_leak != NULL) {
+    if (shared->on_leak != nullptr) {
         yard_allocation allocation = region_describe(region);
         shared->on_leak(shared->leak_context, &allocation);
     }
@@ -84,15 +84,15 @@ typedef struct whole_runtime {
 yard_status yard_runtime_open(const yard_runtime_options *options, yard_runtime **out) {
     static const yard_runtime_options defaults;
     REQUIRE(out);
-    options = options == NULL ? &defaults : options;
+    options = options == nullptr ? &defaults : options;
     REQUIRE_UNRESERVED(options);
     whole_runtime *whole = calloc(1, sizeof *whole);
-    if (whole == NULL) {
+    if (whole == nullptr) {
         return out_of_host_memory();
     }
     whole->runtime.memory = &whole->memory;
     whole->runtime.on_queue_gone = forget_queue;
-    whole->runtime.on_work_complete = poison_is_checked() ? poison_settled : NULL;
+    whole->runtime.on_work_complete = poison_is_checked() ? poison_settled : nullptr;
     whole->memory.timeline = &whole->runtime.timeline;
     yard_status memory_status = memory_init(&whole->memory, options);
     yard_status status = runtime_init(&whole->runtime, options);
@@ -105,11 +105,11 @@ yard_status yard_runtime_open(const yard_runtime_options *options, yard_runtime 
 }
 
 void yard_runtime_close(yard_runtime *runtime) {
-    if (runtime == NULL || runtime_is_inherited(runtime)) {
+    if (runtime == nullptr || runtime_is_inherited(runtime)) {
         return;
     }
     stamp_wait(&runtime->timeline, stamp_now(&runtime->timeline, ALL_QUEUES));
-    runtime->on_queue_gone = NULL;
+    runtime->on_queue_gone = nullptr;
     memory_destroy(runtime->memory);
     runtime_destroy(runtime);
     free(runtime);

@@ -17,18 +17,18 @@ static const char *source_name(yard_source source) {
     case YARD_SOURCE_NATIVE:
         return "a native handle";
     }
-    return NULL;
+    return nullptr;
 }
 
 static yard_status check_source(yard_source source) {
-    return source_name(source) != NULL
+    return source_name(source) != nullptr
                ? YARD_OK
                : yard_fail(YARD_INVALID_ARGUMENT, "the source (%d) must be exactly one yard_source", source);
 }
 
 yard_status check_importable(const yard_device *device, yard_source source) {
     YARD_TRY(check_source(source));
-    if ((device->info.import_sources & source) == 0 || device->sharing.import == NULL) {
+    if ((device->info.import_sources & source) == 0 || device->sharing.import == nullptr) {
         return yard_fail(YARD_UNSUPPORTED, "this device cannot import %s", source_name(source));
     }
     return YARD_OK;
@@ -40,7 +40,7 @@ static yard_status check_external(const yard_device *device, const yard_external
         return yard_fail(YARD_INVALID_ARGUMENT, "the size of an import must not be 0");
     }
     bool by_pointer = external->source == YARD_SOURCE_HOST || external->source == YARD_SOURCE_NATIVE;
-    if (by_pointer && external->pointer == NULL) {
+    if (by_pointer && external->pointer == nullptr) {
         return yard_fail(YARD_INVALID_ARGUMENT, "the pointer to import is NULL");
     }
     uintptr_t base = by_pointer ? (uintptr_t)external->pointer : 0;
@@ -62,7 +62,7 @@ yard_status external_import(yard_device *device, const yard_external *external, 
     REQUIRE_UNRESERVED(external);
     YARD_TRY(device_result(device, check_external(device, external)));
     YARD_TRY(device_open(device));
-    *out = (yard_backend_memory){0};
+    *out = (yard_backend_memory){};
     *offset = 0;
     YARD_TRY(device_result(device, device->sharing.import(device->native, external, out, offset)));
     if (external->source == YARD_SOURCE_HOST || external->source == YARD_SOURCE_DESCRIPTOR) {
@@ -80,8 +80,8 @@ yard_status yard_import(yard_device *device, const yard_external *external, yard
     records *store = &device->runtime->memory->shared;
     shared_region *shared = records_take(store);
     size_t offset;
-    yard_status status =
-        shared == NULL ? out_of_host_memory() : external_import(device, external, &shared->memory, &offset);
+    yard_status status = shared == nullptr ? out_of_host_memory()
+                                           : external_import(device, external, &shared->memory, &offset);
     if (status != YARD_OK) {
         records_give(store, shared);
         return status;
@@ -125,15 +125,15 @@ static yard_status enter_exportable(memory *indexes, yard_region *region, size_t
 
 static yard_status fill_exportable(yard_device *device, size_t size, const yard_alloc_options *options,
                                    shared_region *shared) {
-    shared->memory = (yard_backend_memory){0};
+    shared->memory = (yard_backend_memory){};
     YARD_TRY(device_result(device, device->sharing.allocate_exportable(device->native, indexed_size(size),
                                                                        MAX(options->alignment, RANGE_UNIT),
                                                                        &shared->memory)));
     yard_region *region = &shared->region;
     region_place(region, device, REGION_EXPORTABLE, &shared->memory, 0);
-    char *label = options->label == NULL ? NULL : strdup(options->label);
-    yard_status status = options->label != NULL && label == NULL ? out_of_host_memory() : YARD_OK;
-    if (status == YARD_OK && region->pointer != NULL) {
+    char *label = options->label == nullptr ? nullptr : strdup(options->label);
+    yard_status status = options->label != nullptr && label == nullptr ? out_of_host_memory() : YARD_OK;
+    if (status == YARD_OK && region->pointer != nullptr) {
         status = enter_exportable(device->runtime->memory, region, size);
     }
     if (status != YARD_OK) {
@@ -142,7 +142,7 @@ static yard_status fill_exportable(yard_device *device, size_t size, const yard_
         return status;
     }
     region->label = label;
-    shared->release = NULL;
+    shared->release = nullptr;
     return YARD_OK;
 }
 
@@ -157,7 +157,7 @@ yard_status exportable_alloc(yard_device *device, size_t size, const yard_alloc_
     records *store = &device->runtime->memory->shared;
     shared_region *shared = records_take(store);
     yard_status status =
-        shared == NULL ? out_of_host_memory() : fill_exportable(device, size, options, shared);
+        shared == nullptr ? out_of_host_memory() : fill_exportable(device, size, options, shared);
     if (status != YARD_OK) {
         records_give(store, shared);
         return status;
@@ -171,15 +171,15 @@ void shared_region_release(shared_region *shared, uint64_t queues) {
     yard_device *device = region->device;
     yard_runtime *runtime = device->runtime;
     stamp_wait(&runtime->timeline, stamp_now(&runtime->timeline, queues));
-    if (region->role == REGION_EXPORTABLE && region->pointer != NULL) {
+    if (region->role == REGION_EXPORTABLE && region->pointer != nullptr) {
         withdraw_exportable(runtime->memory, region, region->size);
     }
     device->table->release(device->native, &shared->memory);
-    if (shared->release != NULL) {
+    if (shared->release != nullptr) {
         shared->release(shared->context);
     }
     free(region->label);
-    region->label = NULL;
+    region->label = nullptr;
     records_give(&runtime->memory->shared, shared);
 }
 
@@ -191,7 +191,8 @@ static yard_status name_memory(const yard_span *span, yard_external *out) {
         out->pointer = address.pointer;
         return YARD_OK;
     }
-    if (out->source == YARD_SOURCE_NATIVE && device->sharing.export_native != NULL && !region->is_protected) {
+    if (out->source == YARD_SOURCE_NATIVE && device->sharing.export_native != nullptr &&
+        !region->is_protected) {
         return device->sharing.export_native(device->native, address, out);
     }
     if (out->source == YARD_SOURCE_DESCRIPTOR && region->role == REGION_EXPORTABLE) {
@@ -205,7 +206,7 @@ static yard_status name_memory(const yard_span *span, yard_external *out) {
 
 yard_status yard_export(yard_span span, yard_source source, yard_external *out) {
     REQUIRE(out);
-    YARD_TRY(span_check(&span, NULL));
+    YARD_TRY(span_check(&span, nullptr));
     YARD_TRY(runtime_check(span.region->device->runtime));
     YARD_TRY(check_source(source));
     yard_external external = {.source = source, .descriptor = -1, .size = span.size};

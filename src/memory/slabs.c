@@ -2,21 +2,20 @@
 #include "base/status.h"
 #include "memory/pool.h"
 
-#define SLAB_STEP (64 * KIB)
-#define SMALLEST_SLAB (2 * MIB)
-#define LARGEST_SHARED_SLAB (64 * MIB)
+constexpr size_t SLAB_STEP = 64 * KIB;
+constexpr size_t SMALLEST_SLAB = 2 * MIB;
+constexpr size_t LARGEST_SHARED_SLAB = 64 * MIB;
 
-enum {
-    GROWTH_DIVISOR = 8, ///< A slab for several blocks is this share of what is held, which bounds the waste.
-    SMALL_ZONE_DIVISOR = 4, ///< Of a reservation.
-};
+constexpr int GROWTH_DIVISOR =
+    8; ///< A slab for several blocks is this share of what is held, which bounds the waste.
+constexpr int SMALL_ZONE_DIVISOR = 4; ///< Of a reservation.
 
 static yard_status take_custom(yard_pool *pool, size_t alignment, slab *made) {
     const yard_allocator *allocator = &pool->allocator;
     YARD_TRY(allocator->allocate(allocator->context, made->size, alignment, &made->handle));
     yard_external external = {.source = allocator->source, .size = made->size};
     yard_status status = YARD_OK;
-    if (allocator->region_at == NULL) {
+    if (allocator->region_at == nullptr) {
         external.pointer = made->handle;
     } else {
         status = allocator->region_at(allocator->context, made->handle, 0, &external);
@@ -34,7 +33,7 @@ static yard_status take_memory(yard_pool *pool, size_t size, size_t alignment, s
     yard_device *device = pool->device;
     made->size = size;
     made->offset = 0;
-    made->memory = (yard_backend_memory){0};
+    made->memory = (yard_backend_memory){};
     pool->holdings.driver_calls++;
     yard_status status =
         pool->has_allocator
@@ -98,7 +97,8 @@ static yard_status enter_slab(yard_pool *pool, slab *made) {
     region_place(&made->extent, pool->device, REGION_POOLED, &made->memory, made->offset);
     // A custom allocator may draw on another of our pools. Lookups then answer for the outer allocation.
     yard_span outer;
-    made->indexed = made->memory.pointer != NULL && !index_find(&shared->slabs, made->extent.pointer, &outer);
+    made->indexed =
+        made->memory.pointer != nullptr && !index_find(&shared->slabs, made->extent.pointer, &outer);
     if (made->indexed) {
         YARD_TRY(index_add(&shared->slabs, made->origin + made->offset, made->size, &made->extent));
     }
@@ -117,7 +117,7 @@ static yard_status fill_slab(yard_pool *pool, const request *wanted, slab *made,
     uintptr_t start = align_up(made->origin + made->offset, pool->alignment);
     size_t size = made->origin + made->offset + made->size - start;
     whole->range = (range){.start = start, .size = size - size % pool->alignment};
-    whole->work = (stamp){0};
+    whole->work = (stamp){};
     whole->slab = made;
     made->zone = wanted->zone;
     made->first = &whole->range;
@@ -140,13 +140,13 @@ yard_status slab_add(yard_pool *pool, const request *wanted, block **out) {
 static yard_status fill_reserved(yard_pool *pool, zone which, slab *made) {
     const pages *set = &pool->pages;
     size_t border = align_up(set->size - set->size / SMALL_ZONE_DIVISOR, page_size(set));
-    made->memory = (yard_backend_memory){NULL, set->base, set->size, YARD_MEMORY_DEVICE,
+    made->memory = (yard_backend_memory){nullptr, set->base, set->size, YARD_MEMORY_DEVICE,
                                          device_has(pool->device, YARD_HAS_HOST_ACCESS)};
     made->zone = which;
     made->offset = which == ZONE_LARGE ? 0 : border;
     made->size = which == ZONE_LARGE ? border : set->size - border;
     made->origin = (uintptr_t)set->base;
-    made->first = made->last = NULL;
+    made->first = made->last = nullptr;
     YARD_TRY(enter_slab(pool, made));
     pool->reserved[which] = made;
     return YARD_OK;
@@ -159,14 +159,14 @@ static void unreserve_if_unused(yard_pool *pool) {
 }
 
 yard_status pool_reserve(yard_pool *pool, zone which) {
-    if (pool->reserved[which] != NULL) {
+    if (pool->reserved[which] != nullptr) {
         return YARD_OK;
     }
-    if (pool->pages.base == NULL) {
+    if (pool->pages.base == nullptr) {
         YARD_TRY(pages_init(&pool->pages, pool->device, &pool->holdings, pool->limit != 0));
     }
     slab *made = records_take(&pool->memory->slab_records);
-    yard_status status = made != NULL ? fill_reserved(pool, which, made) : out_of_host_memory();
+    yard_status status = made != nullptr ? fill_reserved(pool, which, made) : out_of_host_memory();
     if (status != YARD_OK) {
         records_give(&pool->memory->slab_records, made);
         unreserve_if_unused(pool);
@@ -175,12 +175,12 @@ yard_status pool_reserve(yard_pool *pool, zone which) {
 }
 
 void slab_destroy(yard_pool *pool, slab *victim) {
-    for (range *item = victim->first, *next; item != NULL; item = next) {
+    for (range *item = victim->first, *next; item != nullptr; item = next) {
         next = item->after;
         if (pool->checked && victim->memory.host_accessible) {
             pardon(pool->memory, (char *)victim->memory.pointer + (item->start - victim->origin), item->size);
         }
-        if (item->bins != NULL) {
+        if (item->bins != nullptr) {
             bins_remove(item);
         }
         records_give(&pool->memory->blocks, block_of_range(item));
@@ -191,7 +191,7 @@ void slab_destroy(yard_pool *pool, slab *victim) {
     }
     list_remove(&victim->in_pool);
     if (pool->lends) {
-        pool->reserved[victim->zone] = NULL;
+        pool->reserved[victim->zone] = nullptr;
         unreserve_if_unused(pool);
     } else {
         give_memory(pool, victim);
@@ -200,8 +200,8 @@ void slab_destroy(yard_pool *pool, slab *victim) {
 }
 
 static bool slab_is_idle(const yard_pool *pool, const slab *candidate) {
-    for (range *item = candidate->first; item != NULL; item = item->after) {
-        if (item->bins == NULL || !stamp_is_settled(pool->timeline, block_of_range(item)->work)) {
+    for (range *item = candidate->first; item != nullptr; item = item->after) {
+        if (item->bins == nullptr || !stamp_is_settled(pool->timeline, block_of_range(item)->work)) {
             return false;
         }
     }
@@ -209,7 +209,7 @@ static bool slab_is_idle(const yard_pool *pool, const slab *candidate) {
 }
 
 void pool_release_idle(yard_pool *pool, size_t keep) {
-    if (pool->pages.base != NULL) {
+    if (pool->pages.base != nullptr) {
         pages_trim(&pool->pages, keep);
     }
     LIST_EACH(link, &pool->slabs) {

@@ -38,11 +38,11 @@ static bool write_rows(FILE *file) {
 }
 
 /// The file is whole, or it is left as it was.
-static bool replace_file(void) {
+static bool replace_file() {
     char temporary[PATH_MAX + 32];
     snprintf(temporary, sizeof temporary, "%s.%d.partial", trace.path, (int)trace.process);
     FILE *file = fopen(temporary, "wxe");
-    if (file == NULL) {
+    if (file == nullptr) {
         return false;
     }
     if (write_rows(file) && rename(temporary, trace.path) == 0) {
@@ -57,12 +57,12 @@ static bool replace_file(void) {
 /// Makes the path absolute, and turns `%p` into the process's id.
 static void set_path(const char *pattern) {
     char folder[PATH_MAX / 2] = "";
-    if (pattern[0] != '/' && getcwd(folder, sizeof folder) == NULL) {
+    if (pattern[0] != '/' && getcwd(folder, sizeof folder) == nullptr) {
         strcpy(folder, "."); // NOLINT(clang-analyzer-security.insecureAPI.strcpy): it fits.
     }
     const char *mark = strstr(pattern, "%p");
     const char *separator = pattern[0] == '/' ? "" : "/";
-    if (mark == NULL) {
+    if (mark == nullptr) {
         snprintf(trace.path, sizeof trace.path, "%s%s%s", folder, separator, pattern);
     } else {
         snprintf(trace.path, sizeof trace.path, "%s%s%.*s%d%s", folder, separator, (int)(mark - pattern),
@@ -88,22 +88,22 @@ static yard_status start(const char *pattern) {
     return YARD_OK;
 }
 
-static void hold(void) {
+static void hold() {
     lock_acquire(&trace.guard);
 }
 
-static void let_go(void) {
+static void let_go() {
     lock_release(&trace.guard);
 }
 
-static void guard_forks(void) {
+static void guard_forks() {
     pthread_atfork(hold, let_go, let_go);
 }
 
 yard_status trace_start(bool *traced) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     const char *pattern = secure_getenv("MEMYARD_TRACE");
-    *traced = pattern != NULL && *pattern != '\0';
+    *traced = pattern != nullptr && *pattern != '\0';
     if (!*traced) {
         return YARD_OK;
     }
@@ -130,7 +130,7 @@ void trace_free(size_t index) {
     lock_release(&trace.guard);
 }
 
-void trace_write(void) {
+void trace_write() {
     // A child of fork() has its parent's rows.
     if (trace.process != getpid()) {
         return;
@@ -143,7 +143,7 @@ void trace_write(void) {
     lock_release(&trace.guard);
 }
 
-__attribute__((destructor)) static void finish(void) {
+[[gnu::destructor]] static void finish() {
     trace_write();
     if (trace.process == getpid()) {
         lock_acquire(&trace.guard);

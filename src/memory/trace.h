@@ -13,4 +13,4 @@ size_t trace_alloc(size_t size);
 void trace_free(size_t index);
 
 /// Replaces the file with the trace so far. This also happens at exit.
-void trace_write(void);
+void trace_write();

@@ -3,7 +3,7 @@
 
 #include "plan/pack.h"
 
-/// `out->height` becomes the size of all arenas together. `arena_of` numbers them from 0, and may be NULL
+/// `out->height` becomes the size of all arenas together. `arena_of` numbers them from 0, and may be null
 /// unless `rules` splits memories.
 yard_status arrange(planner *self, const yard_problem *rules, const packing *problem, goal target,
                     solution *out, uint32_t *arena_of);

@@ -7,12 +7,11 @@
 #include "plan/search.h"
 #include "plan/window.h"
 
-enum {
-    WINDOW_MAX_BLOCKS = 20000,
-    WORK_PER_NEIGHBOUR = 120,
-    MAX_SKIPPED = 8,    ///< Of 64 joins. Some wrong guess must be left out now and then.
-    SQUEEZE_STEPS = 32, ///< The ceiling falls by this share of the way left. Steps of 8 end 0.5% higher.
-};
+constexpr int WINDOW_MAX_BLOCKS = 20000;
+constexpr int WORK_PER_NEIGHBOUR = 120;
+constexpr int MAX_SKIPPED = 8; ///< Of 64 joins. Some wrong guess must be left out now and then.
+constexpr int SQUEEZE_STEPS =
+    32; ///< The ceiling falls by this share of the way left. Steps of 8 end 0.5% higher.
 
 static bool has_work_left(attempt *task) {
     return task->self.work < task->work_limit && !planner_halted(&task->self);

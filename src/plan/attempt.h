@@ -30,7 +30,7 @@ typedef struct attempt {
     /// The results are in the attempt's own memory.
     yard_status status;
     uint64_t height;         ///< Of the blocks that it placed, or UINT64_MAX. No more than they had before.
-    const uint32_t *members; ///< Those blocks, or NULL for all.
+    const uint32_t *members; ///< Those blocks, or null for all.
     uint32_t count;
     uint64_t *offsets;
     uint64_t lower_bound; ///< That it proved, or 0.

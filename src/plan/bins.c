@@ -7,10 +7,8 @@
 #include "plan/greedy.h"
 #include "plan/loads.h"
 
-enum {
-    WORK_PER_BLOCK = 300,
-    PATIENCE = 64, ///< Attempts without a gain.
-};
+constexpr int WORK_PER_BLOCK = 300;
+constexpr int PATIENCE = 64; ///< Attempts without a gain.
 
 typedef struct binning {
     const packing *problem;
@@ -135,7 +133,7 @@ yard_status bins_lay_out(scratch *memory, const packing *problem, const uint32_t
             offsets[i] = item->phase;
             top = MAX(top, item->phase + item->extent);
         } else {
-            order[count++] = (keyed){bin_of != NULL ? bin_of[i] : i, i};
+            order[count++] = (keyed){bin_of != nullptr ? bin_of[i] : i, i};
         }
     }
     YARD_TRY(sort_keyed(memory, order, count));

@@ -13,5 +13,5 @@ yard_status bins_lower_bound(scratch *memory, const packing *problem, uint64_t *
 yard_status bins_assign(planner *self, const packing *problem, uint64_t goal, uint64_t deadline,
                         uint32_t *bin_of);
 
-/// Lays bins end to end above the fixed blocks. If `bin_of` is NULL, each block has a bin of its own.
+/// Lays bins end to end above the fixed blocks. If `bin_of` is null, each block has a bin of its own.
 yard_status bins_lay_out(scratch *memory, const packing *problem, const uint32_t *bin_of, uint64_t *offsets);

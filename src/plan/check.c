@@ -104,7 +104,7 @@ static yard_status check_arenas(scratch *memory, const workload *work, const yar
 }
 
 static yard_status check_capacities(const yard_problem *problem, const yard_plan *plan) {
-    uint64_t used[YARD_PLAN_MAX_MEMORIES] = {0};
+    uint64_t used[YARD_PLAN_MAX_MEMORIES] = {};
     for (size_t i = 0; i < plan->arena_count; i++) {
         used[plan->arenas[i].memory] += plan->arenas[i].size;
     }

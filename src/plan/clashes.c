@@ -5,9 +5,7 @@
 
 #include "base/checked.h"
 
-enum {
-    MAX_LEVELS = 6 ///< Of 64 bits a word, enough for 2^32 members.
-};
+constexpr int MAX_LEVELS = 6; ///< Of 64 bits a word, enough for 2^32 members.
 
 /// A set of small numbers. A bit on one level says that a word on the level below is not zero.
 typedef struct ordered_set {

@@ -3,9 +3,7 @@
 
 #include <string.h>
 
-enum {
-    BLAME_PER_REFUSAL = BLAME_UNIT / 2
-};
+constexpr int BLAME_PER_REFUSAL = BLAME_UNIT / 2;
 
 /// A run of sections at one level, with higher ones on both sides.
 typedef struct valley {
@@ -34,7 +32,7 @@ static void count_candidates(descent *run, const frame *top) {
 static valley choose_valley(descent *run, const frame *top) {
     const board *game = &run->game;
     count_candidates(run, top);
-    valley best = {0};
+    valley best = {};
     uint64_t best_freedom = 1;
     uint64_t best_blame = 0;
     for (uint32_t first = top->sections.first, end = first; first < top->sections.end; first = end) {

@@ -7,22 +7,20 @@
 #include "plan/svg.h"
 
 /// Lengths are in tenths of a pixel.
-enum {
-    PICTURE_WIDTH = 9600,
-    PLOT_LEFT = 900,
-    PLOT_WIDTH = 8500,
-    TITLE_HEIGHT = 300,
-    PANEL_MARGIN = 300,
-    PLOTS_HEIGHT = 3600,
-    LEAST_PLOT_HEIGHT = 1200,
-    TICKS = 4,
-    COLOURS = 6,
-    CURVE_POINTS = 850,
-    SHADE_COLUMNS = 212,
-    SHADE_ROWS = 100,
-    SHADE_LEVELS = 3,
-    DETAIL_BYTES = 600000, ///< Buffers are drawn one by one until the text is this long.
-};
+constexpr int PICTURE_WIDTH = 9600;
+constexpr int PLOT_LEFT = 900;
+constexpr int PLOT_WIDTH = 8500;
+constexpr int TITLE_HEIGHT = 300;
+constexpr int PANEL_MARGIN = 300;
+constexpr int PLOTS_HEIGHT = 3600;
+constexpr int LEAST_PLOT_HEIGHT = 1200;
+constexpr int TICKS = 4;
+constexpr int COLOURS = 6;
+constexpr int CURVE_POINTS = 850;
+constexpr int SHADE_COLUMNS = 212;
+constexpr int SHADE_ROWS = 100;
+constexpr int SHADE_LEVELS = 3;
+constexpr int DETAIL_BYTES = 600000; ///< Buffers are drawn one by one until the text is this long.
 
 typedef struct panel {
     uint64_t used, scale; ///< The bytes of its arenas, and those that its height stands for.
@@ -263,7 +261,7 @@ static yard_status draw_buffers(picture *view) {
 
 /// Each step of the curve shows the greatest load within its width, so that no peak is lost.
 static void draw_load(picture *view, holdings held, timeline events, uint32_t memory) {
-    uint64_t peaks[CURVE_POINTS + 1] = {0};
+    uint64_t peaks[CURVE_POINTS + 1] = {};
     int points = CURVE_POINTS / (int)(1 + memory_count_of(view->work.problem) / 8);
     uint64_t load = 0;
     int column = 0;
@@ -329,7 +327,7 @@ yard_status yard_plan_draw(const yard_problem *problem, const yard_plan *plan, y
         return yard_fail(YARD_INVALID_ARGUMENT, "the plan was made for another problem");
     }
     picture view = {.out = {write, context}, .plan = plan};
-    scratch_init(&view.memory, plan->allocator, NULL);
+    scratch_init(&view.memory, plan->allocator, nullptr);
     yard_status status = draw_picture(&view, problem);
     scratch_rewind(&view.memory, 0);
     return status;

@@ -5,9 +5,7 @@
 #include "plan/layout.h"
 #include "plan/pack.h"
 
-enum {
-    WORK_PER_TRIAL = 3000
-};
+constexpr int WORK_PER_TRIAL = 3000;
 
 /// An arena or a bin. Its members are bits, by their turn.
 typedef struct part {
@@ -39,11 +37,12 @@ typedef struct enumeration {
 } enumeration;
 
 static uint32_t tie_of_block(const model *source, uint32_t index) {
-    return source->tie != NULL ? source->tie[index] : YARD_NO_INDEX;
+    return source->tie != nullptr ? source->tie[index] : YARD_NO_INDEX;
 }
 
 static uint64_t cost_in(const enumeration *state, uint32_t index, uint32_t memory) {
-    return state->source->weight != NULL ? state->source->weight[index] * cost_of(state->rules, memory) : 0;
+    return state->source->weight != nullptr ? state->source->weight[index] * cost_of(state->rules, memory)
+                                            : 0;
 }
 
 /// Fixed blocks go first, so that they open the first arena of their memory. Then the largest.
@@ -83,8 +82,8 @@ static uint64_t bin_size(const packing *whole, const uint32_t *members, uint32_t
 /// Sets the size of a part and the offsets of its members. With `enough`, any size within that will do.
 static yard_status measure(enumeration *state, part *group, uint64_t enough) {
     planner *self = state->self;
-    uint32_t members[ENUMERATION_LIMIT] = {0};
-    uint64_t offsets[ENUMERATION_LIMIT] = {0};
+    uint32_t members[ENUMERATION_LIMIT] = {};
+    uint64_t offsets[ENUMERATION_LIMIT] = {};
     uint32_t count = 0;
     for (uint64_t left = group->members; left != 0; left &= left - 1) {
         members[count++] = state->turns[__builtin_ctzll(left)].block;
@@ -195,8 +194,8 @@ static yard_status advance(enumeration *state, uint32_t depth, bool *found) {
 /// Makes the complete assignment the best layout, unless the budget is too short to place it again.
 static yard_status record(enumeration *state) {
     uint64_t size = 0;
-    uint32_t arena_of_part[ENUMERATION_LIMIT] = {0};
-    uint32_t arena_counts[YARD_PLAN_MAX_MEMORIES] = {0};
+    uint32_t arena_of_part[ENUMERATION_LIMIT] = {};
+    uint32_t arena_counts[YARD_PLAN_MAX_MEMORIES] = {};
     for (uint32_t i = 0; i < state->part_count; i++) {
         part again = state->parts[i];
         YARD_TRY(measure(state, &again, enough_for(state, &again)));
@@ -211,10 +210,10 @@ static yard_status record(enumeration *state) {
     for (uint32_t depth = 0; depth < state->source->whole.count; depth++) {
         const turn *placed = &state->turns[depth];
         best->offset[placed->block] = placed->offset;
-        if (best->arena != NULL) {
+        if (best->arena != nullptr) {
             best->arena[placed->block] = arena_of_part[placed->part];
         }
-        if (best->memory != NULL) {
+        if (best->memory != nullptr) {
             best->memory[placed->block] = state->parts[placed->part].memory;
         }
     }

@@ -4,10 +4,8 @@
 // they could. So it takes part as a ghost: what is joined with a ghost stays separate, and becomes one too.
 #include "plan/fuse.h"
 
-enum {
-    MAX_ROUNDS = 24,
-    WORK_PER_BLOCK = 60,
-};
+constexpr int MAX_ROUNDS = 24;
+constexpr int WORK_PER_BLOCK = 60;
 
 typedef struct fuser {
     planner *self;

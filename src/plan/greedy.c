@@ -3,10 +3,8 @@
 
 #include "plan/finder.h"
 
-enum {
-    WORK_PER_BLOCK = 200,
-    WORK_PER_NEIGHBOUR = 22,
-};
+constexpr int WORK_PER_BLOCK = 200;
+constexpr int WORK_PER_NEIGHBOUR = 22;
 
 typedef struct greedy {
     const packing *problem;

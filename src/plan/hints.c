@@ -32,7 +32,7 @@ static uint64_t highest_hint(const packing *problem) {
 
 static yard_status sift_hints(scratch *memory, const packing *problem, const uint64_t *hints,
                               uint64_t *offsets) {
-    holdings held = {0};
+    holdings held = {};
     TAKE(memory, held.items, problem->rectangle_count);
     uint64_t highest = highest_hint(problem);
     for (uint32_t i = 0; i < problem->count; i++) {

@@ -22,7 +22,7 @@ static void append(holdings *held, holding next) {
 yard_status holdings_of_buffers(scratch *memory, const workload *work, holdings *out) {
     const yard_problem *problem = work->problem;
     size_t gap_count = problem->bins ? 0 : problem->gap_count; // A buffer keeps its bin through its gaps.
-    *out = (holdings){0};
+    *out = (holdings){};
     TAKE(memory, out->items, work->count + 2 * gap_count);
     size_t next_gap = 0;
     for (uint32_t i = 0; i < work->count; i++) {
@@ -153,7 +153,7 @@ static size_t family_size(const holding *grouped, size_t start, size_t count) {
 
 yard_status holdings_of_families(scratch *memory, const workload *work, holdings *out) {
     YARD_TRY(holdings_of_buffers(memory, work, out));
-    if (work->root == NULL) {
+    if (work->root == nullptr) {
         return YARD_OK;
     }
     holdings members = *out;

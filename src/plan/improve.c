@@ -4,18 +4,16 @@
 #include "plan/round.h"
 #include "plan/search.h"
 
-enum {
-    /// Attempts in a round. Under a budget of work it cannot follow the threads, or the plan would.
-    LANES = 4,
-    FEW_BLOCKS = 64, ///< With these, what is not found soon is most likely not there.
-    ATTEMPT_WORK = 3000000,
-    WINDOW_REACH = 3, ///< In mean lengths of a block, on each side of a peak.
-    WORK_PER_BLOCK = 100,
-    FOLLOWER_RATE = 2,
-    MAX_RATE = 16,
-};
+/// Attempts in a round. Under a budget of work it cannot follow the threads, or the plan would.
+constexpr int LANES = 4;
+constexpr int FEW_BLOCKS = 64; ///< With these, what is not found soon is most likely not there.
+constexpr int ATTEMPT_WORK = 3000000;
+constexpr int WINDOW_REACH = 3; ///< In mean lengths of a block, on each side of a peak.
+constexpr int WORK_PER_BLOCK = 100;
+constexpr int FOLLOWER_RATE = 2;
+constexpr int MAX_RATE = 16;
 
-#define NEVER UINT64_MAX
+constexpr uint64_t NEVER = UINT64_MAX;
 
 typedef struct account {
     uint64_t debt; ///< The work spent, times the rate. The method with the least goes next.
@@ -146,7 +144,7 @@ static yard_status prepare(improver *state, method kind, unsigned nth, uint64_t 
         YARD_TRY(squeeze_open(self, state->plan.problem, &state->presses[state->open_presses++]));
     }
     *task = (attempt){.method = kind, .work_limit = work, .sky = state->sky, .height = UINT64_MAX};
-    task->press = kind == METHOD_SQUEEZE ? &state->presses[nth] : NULL;
+    task->press = kind == METHOD_SQUEEZE ? &state->presses[nth] : nullptr;
     task->target = choose_target(state, kind, state->plan.best->height);
     task->sections = choose_sections(state, kind, nth, task->target);
     planner_init(&task->self, self->shared, draw_below(&self->random, UINT32_MAX));
@@ -170,7 +168,7 @@ static void charge(improver *state, const attempt *task, uint64_t height_before)
 }
 
 static yard_status run_round(improver *state) {
-    unsigned taken[METHOD_COUNT] = {0};
+    unsigned taken[METHOD_COUNT] = {};
     uint64_t work = choose_work(state);
     uint64_t height = state->plan.best->height;
     unsigned count = 0;

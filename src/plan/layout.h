@@ -6,8 +6,8 @@
 
 typedef struct layout {
     uint64_t *offset;
-    uint32_t *arena;  ///< Numbered from 0 within each memory. NULL unless memories are split.
-    uint32_t *memory; ///< NULL unless there are several.
+    uint32_t *arena;  ///< Numbered from 0 within each memory. Null unless memories are split.
+    uint32_t *memory; ///< Null unless there are several.
     uint64_t size;    ///< Of all arenas.
     uint64_t cost;
     uint64_t excess; ///< Bytes beyond the capacities.
@@ -31,9 +31,7 @@ static inline yard_status layout_open(scratch *memory, const model *source, layo
 /// Shares the blocks among several memories, and places them there.
 yard_status distribute(planner *self, const model *source, uint64_t deadline, layout *out);
 
-enum {
-    ENUMERATION_LIMIT = 48 ///< Blocks. With more, a budget reaches only the last few.
-};
+constexpr int ENUMERATION_LIMIT = 48; ///< Blocks. With more, a budget reaches only the last few.
 
 /// Improves `best` by trying every way to share the blocks among memories and arenas, or until `deadline`.
 yard_status enumerate(planner *self, const model *source, uint64_t deadline, layout *best);

@@ -13,9 +13,7 @@ typedef struct preference {
 
 static const preference preferences[] = {{4, 4}, {2, 4}, {4, 2}, {0, 0}, {2, 2}, {0, 4}, {4, 0}};
 
-enum {
-    ADMISSION_ROUNDS = 6
-};
+constexpr int ADMISSION_ROUNDS = 6;
 
 /// Some of a memory's candidates, placed. The others have YARD_NO_OFFSET.
 typedef struct filling {
@@ -88,7 +86,7 @@ static yard_status place_admitted(planner *self, contest *state, uint32_t count,
     for (uint32_t i = 0; i < count; i++) {
         hint[i] = state->hint[state->admitted[i]];
     }
-    goal target = {state->capacity, deadline, state->rules->hint != NULL ? hint : NULL, false};
+    goal target = {state->capacity, deadline, state->rules->hint != nullptr ? hint : nullptr, false};
     YARD_TRY(arrange(self, state->rules, &chosen, target, &placed, arenas));
     memset(state->trial.offsets, 0xff, state->candidates.count * sizeof *state->trial.offsets);
     for (uint32_t i = 0; i < count; i++) {
@@ -187,7 +185,7 @@ static yard_status contest_open(scratch *memory, const model *source, const uint
     TAKE(memory, out->best.arenas, count);
     for (uint32_t i = 0; i < count; i++) {
         out->value[i] = values[members[i]];
-        out->hint[i] = source->hint != NULL ? source->hint[members[i]] : YARD_NO_OFFSET;
+        out->hint[i] = source->hint != nullptr ? source->hint[members[i]] : YARD_NO_OFFSET;
         out->is_tied[i] = source->tie[members[i]] != YARD_NO_INDEX;
     }
     return YARD_OK;
@@ -214,7 +212,7 @@ static yard_status fill_memory(planner *self, const model *source, const uint64_
             out->offset[members[i]] = state.best.offsets[i];
             out->cost += source->weight[members[i]] * cost_of(state.rules, memory);
         }
-        if (state.best.offsets[i] != YARD_NO_OFFSET && out->arena != NULL) {
+        if (state.best.offsets[i] != YARD_NO_OFFSET && out->arena != nullptr) {
             out->arena[members[i]] = state.best.arenas[i];
         }
     }

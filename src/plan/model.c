@@ -42,7 +42,7 @@ static yard_status narrow_offsets(block *item, uint64_t alignment, uint64_t phas
     if (missing % shared != 0) {
         return YARD_INVALID_ARGUMENT;
     }
-    if (!CHECKED_MULTIPLY(item->alignment, steps, &combined) || combined >= ADDRESS_LIMIT) {
+    if (ckd_mul(&combined, item->alignment, steps) || combined >= ADDRESS_LIMIT) {
         return YARD_OVERFLOW;
     }
     uint64_t inverse = modular_inverse(item->alignment / shared % steps, steps);
@@ -119,10 +119,10 @@ static yard_status merge_offset_rules(model *out) {
                 (block){.extent = problem->size[i], .alignment = min_alignment_of(problem, i)};
         }
     }
-    for (uint32_t i = 0; i < problem->count && problem->alignment != NULL; i++) {
+    for (uint32_t i = 0; i < problem->count && problem->alignment != nullptr; i++) {
         YARD_TRY(merge_alignment(out, i, alignment_of(problem, i)));
     }
-    for (uint32_t i = 0; i < problem->count && problem->fixed_offset != NULL; i++) {
+    for (uint32_t i = 0; i < problem->count && problem->fixed_offset != nullptr; i++) {
         if (problem->fixed_offset[i] != YARD_NO_OFFSET) {
             YARD_TRY(merge_fixed_offset(out, i));
         }
@@ -199,8 +199,8 @@ static yard_status check_extents(const model *source) {
         }
         fixed_top = is_fixed(item) ? MAX(fixed_top, item->phase + item->extent) : fixed_top;
         uint64_t total;
-        if (!CHECKED_ADD(stacked, is_fixed(item) ? 0 : item->extent + item->alignment - 1, &stacked) ||
-            !CHECKED_ADD(stacked, fixed_top, &total) || total >> bits != 0) {
+        if (ckd_add(&stacked, stacked, is_fixed(item) ? 0 : item->extent + item->alignment - 1) ||
+            ckd_add(&total, stacked, fixed_top) || total >> bits != 0) {
             return yard_fail(YARD_OVERFLOW, "laid end to end, the buffers up to %s take 2^%u bytes or more",
                              buffer_label(problem, i).text, bits);
         }
@@ -209,7 +209,7 @@ static yard_status check_extents(const model *source) {
 }
 
 static yard_status check_fixed_overlaps(scratch *memory, const model *source, holdings held) {
-    holdings fixed = {0};
+    holdings fixed = {};
     TAKE(memory, fixed.items, held.count);
     for (size_t i = 0; i < held.count; i++) {
         holding part = held.items[i];
@@ -217,7 +217,7 @@ static yard_status check_fixed_overlaps(scratch *memory, const model *source, ho
         if (is_fixed(&source->whole.blocks[index])) {
             part.low += source->whole.blocks[index].phase;
             part.high += source->whole.blocks[index].phase;
-            part.arena = source->tie != NULL ? source->tie[index] : 0;
+            part.arena = source->tie != nullptr ? source->tie[index] : 0;
             fixed.items[fixed.count++] = part;
         }
     }
@@ -230,7 +230,7 @@ static yard_status check_fixed_overlaps(scratch *memory, const model *source, ho
 
 static yard_status number_blocks(scratch *memory, model *out) {
     out->whole.count = out->work.count;
-    if (out->work.root == NULL) {
+    if (out->work.root == nullptr) {
         return YARD_OK;
     }
     TAKE(memory, out->block_of, out->work.count);
@@ -247,10 +247,10 @@ static yard_status number_blocks(scratch *memory, model *out) {
 static yard_status shape_model(scratch *memory, model *out) {
     holdings held;
     YARD_TRY(holdings_of_families(memory, &out->work, &held));
-    if (out->work.problem->fixed_offset != NULL) {
+    if (out->work.problem->fixed_offset != nullptr) {
         YARD_TRY(check_fixed_overlaps(memory, out, held));
     }
-    for (size_t i = 0; i < held.count && out->block_of != NULL; i++) {
+    for (size_t i = 0; i < held.count && out->block_of != nullptr; i++) {
         held.items[i].owner = out->block_of[held.items[i].owner];
     }
     YARD_TRY(packing_build(memory, held, &out->whole));
@@ -271,7 +271,7 @@ static yard_status bound_model(scratch *memory, model *out) {
 }
 
 yard_status model_build(scratch *memory, const yard_problem *problem, model *out) {
-    *out = (model){0};
+    *out = (model){};
     YARD_TRY(workload_open(memory, problem, &out->work));
     YARD_TRY(number_blocks(memory, out));
     TAKE(memory, out->whole.blocks, out->whole.count);
@@ -281,7 +281,7 @@ yard_status model_build(scratch *memory, const yard_problem *problem, model *out
         YARD_TRY(merge_ties(memory, out));
         YARD_TRY(merge_weights(memory, out));
     }
-    if (problem->hint != NULL) {
+    if (problem->hint != nullptr) {
         YARD_TRY(merge_hints(memory, out));
     }
     YARD_TRY(shape_model(memory, out));

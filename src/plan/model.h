@@ -6,8 +6,8 @@
 typedef struct model {
     workload work;
     packing whole;
-    uint32_t *block_of; ///< For each buffer. NULL without aliases, when the two are the same.
-    /// For each block. Each is NULL if the problem has no use for it.
+    uint32_t *block_of; ///< For each buffer. Null without aliases, when the two are the same.
+    /// For each block. Each is null if the problem has no use for it.
     uint32_t *tie;
     uint64_t *weight, *hint;
     uint64_t lower_bound; ///< For all arenas together.
@@ -17,5 +17,5 @@ typedef struct model {
 yard_status model_build(scratch *memory, const yard_problem *problem, model *out);
 
 static inline uint32_t block_of(const model *source, uint32_t buffer) {
-    return source->block_of != NULL ? source->block_of[buffer] : buffer;
+    return source->block_of != nullptr ? source->block_of[buffer] : buffer;
 }

@@ -1,12 +1,10 @@
 // The reasoning of the exact search: raises floors, and detects that a section has run out of room.
 #include "plan/node.h"
 
-#define NOWHERE ADDRESS_LIMIT
+constexpr uint64_t NOWHERE = ADDRESS_LIMIT;
 
-enum {
-    WORK_PER_NODE = 120,
-    WORK_PER_ENTRY = 9,
-};
+constexpr int WORK_PER_NODE = 120;
+constexpr int WORK_PER_ENTRY = 9;
 
 static bool overlap(const entry *a, const entry *b) {
     return (a->first < b->end) & (b->first < a->end);

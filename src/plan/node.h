@@ -58,9 +58,7 @@ typedef struct board {
     uint64_t work;
 } board;
 
-enum {
-    BLAME_UNIT = 16
-};
+constexpr int BLAME_UNIT = 16;
 
 static inline range range_join(range a, range b) {
     return (range){MIN(a.first, b.first), MAX(a.end, b.end)};

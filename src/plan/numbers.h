@@ -3,13 +3,11 @@
 
 #include "base/checked.h"
 
-enum {
-    LOG_FRACTION_BITS = 20,
-    LOG_ONE = 1 << LOG_FRACTION_BITS,
-};
+constexpr int LOG_FRACTION_BITS = 20;
+constexpr int LOG_ONE = 1 << LOG_FRACTION_BITS;
 
 /// Every offset and size in a problem is below this, so the sum of two cannot wrap.
-#define ADDRESS_LIMIT ((uint64_t)1 << 63)
+constexpr uint64_t ADDRESS_LIMIT = (uint64_t)1 << 63;
 
 static inline uint64_t greatest_common_divisor(uint64_t a, uint64_t b) {
     while (b != 0) {

@@ -8,12 +8,10 @@
 #include "plan/hints.h"
 #include "plan/improve.h"
 
-enum {
-    OPENING_PASSES = 16, ///< Most real networks reach their lower bound within these.
-    OPENING_WORK = 40000000,
-    ROW_PASSES = 48, ///< For a row of arenas, which the other methods do not know.
-    GREEDY_MAX_BLOCKS = 2000,
-};
+constexpr int OPENING_PASSES = 16; ///< Most real networks reach their lower bound within these.
+constexpr int OPENING_WORK = 40000000;
+constexpr int ROW_PASSES = 48; ///< For a row of arenas, which the other methods do not know.
+constexpr int GREEDY_MAX_BLOCKS = 2000;
 
 bool solution_offer(planner *self, const packing *problem, const goal *target, const uint64_t *offsets,
                     solution *best) {
@@ -48,7 +46,7 @@ static yard_status pack_greedily(planner *self, const packing *problem, const go
 /// Any method could come out ahead, so the quick ones each have a turn before the budget goes to improving.
 static yard_status pack_by_default(planner *self, const packing *problem, const goal *target,
                                    uint64_t *offsets, solution *best) {
-    if (target->hint != NULL) {
+    if (target->hint != nullptr) {
         YARD_TRY(follow_hints(self, problem, target->hint, offsets));
         solution_offer(self, problem, target, offsets, best);
     }
@@ -78,7 +76,7 @@ static yard_status pack_by_default(planner *self, const packing *problem, const 
 
 static yard_status pack_in_bins(planner *self, const packing *problem, const goal *target, uint64_t *offsets,
                                 solution *best) {
-    uint32_t *bin_of = NULL;
+    uint32_t *bin_of = nullptr;
     if (self->shared->options.strategy == YARD_STRATEGY_BINS) {
         TAKE(&self->memory, bin_of, problem->count);
         YARD_TRY(bins_assign(self, problem, 0, target->deadline, bin_of));

@@ -205,7 +205,7 @@ yard_status packing_select(scratch *memory, const packing *whole, const uint32_t
         out->blocks[i] = whole->blocks[members[i]];
         rectangles += rectangles_in(&out->blocks[i]);
     }
-    holdings held = {0};
+    holdings held = {};
     TAKE(memory, held.items, rectangles);
     for (uint32_t i = 0; i < count; i++) {
         append_holdings(&held, whole, &out->blocks[i], i, 0);

@@ -4,14 +4,12 @@
 #include <string.h>
 
 /// Tuned on real networks and uniform problems, where heeding the load more than halves the waste.
-enum {
-    WEIGHT_UNIT = 256,
-    PEAK_WEIGHT_BITS = 12,
-    HALVINGS = 29,
-    SIZE_WEIGHT = 24,  ///< In 256ths.
-    STEADY_PASSES = 8, ///< After these, a third of the passes try a rule far from the usual one.
-    WORK_PER_BLOCK = 25,
-};
+constexpr int WEIGHT_UNIT = 256;
+constexpr int PEAK_WEIGHT_BITS = 12;
+constexpr int HALVINGS = 29;
+constexpr int SIZE_WEIGHT = 24;  ///< In 256ths.
+constexpr int STEADY_PASSES = 8; ///< After these, a third of the passes try a rule far from the usual one.
+constexpr int WORK_PER_BLOCK = 25;
 
 /// A section's weight halves for each 3.5% that its load lies below the heaviest, down to a least weight.
 static void weigh_loads(passes *state) {
@@ -33,7 +31,7 @@ static void weigh_loads(passes *state) {
 }
 
 yard_status passes_open(scratch *memory, const packing *problem, passes *out) {
-    *out = (passes){0};
+    *out = (passes){};
     YARD_TRY(skyline_open(memory, problem, &out->sky));
     TAKE(memory, out->offsets, problem->count);
     TAKE(memory, out->base, problem->section_count);

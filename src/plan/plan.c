@@ -13,7 +13,7 @@ static const char *const strategy_names[] = {
 };
 
 const char *yard_strategy_name(yard_strategy strategy) {
-    return (size_t)strategy < COUNT_OF(strategy_names) ? strategy_names[strategy] : NULL;
+    return (size_t)strategy < COUNT_OF(strategy_names) ? strategy_names[strategy] : nullptr;
 }
 
 yard_status yard_strategy_from_name(const char *name, yard_strategy *out) {
@@ -63,18 +63,18 @@ static yard_status lay_out(planner *self, const model *source, layout *out) {
 
 /// Gives each buffer the place of its block, and numbers arenas across the memories.
 static void place_buffers(const model *source, const layout *blocks, const yard_placement *at) {
-    uint32_t first_arena[YARD_PLAN_MAX_MEMORIES + 1] = {0};
+    uint32_t first_arena[YARD_PLAN_MAX_MEMORIES + 1] = {};
     for (uint32_t i = 0; i < source->work.count; i++) {
         uint32_t index = block_of(source, i);
         at->offset[i] = blocks->offset[index] + shift_of(&source->work, i);
-        at->memory[i] = blocks->memory != NULL ? blocks->memory[index] : 0;
-        at->arena[i] = blocks->arena != NULL ? blocks->arena[index] : at->memory[i];
+        at->memory[i] = blocks->memory != nullptr ? blocks->memory[index] : 0;
+        at->arena[i] = blocks->arena != nullptr ? blocks->arena[index] : at->memory[i];
         first_arena[at->memory[i] + 1] = MAX(first_arena[at->memory[i] + 1], at->arena[i] + 1);
     }
     for (size_t memory = 1; memory < COUNT_OF(first_arena); memory++) {
         first_arena[memory] += first_arena[memory - 1];
     }
-    for (uint32_t i = 0; i < source->work.count && blocks->arena != NULL; i++) {
+    for (uint32_t i = 0; i < source->work.count && blocks->arena != nullptr; i++) {
         at->arena[i] += first_arena[at->memory[i]];
     }
 }
@@ -130,7 +130,7 @@ static yard_status make_plan(planner *self, const yard_problem *problem, yard_pl
 
 /// Hands over a finished plan if it is wanted, and otherwise releases it.
 static yard_status deliver(yard_status status, yard_plan *plan, yard_plan **out) {
-    if (status == YARD_OK && out != NULL) {
+    if (status == YARD_OK && out != nullptr) {
         *out = plan;
     } else {
         yard_plan_destroy(plan);
@@ -143,7 +143,7 @@ yard_status yard_plan_create(const yard_problem *problem, const yard_plan_option
     REQUIRE(out);
     supervisor shared;
     planner self;
-    yard_plan *plan = NULL;
+    yard_plan *plan = nullptr;
     YARD_TRY(supervisor_init(&shared, options, problem->count));
     planner_init(&self, &shared, 0);
     yard_status status = make_plan(&self, problem, &plan);
@@ -155,8 +155,8 @@ yard_status yard_plan_create(const yard_problem *problem, const yard_plan_option
 static void copy_placement(const yard_placement *from, const yard_plan *plan) {
     for (size_t i = 0; i < plan->count; i++) {
         plan->placement.offset[i] = from->offset[i];
-        plan->placement.memory[i] = from->memory != NULL ? from->memory[i] : 0;
-        plan->placement.arena[i] = from->arena != NULL ? from->arena[i] : plan->placement.memory[i];
+        plan->placement.memory[i] = from->memory != nullptr ? from->memory[i] : 0;
+        plan->placement.arena[i] = from->arena != nullptr ? from->arena[i] : plan->placement.memory[i];
     }
 }
 
@@ -176,7 +176,7 @@ static yard_status adopt_placement(scratch *memory, yard_plan_allocator allocato
 }
 
 static yard_plan_allocator allocator_of(const yard_plan_options *options) {
-    return options != NULL ? options->allocator : (yard_plan_allocator){0};
+    return options != nullptr ? options->allocator : (yard_plan_allocator){};
 }
 
 yard_status yard_plan_check(const yard_problem *problem, const yard_placement *placement,
@@ -187,10 +187,10 @@ yard_status yard_plan_check(const yard_problem *problem, const yard_placement *p
         REQUIRE(placement->offset);
     }
     scratch memory;
-    yard_plan *plan = NULL;
-    scratch_init(&memory, allocator_of(options), NULL);
+    yard_plan *plan = nullptr;
+    scratch_init(&memory, allocator_of(options), nullptr);
     yard_status status =
-        adopt_placement(&memory, allocator_of(options), problem, placement, out != NULL, &plan);
+        adopt_placement(&memory, allocator_of(options), problem, placement, out != nullptr, &plan);
     scratch_rewind(&memory, 0);
     return deliver(status, plan, out);
 }
@@ -201,7 +201,7 @@ yard_status yard_plan_lower_bound(const yard_problem *problem, const yard_plan_o
     REQUIRE(out);
     scratch memory;
     model source;
-    scratch_init(&memory, allocator_of(options), NULL);
+    scratch_init(&memory, allocator_of(options), nullptr);
     yard_status status = model_build(&memory, problem, &source);
     scratch_rewind(&memory, 0);
     if (status == YARD_OK) {

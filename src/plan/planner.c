@@ -4,21 +4,19 @@
 #include "base/os.h"
 #include "plan/numbers.h"
 
-enum {
-    BASE_BUDGET = 600000000, ///< With the work before the first plan, under a second on one thread.
-    BUDGET_PER_BUFFER = 400, ///< About what the first pass of the skyline takes.
-    MAX_EFFORT = 100000000,
-    POLL_WORK = 100000,
-    CALLBACK_NANOSECONDS = 2000000,
-};
+constexpr int BASE_BUDGET = 600000000; ///< With the work before the first plan, under a second on one thread.
+constexpr int BUDGET_PER_BUFFER = 400; ///< About what the first pass of the skyline takes.
+constexpr int MAX_EFFORT = 100000000;
+constexpr int POLL_WORK = 100000;
+constexpr int CALLBACK_NANOSECONDS = 2000000;
 
-#define MAX_SECONDS 1e9
+constexpr double MAX_SECONDS = 1e9;
 
 static yard_status validate_options(const yard_plan_options *options) {
-    if (yard_strategy_name(options->strategy) == NULL) {
+    if (yard_strategy_name(options->strategy) == nullptr) {
         return yard_fail(YARD_INVALID_ARGUMENT, "there is no strategy %d", (int)options->strategy);
     }
-    if (options->strategy == YARD_STRATEGY_CALLBACK && options->place == NULL) {
+    if (options->strategy == YARD_STRATEGY_CALLBACK && options->place == nullptr) {
         return yard_fail(YARD_INVALID_ARGUMENT, "the strategy \"callback\" needs a function in `place`");
     }
     if (!(options->time_limit >= 0)) {
@@ -34,7 +32,7 @@ static yard_status validate_options(const yard_plan_options *options) {
 
 yard_status supervisor_init(supervisor *shared, const yard_plan_options *options, size_t buffer_count) {
     *shared = (supervisor){.started = os_nanoseconds(), .caller = pthread_self()};
-    if (options != NULL) {
+    if (options != nullptr) {
         YARD_TRY(validate_options(options));
         shared->options = *options;
     }
@@ -73,10 +71,10 @@ uint64_t planner_clock(const planner *self) {
 static void run_callbacks(planner *self) {
     supervisor *shared = self->shared;
     const yard_plan_options *options = &shared->options;
-    if (options->progress != NULL) {
+    if (options->progress != nullptr) {
         options->progress(options->context, &shared->progress);
     }
-    if (options->cancel != NULL && !shared->cancelled && options->cancel(options->context)) {
+    if (options->cancel != nullptr && !shared->cancelled && options->cancel(options->context)) {
         shared->cancelled = true;
         shared->halted = true;
     }
@@ -85,12 +83,12 @@ static void run_callbacks(planner *self) {
 void planner_poll(planner *self) {
     supervisor *shared = self->shared;
     self->next_poll = self->work + POLL_WORK;
-    self->is_beaten = self->winner != NULL && *self->winner < self->turn;
+    self->is_beaten = self->winner != nullptr && *self->winner < self->turn;
     uint64_t elapsed = os_nanoseconds() - shared->started;
     if (planner_is_timed(self) && elapsed >= shared->budget) {
         shared->halted = true;
     }
-    if (self->winner == NULL) { // An attempt's work is only its own.
+    if (self->winner == nullptr) { // An attempt's work is only its own.
         shared->progress.fraction = MIN((double)planner_clock(self) / (double)MAX(shared->budget, 1), 1.0);
     }
     if (pthread_equal(pthread_self(), shared->caller) && elapsed >= shared->next_callback) {
@@ -111,7 +109,7 @@ void planner_report(planner *self, uint64_t arena_size, uint64_t lower_bound) {
 
 void planner_finish(planner *self, const yard_plan *plan) {
     const yard_plan_options *options = &self->shared->options;
-    if (options->progress != NULL) {
+    if (options->progress != nullptr) {
         options->progress(options->context, &(yard_plan_progress){plan->arena_size, plan->lower_bound, 1});
     }
 }

@@ -8,12 +8,12 @@
 #include "plan/numbers.h"
 
 /// In place of a root while aliases are being resolved.
-#define UNRESOLVED YARD_NO_INDEX
-#define ON_PATH (YARD_NO_INDEX - 1)
+constexpr uint32_t UNRESOLVED = YARD_NO_INDEX;
+constexpr uint32_t ON_PATH = YARD_NO_INDEX - 1;
 
 static label label_of(const char *name, uint32_t index) {
     label result;
-    if (name == NULL) {
+    if (name == nullptr) {
         snprintf(result.text, sizeof result.text, "%" PRIu32, index);
         return result;
     }
@@ -26,11 +26,11 @@ static label label_of(const char *name, uint32_t index) {
 }
 
 label buffer_label(const yard_problem *problem, uint32_t buffer) {
-    return label_of(problem->name != NULL ? problem->name[buffer] : NULL, buffer);
+    return label_of(problem->name != nullptr ? problem->name[buffer] : nullptr, buffer);
 }
 
 label memory_label(const yard_problem *problem, uint32_t memory) {
-    return label_of(problem->memory_count != 0 ? problem->memories[memory].name : NULL, memory);
+    return label_of(problem->memory_count != 0 ? problem->memories[memory].name : nullptr, memory);
 }
 
 static yard_status validate_counts(const yard_problem *problem) {
@@ -43,11 +43,12 @@ static yard_status validate_counts(const yard_problem *problem) {
         return yard_fail(YARD_INVALID_ARGUMENT, "%zu memories are more than the limit of %d",
                          problem->memory_count, YARD_PLAN_MAX_MEMORIES);
     }
-    if (problem->count != 0 && (problem->lower == NULL || problem->upper == NULL || problem->size == NULL)) {
+    if (problem->count != 0 &&
+        (problem->lower == nullptr || problem->upper == nullptr || problem->size == nullptr)) {
         return yard_fail(YARD_INVALID_ARGUMENT, "a problem needs the columns lower, upper and size");
     }
-    if ((problem->gap_count != 0 && problem->gaps == NULL) ||
-        (problem->memory_count != 0 && problem->memories == NULL)) {
+    if ((problem->gap_count != 0 && problem->gaps == nullptr) ||
+        (problem->memory_count != 0 && problem->memories == nullptr)) {
         return yard_fail(YARD_INVALID_ARGUMENT, "the problem counts gaps or memories, but they are NULL");
     }
     if (problem->memory_count != 0 && problem->capacity != 0) {
@@ -86,7 +87,7 @@ static yard_status validate_buffer(const yard_problem *problem, uint32_t buffer)
 }
 
 static uint64_t parent_offset_of(const yard_problem *problem, uint32_t buffer) {
-    return problem->parent_offset != NULL ? problem->parent_offset[buffer] : 0;
+    return problem->parent_offset != nullptr ? problem->parent_offset[buffer] : 0;
 }
 
 static yard_status validate_alias(const yard_problem *problem, uint32_t buffer) {
@@ -143,21 +144,21 @@ static yard_status resolve_aliases(scratch *memory, workload *work) {
     return YARD_OK;
 }
 
-/// `before` is the gap that comes before this one in order, or NULL.
+/// `before` is the gap that comes before this one in order, or null.
 static yard_status validate_gap(const yard_problem *problem, const yard_gap *gap, const yard_gap *before) {
     if (gap->buffer >= problem->count) {
         return yard_fail(YARD_INVALID_ARGUMENT, "a gap belongs to %" PRIu64 ", which is not a buffer",
                          gap->buffer);
     }
     uint32_t buffer = (uint32_t)gap->buffer;
-    const char *fault = NULL;
+    const char *fault = nullptr;
     if (gap->upper <= gap->lower) {
         fault = "must end after it begins";
     } else if (gap->lower < problem->lower[buffer] || gap->upper > problem->upper[buffer]) {
         fault = "is not within the buffer's life";
     } else if (gap->window_lower > gap->window_upper || gap->window_upper > problem->size[buffer]) {
         fault = "has a window that is not within the buffer";
-    } else if (before != NULL && before->buffer == gap->buffer && before->upper > gap->lower) {
+    } else if (before != nullptr && before->buffer == gap->buffer && before->upper > gap->lower) {
         fault = "overlaps another";
     } else {
         return YARD_OK;
@@ -179,7 +180,7 @@ static yard_status order_gaps(scratch *memory, workload *work) {
     }
     YARD_TRY(sort_keyed(memory, work->gaps, count));
     for (size_t i = 0; i < count; i++) {
-        const yard_gap *before = i > 0 ? &gaps[work->gaps[i - 1].item] : NULL;
+        const yard_gap *before = i > 0 ? &gaps[work->gaps[i - 1].item] : nullptr;
         YARD_TRY(validate_gap(work->problem, &gaps[work->gaps[i].item], before));
     }
     return YARD_OK;
@@ -191,7 +192,7 @@ yard_status workload_open(scratch *memory, const yard_problem *problem, workload
     for (uint32_t i = 0; i < out->count; i++) {
         YARD_TRY(validate_buffer(problem, i));
     }
-    if (problem->parent != NULL) {
+    if (problem->parent != nullptr) {
         YARD_TRY(resolve_aliases(memory, out));
     }
     return order_gaps(memory, out);

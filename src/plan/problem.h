@@ -8,7 +8,7 @@
 typedef struct workload {
     const yard_problem *problem;
     uint32_t count;
-    uint32_t *root;  ///< NULL without aliases.
+    uint32_t *root;  ///< Null without aliases.
     uint64_t *shift; ///< From the start of the root.
     keyed *gaps;     ///< Indices of the problem's gaps, by buffer (the key) and then by time.
 } workload;
@@ -16,19 +16,19 @@ typedef struct workload {
 yard_status workload_open(scratch *memory, const yard_problem *problem, workload *out);
 
 static inline uint32_t root_of(const workload *work, uint32_t buffer) {
-    return work->root != NULL ? work->root[buffer] : buffer;
+    return work->root != nullptr ? work->root[buffer] : buffer;
 }
 
 static inline uint64_t shift_of(const workload *work, uint32_t buffer) {
-    return work->root != NULL ? work->shift[buffer] : 0;
+    return work->root != nullptr ? work->shift[buffer] : 0;
 }
 
 static inline uint32_t parent_of(const yard_problem *problem, uint32_t buffer) {
-    return problem->parent != NULL ? problem->parent[buffer] : YARD_NO_INDEX;
+    return problem->parent != nullptr ? problem->parent[buffer] : YARD_NO_INDEX;
 }
 
 static inline uint64_t alignment_of(const yard_problem *problem, uint32_t buffer) {
-    return problem->alignment != NULL && problem->alignment[buffer] != 0 ? problem->alignment[buffer] : 1;
+    return problem->alignment != nullptr && problem->alignment[buffer] != 0 ? problem->alignment[buffer] : 1;
 }
 
 static inline uint64_t min_alignment_of(const yard_problem *problem, uint32_t buffer) {
@@ -37,16 +37,16 @@ static inline uint64_t min_alignment_of(const yard_problem *problem, uint32_t bu
 }
 
 static inline uint64_t fixed_offset_of(const yard_problem *problem, uint32_t buffer) {
-    return problem->fixed_offset != NULL ? problem->fixed_offset[buffer] : YARD_NO_OFFSET;
+    return problem->fixed_offset != nullptr ? problem->fixed_offset[buffer] : YARD_NO_OFFSET;
 }
 
 /// The memory that a buffer must be in, or YARD_NO_INDEX.
 static inline uint32_t tie_of(const yard_problem *problem, uint32_t buffer) {
-    return problem->memory != NULL ? problem->memory[buffer] : YARD_NO_INDEX;
+    return problem->memory != nullptr ? problem->memory[buffer] : YARD_NO_INDEX;
 }
 
 static inline uint64_t weight_of(const yard_problem *problem, uint32_t buffer) {
-    return problem->weight != NULL ? problem->weight[buffer] : problem->size[buffer];
+    return problem->weight != nullptr ? problem->weight[buffer] : problem->size[buffer];
 }
 
 static inline uint32_t memory_count_of(const yard_problem *problem) {

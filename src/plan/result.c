@@ -20,21 +20,21 @@ static yard_status take_placement(yard_plan *plan) {
 yard_status result_create(yard_plan_allocator allocator, size_t count, yard_plan **out) {
     scratch outside;
     result *record;
-    scratch_init(&outside, allocator, NULL);
+    scratch_init(&outside, allocator, nullptr);
     TAKE(&outside, record, 1);
     list_remove(&outside.arrays); // The record outlives this function.
     record->plan = (yard_plan){.count = count, .allocator = allocator};
-    scratch_init(&record->storage, allocator, NULL);
+    scratch_init(&record->storage, allocator, nullptr);
     *out = &record->plan;
     return take_placement(*out);
 }
 
 void yard_plan_destroy(yard_plan *plan) {
-    if (plan == NULL) {
+    if (plan == nullptr) {
         return;
     }
     scratch outside;
-    scratch_init(&outside, storage_of(plan)->allocator, NULL);
+    scratch_init(&outside, storage_of(plan)->allocator, nullptr);
     scratch_rewind(storage_of(plan), 0);
     scratch_drop(&outside, CONTAINER_OF(plan, result, plan));
 }
@@ -62,7 +62,7 @@ yard_status result_measure(const yard_problem *problem, yard_plan *plan) {
         plan->cost += weight_of(problem, i) * cost_of(problem, at->memory[i]);
     }
     for (size_t i = 0; i < plan->arena_count; i++) {
-        if (!CHECKED_ADD(plan->arena_size, plan->arenas[i].size, &plan->arena_size)) {
+        if (ckd_add(&plan->arena_size, plan->arena_size, plan->arenas[i].size)) {
             return yard_fail(YARD_OVERFLOW, "together the arenas take 2^64 bytes or more");
         }
     }
@@ -89,7 +89,7 @@ static yard_overload find_peak(const model *source, holdings held, timeline even
     }
     for (uint32_t i = 0; i < memory_count_of(source->work.problem); i++) {
         if ((memory == YARD_NO_INDEX || memory == i) &&
-            !CHECKED_ADD(peak.capacity, capacity_of(source->work.problem, i), &peak.capacity)) {
+            ckd_add(&peak.capacity, peak.capacity, capacity_of(source->work.problem, i))) {
             peak.capacity = UINT64_MAX;
         }
     }

@@ -3,12 +3,10 @@
 
 #include <time.h>
 
-enum {
-    LEAST_THREADED_WORK = 1000000, ///< Below this, starting threads costs more than it saves.
-    NAP_NANOSECONDS = 100000,
-    WORK_PER_ATTEMPT = 2000,
-    WORK_PER_MOVE = 5,
-};
+constexpr int LEAST_THREADED_WORK = 1000000; ///< Below this, starting threads costs more than it saves.
+constexpr int NAP_NANOSECONDS = 100000;
+constexpr int WORK_PER_ATTEMPT = 2000;
+constexpr int WORK_PER_MOVE = 5;
 
 typedef struct round_state {
     const incumbent *plan;
@@ -30,8 +28,7 @@ static bool settles(const round_state *state, const attempt *task) {
     return is_decided(&after, state->target);
 }
 
-static void run_attempts(void *context, size_t index) {
-    (void)index;
+static void run_attempts(void *context, size_t) {
     round_state *state = context;
     for (unsigned turn = state->claimed++; turn < state->count; turn = state->claimed++, state->finished++) {
         attempt *task = &state->attempts[turn];
@@ -55,7 +52,7 @@ static void run_on_threads(planner *self, round_state *state) {
     workers_start(&self->shared->pool, &help, helpers, run_attempts, state);
     run_attempts(state, 0);
     while (state->finished < state->count) {
-        nanosleep(&(struct timespec){.tv_nsec = NAP_NANOSECONDS}, NULL);
+        nanosleep(&(struct timespec){.tv_nsec = NAP_NANOSECONDS}, nullptr);
         planner_poll(self);
     }
     workers_finish(&self->shared->pool, &help);
@@ -63,7 +60,7 @@ static void run_on_threads(planner *self, round_state *state) {
 
 static void apply(planner *self, incumbent *plan, const attempt *task) {
     for (uint32_t i = 0; i < task->count; i++) {
-        incumbent_move(plan, task->members != NULL ? task->members[i] : i, task->offsets[i]);
+        incumbent_move(plan, task->members != nullptr ? task->members[i] : i, task->offsets[i]);
     }
     self->work += (uint64_t)WORK_PER_MOVE * task->count;
 }

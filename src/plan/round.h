@@ -3,9 +3,7 @@
 
 #include "plan/attempt.h"
 
-enum {
-    MAX_LANES = 64
-};
+constexpr int MAX_LANES = 64;
 
 /// Runs `count` attempts, applies the best that do not overlap, and releases their memory.
 ///

@@ -20,7 +20,7 @@ typedef struct scratch {
 #define TAKE_WITH(take, memory, array, count)                                                                \
     do {                                                                                                     \
         (array) = take((memory), (count), sizeof *(array));                                                  \
-        if ((array) == NULL) {                                                                               \
+        if ((array) == nullptr) {                                                                            \
             return out_of_host_memory();                                                                     \
         }                                                                                                    \
     } while (0)
@@ -30,7 +30,7 @@ void scratch_init(scratch *memory, yard_plan_allocator allocator, lock *guard);
 void *scratch_take(scratch *memory, size_t count, size_t item_size);
 void *scratch_take_zeroed(scratch *memory, size_t count, size_t item_size);
 
-/// Releases one array early. It may be NULL.
+/// Releases one array early. It may be null.
 void scratch_drop(scratch *memory, void *array);
 
 static inline size_t scratch_mark(const scratch *memory) {

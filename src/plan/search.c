@@ -3,12 +3,10 @@
 
 #include "plan/descent.h"
 
-enum {
-    FEW_RECTANGLES = 16,
-    LONG_ATTEMPT = 20000000,
-    LEAST_NODES = 32,
-    SLACK_BITS = 12, ///< Slack is compared in this many bits of the capacity.
-};
+constexpr int FEW_RECTANGLES = 16;
+constexpr int LONG_ATTEMPT = 20000000;
+constexpr int LEAST_NODES = 32;
+constexpr int SLACK_BITS = 12; ///< Slack is compared in this many bits of the capacity.
 
 static yard_status take_arrays(scratch *memory, const packing *problem, descent *run) {
     size_t count = problem->rectangle_count;

@@ -4,9 +4,7 @@
 #include "plan/packing.h"
 #include "plan/planner.h"
 
-enum {
-    SEARCH_MAX_RECTANGLES = 1500 ///< One descent takes time and memory in the square of this.
-};
+constexpr int SEARCH_MAX_RECTANGLES = 1500; ///< One descent takes time and memory in the square of this.
 
 typedef enum outcome {
     OUTCOME_UNKNOWN,

@@ -4,14 +4,12 @@
 // the leftmost needs no heap, and keeps the work within a few cache lines.
 #include "plan/skyline.h"
 
-#define SKY UINT64_MAX
+constexpr uint64_t SKY = UINT64_MAX;
 
-enum {
-    WORK_PER_STEP = 70,
+constexpr int WORK_PER_STEP = 70;
 
-    SHORT_WAITS = 200000,
-    SHORT_WAITS_PER_BLOCK = 4,
-};
+constexpr int SHORT_WAITS = 200000;
+constexpr int SHORT_WAITS_PER_BLOCK = 4;
 
 typedef struct pass {
     skyline *sky;
@@ -135,10 +133,10 @@ static void walk_to_valley(pass *state) {
 
 static obstacle *lowest_obstacle(pass *state, uint32_t first, uint32_t end) {
     if (state->obstacles_left == 0) {
-        return NULL;
+        return nullptr;
     }
     uint32_t found = finder_best(&state->sky->obstacle_index, overlap_query(first, end), &state->visits);
-    return found == YARD_NO_INDEX ? NULL : &state->sky->obstacles[found];
+    return found == YARD_NO_INDEX ? nullptr : &state->sky->obstacles[found];
 }
 
 /// The skyline never passes an obstacle, so one that a valley has reached lies wholly inside that valley.
@@ -184,8 +182,8 @@ static void place(pass *state, uint32_t index, bool has_obstacles) {
     const block *item = &sky->problem->blocks[index];
     uint64_t offset = lowest_offset(sky->problem, item, sky->stretches[state->valley].height);
     finder_rank(&sky->blocks, index, ABSENT);
-    obstacle *above = has_obstacles ? lowest_obstacle(state, item->first, item->end) : NULL;
-    if (above != NULL && above->area.low < offset + item->size) {
+    obstacle *above = has_obstacles ? lowest_obstacle(state, item->first, item->end) : nullptr;
+    if (above != nullptr && above->area.low < offset + item->size) {
         wait_for(state, index, above);
         return;
     }
@@ -212,11 +210,11 @@ static void fill_valley(pass *state) {
         rim = MIN(rim, base + sky->problem->stride);
     }
     obstacle *above = lowest_obstacle(state, first, end);
-    if (above != NULL && above->area.low == floor) {
+    if (above != nullptr && above->area.low == floor) {
         take_in(state, above);
         return;
     }
-    if (above != NULL) {
+    if (above != nullptr) {
         bool is_roof = above->area.first <= first && above->area.end >= end;
         headroom = is_roof ? MIN(headroom, above->area.low - floor) : headroom;
         rim = MIN(rim, above->area.low);
@@ -225,7 +223,7 @@ static void fill_valley(pass *state) {
     uint32_t best =
         finder_best_among(&sky->blocks, query, sky->slots[first], sky->slots[end], &state->visits);
     if (best != YARD_NO_INDEX) {
-        place(state, best, above != NULL);
+        place(state, best, above != nullptr);
     } else {
         raise_valley(state, first, end, rim);
     }

@@ -4,7 +4,7 @@
 #include "plan/scratch.h"
 
 /// Without padding, which would be a quarter of the planner's largest arrays.
-typedef struct __attribute__((packed, aligned(4))) keyed {
+typedef struct [[gnu::packed, gnu::aligned(4)]] keyed {
     uint64_t key;
     uint32_t item;
 } keyed;

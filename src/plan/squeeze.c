@@ -2,19 +2,17 @@
 #include "plan/squeeze.h"
 
 /// Tuned on rectangles cut at random. The results change by under 1% within a factor of three of each.
-enum {
-    MAX_PAIRS = 1 << 20,
-    MAX_MEAN_DEGREE = 160,
-    LEAST_WEIGHT = 16,
-    WEIGHT_STEP = 8,
-    MAX_WEIGHT = 1 << 18,
-    SIZE_BITS = 43, ///< With the weights' bits, this keeps costs within 63.
-    MOVES_PER_DECAY = 10000,
-    QUEUE_CHOICE = 4,
-    WORK_PER_MOVE = 60,
-    WORK_PER_BORDER = 9,
-    WORK_PER_PAIR = 30,
-};
+constexpr int MAX_PAIRS = 1 << 20;
+constexpr int MAX_MEAN_DEGREE = 160;
+constexpr int LEAST_WEIGHT = 16;
+constexpr int WEIGHT_STEP = 8;
+constexpr int MAX_WEIGHT = 1 << 18;
+constexpr int SIZE_BITS = 43; ///< With the weights' bits, this keeps costs within 63.
+constexpr int MOVES_PER_DECAY = 10000;
+constexpr int QUEUE_CHOICE = 4;
+constexpr int WORK_PER_MOVE = 60;
+constexpr int WORK_PER_BORDER = 9;
+constexpr int WORK_PER_PAIR = 30;
 
 static bool live_together(const packing *problem, const block *a, const block *b) {
     for (uint32_t i = 0, k = 0; i < rectangles_in(a) && k < rectangles_in(b);) {
@@ -42,7 +40,7 @@ static void visit_pairs(squeeze *state, const keyed *by_start) {
             }
             for (uint32_t side = 0; side < 4; side++) {
                 uint32_t *next = &state->first_border[pair[side / 2]];
-                if (state->borders == NULL) {
+                if (state->borders == nullptr) {
                     ++*next;
                 } else {
                     state->borders[--*next] = (border){2 * pair[1 - side / 2] + side % 2, state->pair_count};

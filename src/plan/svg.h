@@ -11,7 +11,7 @@ typedef struct svg {
 } svg;
 
 /// Markup. Its numbers must be integers, since a locale may put a comma in a fraction.
-void svg_print(svg *out, const char *format, ...) __attribute__((format(printf, 2, 3)));
+[[gnu::format(printf, 2, 3)]] void svg_print(svg *out, const char *format, ...);
 
 /// A user's text, whatever its bytes, as character data.
 void svg_text(svg *out, const char *text);

@@ -14,7 +14,7 @@ static void add_obstacles(window *out, holdings *held, const packing *whole, con
         uint32_t end = MIN(part.end, sections.end);
         if (first < end) {
             uint32_t index = out->problem.count++;
-            out->problem.blocks[index] = (block){0};
+            out->problem.blocks[index] = (block){};
             out->offsets[index] = 0;
             held->items[held->count++] =
                 (holding){first, end, offset + part.low, offset + part.high, index, 0};
@@ -28,8 +28,8 @@ yard_status window_open(scratch *memory, const packing *whole, const uint64_t *o
     for (uint32_t i = 0; i < neighbour_count; i++) {
         rectangles += rectangles_in(&whole->blocks[neighbours[i]]);
     }
-    holdings held = {0};
-    *out = (window){0};
+    holdings held = {};
+    *out = (window){};
     TAKE(memory, out->problem.blocks, rectangles);
     TAKE(memory, out->offsets, rectangles);
     TAKE(memory, out->members, neighbour_count);

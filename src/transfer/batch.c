@@ -5,16 +5,14 @@
 #include "transfer/transfer.h"
 
 /// A larger piece is worth a copy of the driver's.
-#define LARGEST_PACKED (64 * KIB)
-#define LARGEST_SLICE (16 * MIB)
+constexpr size_t LARGEST_PACKED = 64 * KIB;
+constexpr size_t LARGEST_SLICE = 16 * MIB;
 
-enum {
-    FEWEST_PACKED = 4, ///< Launching the kernel takes as long as this many copies.
-    PACKED_ALIGNMENT = 16,
-    MOVES_IN_TASK = 512,
-    WINDOW_SHIFT = 21, ///< Drivers reserve addresses for device memory in whole windows of 2 MiB.
-    WINDOWS_KEPT = 256,
-};
+constexpr int FEWEST_PACKED = 4; ///< Launching the kernel takes as long as this many copies.
+constexpr int PACKED_ALIGNMENT = 16;
+constexpr int MOVES_IN_TASK = 512;
+constexpr int WINDOW_SHIFT = 21; ///< Drivers reserve addresses for device memory in whole windows of 2 MiB.
+constexpr int WINDOWS_KEPT = 256;
 
 typedef struct host_move {
     void *to;
@@ -45,7 +43,7 @@ typedef struct batch {
 
 static bool is_foreign_device_memory(batch *state, const endpoint *end) {
     const yard_device *device = state->queue->device;
-    if (end->region != NULL || device->transfers.identify == NULL) {
+    if (end->region != nullptr || device->transfers.identify == nullptr) {
         return false;
     }
     uintptr_t number = ((uintptr_t)end->address.pointer >> WINDOW_SHIFT) + 1;
@@ -65,8 +63,8 @@ static inline bool can_pack(batch *state, const transfer *work, reach to, reach 
         return false;
     }
     return (host_reaches(to) && host_reaches(from)) ||
-           (state->queue->device->transfers.scatter != NULL && work->ends[TO].address.pointer != NULL &&
-            work->ends[FROM].address.pointer != NULL);
+           (state->queue->device->transfers.scatter != nullptr && work->ends[TO].address.pointer != nullptr &&
+            work->ends[FROM].address.pointer != nullptr);
 }
 
 static inline void add_host_move(host_moves *moves, host_move move, bool ordinary) {
@@ -141,8 +139,8 @@ static yard_status sort_pieces(batch *state, const yard_copy_piece *pieces, size
         }
         if (!can_pack(state, &work, to, from)) {
             *others = true;
-            YARD_TRY(packed == NULL ? transfer_submit(queue, &work) : YARD_OK);
-        } else if (packed != NULL) {
+            YARD_TRY(packed == nullptr ? transfer_submit(queue, &work) : YARD_OK);
+        } else if (packed != nullptr) {
             endpoint_mark(&work.ends[TO], queue);
             endpoint_mark(&work.ends[FROM], queue);
             pack(packed, &work, to, from);
@@ -151,12 +149,10 @@ static yard_status sort_pieces(batch *state, const yard_copy_piece *pieces, size
     return YARD_OK;
 }
 
-enum {
-    BYTES_FOR_PIECE = 2 * sizeof(host_move) + sizeof(yard_backend_move),
-    HEADER_BYTES = 4 * CACHE_LINE, ///< The packing, and room to align the data.
-};
+constexpr int BYTES_FOR_PIECE = 2 * sizeof(host_move) + sizeof(yard_backend_move);
+constexpr int HEADER_BYTES = 4 * CACHE_LINE; ///< The packing, and room to align the data.
 
-_Static_assert(sizeof(packing) <= HEADER_BYTES / 2, "the header has room");
+static_assert(sizeof(packing) <= HEADER_BYTES / 2, "the header has room");
 
 /// How many pieces make the next slice, and how much staging memory they need at most.
 static size_t measure_slice(const yard_copy_piece *pieces, size_t count, size_t *bytes) {
@@ -185,7 +181,7 @@ static yard_status submit_slice(batch *state, const yard_copy_piece *pieces, siz
     yard_status status = sort_pieces(state, pieces, count, packed, &others);
     status = status == YARD_OK ? submit_packing(queue, packed) : status;
     yard_free(queue, space);
-    return status == YARD_OK && others ? sort_pieces(state, pieces, count, NULL, &others) : status;
+    return status == YARD_OK && others ? sort_pieces(state, pieces, count, nullptr, &others) : status;
 }
 
 static yard_status check_pieces(const yard_device *device, const yard_copy_piece *pieces, size_t count) {
@@ -202,7 +198,7 @@ static yard_status check_pieces(const yard_device *device, const yard_copy_piece
 static yard_status submit_one_by_one(yard_queue *queue, const yard_copy_piece *pieces, size_t count) {
     YARD_TRY(check_pieces(queue->device, pieces, count));
     for (size_t i = 0; i < count; i++) {
-        YARD_TRY(yard_copy(queue, pieces[i].to, pieces[i].from, NULL));
+        YARD_TRY(yard_copy(queue, pieces[i].to, pieces[i].from, nullptr));
     }
     return YARD_OK;
 }

@@ -1,11 +1,9 @@
 // Copies that involve another device: a queue of that device does its share, in step with the caller's.
 #include "transfer/transfer.h"
 
-#define BOUNCE_CHUNK (8 * MIB)
+constexpr size_t BOUNCE_CHUNK = 8 * MIB;
 
-enum {
-    BOUNCE_SLOTS = 2
-};
+constexpr int BOUNCE_SLOTS = 2;
 
 typedef struct bridge {
     yard_queue *caller;
@@ -58,10 +56,10 @@ static yard_status relay_chunk(const bridge *state, const transfer legs[SIDES], 
     size_t begin = index * BOUNCE_CHUNK;
     ptrdiff_t shift = -(ptrdiff_t)((index - index % BOUNCE_SLOTS) * BOUNCE_CHUNK);
     size_t size = MIN(BOUNCE_CHUNK, legs[TO].shape.size - begin);
-    if (*emptied != NULL) {
+    if (*emptied != nullptr) {
         YARD_TRY(follow_event(state, state->queues[FROM], *emptied));
         yard_event_destroy(*emptied);
-        *emptied = NULL;
+        *emptied = nullptr;
     }
     YARD_TRY(part_submit(state->queues[FROM],
                          &(part){.whole = &legs[FROM], .begin = begin, .size = size, .shifts[TO] = shift}));
@@ -79,7 +77,7 @@ static yard_status relay(const bridge *state, const transfer *work) {
         staging_alloc(writer, MIN(work->shape.size, BOUNCE_SLOTS * BOUNCE_CHUNK), !state->blocking, &bounce));
     transfer legs[SIDES];
     transfer_split(work, &bounce, &legs[FROM], &legs[TO]);
-    yard_event *emptied[BOUNCE_SLOTS] = {NULL};
+    yard_event *emptied[BOUNCE_SLOTS] = {nullptr};
     // Memory that was allocated in the writer's order is the reader's only after the writer's earlier work.
     yard_status status = state->blocking ? YARD_OK : follow_queue(state, state->queues[FROM], writer);
     for (size_t i = 0; status == YARD_OK && i < divide_up(work->shape.size, BOUNCE_CHUNK); i++) {
@@ -118,7 +116,7 @@ yard_status bridge_submit(yard_queue *queue, transfer *work) {
     for (side end = TO; end < SIDES; end++) {
         owners[end] = owner_of(work, end, queue->device);
         // What the caller's driver knows of a raw host pointer means nothing to another.
-        if (work->ends[end].region == NULL && work->ends[end].address.kind == YARD_MEMORY_HOST) {
+        if (work->ends[end].region == nullptr && work->ends[end].address.kind == YARD_MEMORY_HOST) {
             work->ends[end].address.kind = YARD_MEMORY_ORDINARY;
         }
     }

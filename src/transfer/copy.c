@@ -23,12 +23,12 @@ static inline yard_status resolve_ends(const yard_device *device, const yard_spa
 /// How far apart the ends are, or SIZE_MAX if they are in different memories.
 static size_t distance(const transfer *work) {
     const yard_backend_address *to = &work->ends[TO].address, *from = &work->ends[FROM].address;
-    if (to->pointer != NULL && from->pointer != NULL) {
+    if (to->pointer != nullptr && from->pointer != nullptr) {
         uintptr_t one = (uintptr_t)to->pointer, other = (uintptr_t)from->pointer;
         return MAX(one, other) - MIN(one, other);
     }
-    bool together = to->handle == from->handle && work->ends[TO].region != NULL &&
-                    work->ends[FROM].region != NULL &&
+    bool together = to->handle == from->handle && work->ends[TO].region != nullptr &&
+                    work->ends[FROM].region != nullptr &&
                     work->ends[TO].region->device == work->ends[FROM].region->device;
     return together ? MAX(to->offset, from->offset) - MIN(to->offset, from->offset) : SIZE_MAX;
 }
@@ -78,7 +78,7 @@ yard_status yard_copy_strided(yard_queue *queue, yard_span to, yard_span from, c
 
 static yard_status copy_on_spare_queue(yard_device *device, transfer *work) {
     yard_queue *queue;
-    YARD_TRY(queue_borrow(device, NULL, &queue));
+    YARD_TRY(queue_borrow(device, nullptr, &queue));
     yard_status status = transfer_submit(queue, work);
     yard_status waited = yard_queue_wait(queue);
     transfer_unmark(work, queue);
@@ -88,8 +88,9 @@ static yard_status copy_on_spare_queue(yard_device *device, transfer *work) {
 
 /// Prefers the owner of device memory, which can copy it without help.
 static yard_device *choose_device(yard_device *device, const yard_span *to, const yard_span *from) {
-    const yard_region *owned = to->region != NULL && !to->region->host_accessible ? to->region : from->region;
-    return owned != NULL && !owned->host_accessible ? owned->device : device;
+    const yard_region *owned =
+        to->region != nullptr && !to->region->host_accessible ? to->region : from->region;
+    return owned != nullptr && !owned->host_accessible ? owned->device : device;
 }
 
 yard_status yard_copy_now(yard_device *device, yard_span to, yard_span from) {
@@ -104,11 +105,11 @@ yard_status yard_copy_now(yard_device *device, yard_span to, yard_span from) {
     YARD_TRY(device_open(device));
 
     uint64_t users =
-        (to.region == NULL ? 0 : to.region->users) | (from.region == NULL ? 0 : from.region->users);
+        (to.region == nullptr ? 0 : to.region->users) | (from.region == nullptr ? 0 : from.region->users);
     if (users != 0 && work.shape.size > 0) {
         YARD_TRY(timeline_finish(&runtime->timeline, users));
     }
-    bool unknown = device->transfers.identify != NULL && (to.region == NULL || from.region == NULL);
+    bool unknown = device->transfers.identify != nullptr && (to.region == nullptr || from.region == nullptr);
     if (!unknown && host_reaches(endpoint_reach(&work.ends[TO], device)) &&
         host_reaches(endpoint_reach(&work.ends[FROM], device))) {
         host_copy_now(runtime, &work);

@@ -4,7 +4,7 @@
 #include "base/status.h"
 #include "transfer/transfer.h"
 
-#define TILE_SIZE (64 * KIB)
+constexpr size_t TILE_SIZE = 64 * KIB;
 
 static void repeat_pattern(char *bytes, size_t size, const void *pattern, size_t pattern_size) {
     // NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): memory that the host reaches has a pointer.
@@ -61,7 +61,7 @@ static yard_status fill(yard_queue *queue, endpoint *target, size_t size, const 
     }
     bool for_driver =
         kind == REACH_DEVICE || (kind == REACH_BOTH && target->address.kind != YARD_MEMORY_HOST);
-    if (for_driver && device->transfers.fill != NULL) {
+    if (for_driver && device->transfers.fill != nullptr) {
         yard_status status =
             device->transfers.fill(queue->native, target->address, size, pattern, pattern_size);
         if (status != YARD_UNSUPPORTED) {

@@ -7,23 +7,21 @@
 #include "transfer/transfer.h"
 
 /// Up to this, handing a copy to another thread takes longer than doing it.
-#define LARGEST_INLINE (256 * KIB)
-#define SMALLEST_PIECE (32 * KIB)
-#define LARGEST_PIECE (4 * MIB)
+constexpr size_t LARGEST_INLINE = 256 * KIB;
+constexpr size_t SMALLEST_PIECE = 32 * KIB;
+constexpr size_t LARGEST_PIECE = 4 * MIB;
 
 /// About what the cores' own caches hold together. A longer copy gains nothing from them, and bypasses them.
 /// Uploads are the reverse: in a short one the device would find its chunks dirty in a core's cache, and in
 /// a long one plain stores were faster by a quarter.
-#define CACHED_COPY (32 * MIB)
+constexpr size_t CACHED_COPY = 32 * MIB;
 
-enum {
-    PIECES_IN_PART = 32,
-    NARROWEST_STREAMED_ROW = 4 * CACHE_LINE,
-    TILE_ROWS = 16, ///< Of 8 to 64, this transposed 2048 x 2048 floats fastest.
-    TILE_LAYERS = 256,
-    /// Rows that are a multiple of this apart share a few sets of the cache, and push each other out.
-    CROWDED_PITCH = 512,
-};
+constexpr int PIECES_IN_PART = 32;
+constexpr int NARROWEST_STREAMED_ROW = 4 * CACHE_LINE;
+constexpr int TILE_ROWS = 16; ///< Of 8 to 64, this transposed 2048 x 2048 floats fastest.
+constexpr int TILE_LAYERS = 256;
+/// Rows that are a multiple of this apart share a few sets of the cache, and push each other out.
+constexpr int CROWDED_PITCH = 512;
 
 bool host_takes_turn(yard_queue *queue, bool ordinary, size_t size) {
     if (queue_is_idle(queue)) {
@@ -156,7 +154,7 @@ typedef struct deferred_copy {
     transfer work;
 } deferred_copy;
 
-_Static_assert(sizeof(deferred_copy) <= CALL_STATE_SIZE, "it is kept in the runtime's call states");
+static_assert(sizeof(deferred_copy) <= CALL_STATE_SIZE, "it is kept in the runtime's call states");
 
 static yard_status run_deferred(void *context) {
     deferred_copy *deferred = context;
@@ -168,7 +166,7 @@ static yard_status run_deferred(void *context) {
 yard_status host_copy_later(yard_queue *queue, const transfer *work) {
     yard_runtime *runtime = queue->device->runtime;
     deferred_copy *deferred = records_take(&runtime->call_states);
-    if (deferred == NULL) {
+    if (deferred == nullptr) {
         return out_of_host_memory();
     }
     *deferred = (deferred_copy){runtime, *work};

@@ -5,7 +5,7 @@
 static yard_status map_by_copy(yard_mapping *mapping) {
     yard_span span = mapping->span;
     mapping->pointer = aligned_alloc(CACHE_LINE, align_up(span.size, CACHE_LINE));
-    if (mapping->pointer == NULL) {
+    if (mapping->pointer == nullptr) {
         return out_of_host_memory();
     }
     yard_status status =
@@ -28,10 +28,10 @@ static yard_status map_region(yard_mapping *mapping) {
     }
     YARD_TRY(timeline_finish(&device->runtime->timeline, region->users));
     if (region->host_accessible || span->size == 0) {
-        mapping->pointer = region->host_accessible ? span_address(span).pointer : NULL;
+        mapping->pointer = region->host_accessible ? span_address(span).pointer : nullptr;
         return YARD_OK;
     }
-    if (device->transfers.map != NULL) {
+    if (device->transfers.map != nullptr) {
         yard_status status = device->transfers.map(device->native, span_address(span), span->size,
                                                    mapping->access, &mapping->pointer);
         if (status != YARD_UNSUPPORTED) {
@@ -50,7 +50,7 @@ yard_status yard_map(yard_span span, unsigned access, yard_mapping *out) {
                          access);
     }
     yard_mapping mapping = {.span = span, .access = access};
-    YARD_TRY(span_check(&span, NULL));
+    YARD_TRY(span_check(&span, nullptr));
     YARD_TRY(map_region(&mapping));
     *out = mapping;
     return YARD_OK;
@@ -62,9 +62,9 @@ yard_status yard_unmap(yard_mapping *mapping) {
         return yard_fail(YARD_INVALID_ARGUMENT, "the span is not mapped");
     }
     yard_mapping ended = *mapping;
-    *mapping = (yard_mapping){0};
-    yard_status status = span_check(&ended.span, NULL);
-    if (status == YARD_OK && ended.driver != NULL) {
+    *mapping = (yard_mapping){};
+    yard_status status = span_check(&ended.span, nullptr);
+    if (status == YARD_OK && ended.driver != nullptr) {
         yard_device *device = ended.driver;
         return device_result(
             device, device->transfers.unmap(device->native, span_address(&ended.span), ended.pointer));
@@ -73,6 +73,6 @@ yard_status yard_unmap(yard_mapping *mapping) {
         status = yard_copy_now(ended.span.region->device, ended.span,
                                yard_span_at(ended.pointer, ended.span.size));
     }
-    free(ended.is_copy ? ended.pointer : NULL);
+    free(ended.is_copy ? ended.pointer : nullptr);
     return status;
 }

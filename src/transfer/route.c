@@ -2,7 +2,7 @@
 #include "transfer/transfer.h"
 
 /// Below this, waking threads costs more than a driver loses by copying ordinary memory on one.
-#define SMALLEST_STAGED MIB
+constexpr size_t SMALLEST_STAGED = MIB;
 
 static yard_status queue_copy(yard_queue *queue, yard_backend_address to, yard_backend_address from,
                               size_t size) {
@@ -14,7 +14,7 @@ static yard_status queue_rectangle(yard_queue *queue, const part *piece, const r
     const yard_backend_transfers *shortcuts = &queue->device->transfers;
     yard_backend_address to = address_shift(ends[TO].address, piece->shifts[TO] + area->offsets[TO]);
     yard_backend_address from = address_shift(ends[FROM].address, piece->shifts[FROM] + area->offsets[FROM]);
-    if (area->rows > 1 && shortcuts->copy_rows != NULL &&
+    if (area->rows > 1 && shortcuts->copy_rows != nullptr &&
         MIN(area->pitches[TO], area->pitches[FROM]) >= (ptrdiff_t)area->width) {
         yard_backend_rows rows = {area->width, area->rows, (size_t)area->pitches[TO],
                                   (size_t)area->pitches[FROM]};
@@ -73,20 +73,20 @@ static bool suits_driver(const yard_device *device, const transfer *work, side h
     }
     // Small downloads are faster staged (11 us against 19 on NVIDIA's OpenCL), unless that means asking the
     // driver about the pointer first.
-    return work->shape.size < SMALLEST_STAGED && (host_side == FROM || device->transfers.identify != NULL);
+    return work->shape.size < SMALLEST_STAGED && (host_side == FROM || device->transfers.identify != nullptr);
 }
 
 /// A driver that cannot identify pointers does not know that a raw one may lie in an import.
 static bool may_write_ordinary_memory(const yard_queue *queue) {
     const yard_device *device = queue->device;
-    return queue_copies_on_host(queue) ||
-           (device->transfers.identify == NULL && device->has_imported_host_memory && !queue_is_idle(queue));
+    return queue_copies_on_host(queue) || (device->transfers.identify == nullptr &&
+                                           device->has_imported_host_memory && !queue_is_idle(queue));
 }
 
 /// Hands ordinary memory to the driver as it is.
 static yard_status submit_directly(yard_queue *queue, const transfer *work, side host_side) {
     yard_backend_address ends[SIDES] = {work->ends[TO].address, work->ends[FROM].address};
-    ends[host_side] = (yard_backend_address){NULL, 0, ends[host_side].pointer, YARD_MEMORY_ORDINARY};
+    ends[host_side] = (yard_backend_address){nullptr, 0, ends[host_side].pointer, YARD_MEMORY_ORDINARY};
     if (host_side == FROM && may_write_ordinary_memory(queue)) {
         queue_finish(queue, true);
     }
@@ -126,7 +126,7 @@ yard_status transfer_submit(yard_queue *queue, transfer *work) {
     if (work->shape.size == 0) {
         return YARD_OK;
     }
-    if (work->ends[TO].region == NULL || work->ends[FROM].region == NULL) {
+    if (work->ends[TO].region == nullptr || work->ends[FROM].region == nullptr) {
         identify_if_needed(queue, work);
     }
     endpoint_mark(&work->ends[TO], queue);

@@ -8,11 +8,11 @@
 static yard_status check_bounds(const yard_copy_shape *given, const ptrdiff_t *strides, size_t offset,
                                 size_t size, const char *name) {
     ptrdiff_t lowest, end;
-    bool fits = CHECKED_ADD(offset, 0, &lowest) && CHECKED_ADD(offset, given->element_size, &end);
+    bool fits = !ckd_add(&lowest, offset, 0) && !ckd_add(&end, offset, given->element_size);
     for (size_t i = 0; fits && i < given->rank; i++) {
         ptrdiff_t reach;
         ptrdiff_t *edge = strides[i] < 0 ? &lowest : &end;
-        fits = CHECKED_MULTIPLY(strides[i], given->extents[i] - 1, &reach) && CHECKED_ADD(*edge, reach, edge);
+        fits = !ckd_mul(&reach, strides[i], given->extents[i] - 1) && !ckd_add(edge, *edge, reach);
     }
     if (!fits) {
         return yard_fail(YARD_OVERFLOW, "the %s's strides overflow", name);
@@ -47,7 +47,7 @@ yard_status shape_from_user(const yard_copy_shape *given, const size_t sizes[SID
         if (given->extents[i] == 1) {
             continue;
         }
-        if (!CHECKED_MULTIPLY(out->size, given->extents[i], &out->size) || out->size > sizes[TO] ||
+        if (ckd_mul(&out->size, out->size, given->extents[i]) || out->size > sizes[TO] ||
             (size_t)labs(given->to_strides[i]) < given->element_size) {
             return yard_fail(YARD_INVALID_ARGUMENT, "the target's strides make its elements overlap");
         }
@@ -68,7 +68,7 @@ static void move_dimension(shape *form, size_t to, const shape *source, size_t f
 static bool continues(const shape *form, size_t inner, size_t outer) {
     for (side end = TO; end < SIDES; end++) {
         ptrdiff_t length;
-        if (!CHECKED_MULTIPLY(form->strides[end][inner], form->extents[inner], &length) ||
+        if (ckd_mul(&length, form->strides[end][inner], form->extents[inner]) ||
             length != form->strides[end][outer]) {
             return false;
         }

@@ -8,8 +8,8 @@
 #include "transfer/transfer.h"
 
 /// A driver's copy loses about 3 us, and takes 20 us for each MiB.
-#define SMALLEST_CHUNK (512 * KIB)
-#define LARGEST_RING (32 * MIB)
+constexpr size_t SMALLEST_CHUNK = 512 * KIB;
+constexpr size_t LARGEST_RING = 32 * MIB;
 
 enum {
     CONDUCTED_SLOTS = 8,
@@ -77,10 +77,10 @@ typedef struct conductor {
 
 static yard_status device_has_copied(conductor *state, size_t index, bool block) {
     yard_event **event = &state->copied[index % CONDUCTED_SLOTS];
-    if (*event != NULL) {
+    if (*event != nullptr) {
         YARD_TRY(event_finish(*event, block));
         yard_event_destroy(*event);
-        *event = NULL;
+        *event = nullptr;
     }
     return YARD_OK;
 }
@@ -144,7 +144,7 @@ typedef struct pipeline {
     atomic_size_t references; ///< The submitter's, and one for each step that has yet to run.
 } pipeline;
 
-_Static_assert(sizeof(pipeline) <= CALL_STATE_SIZE, "it is kept in the runtime's call states");
+static_assert(sizeof(pipeline) <= CALL_STATE_SIZE, "it is kept in the runtime's call states");
 
 static void pipeline_release(pipeline *state) {
     if (--state->references == 0) {
@@ -215,7 +215,7 @@ static void abandon(pipeline *state) {
 yard_status stage_later(yard_queue *queue, const transfer *work, side host_side) {
     records *home = &queue->device->runtime->call_states;
     pipeline *state = records_take(home);
-    if (state == NULL) {
+    if (state == nullptr) {
         return out_of_host_memory();
     }
     *state = (pipeline){.home = home, .references = 1};

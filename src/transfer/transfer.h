@@ -8,7 +8,7 @@
 /// One end of a copy.
 typedef struct endpoint {
     yard_backend_address address;
-    yard_region *region; ///< NULL for memory that is not ours.
+    yard_region *region; ///< Null for memory that is not ours.
 } endpoint;
 
 /// What an end is to the device that does the copy.
@@ -40,7 +40,7 @@ static inline bool host_reaches(reach kind) {
 
 static inline yard_backend_address address_shift(yard_backend_address address, ptrdiff_t bytes) {
     address.offset += (size_t)bytes;
-    address.pointer = address.pointer == NULL ? NULL : (char *)address.pointer + bytes;
+    address.pointer = address.pointer == nullptr ? nullptr : (char *)address.pointer + bytes;
     return address;
 }
 
@@ -49,7 +49,7 @@ static inline endpoint endpoint_of(const yard_span *checked) {
 }
 
 static inline yard_status endpoint_resolve(yard_runtime *runtime, yard_span span, endpoint *out) {
-    YARD_TRY(span.region != NULL ? span_check(&span, runtime) : span_resolve(runtime, &span));
+    YARD_TRY(span.region != nullptr ? span_check(&span, runtime) : span_resolve(runtime, &span));
     *out = endpoint_of(&span);
     return YARD_OK;
 }
@@ -57,7 +57,7 @@ static inline yard_status endpoint_resolve(yard_runtime *runtime, yard_span span
 static inline reach endpoint_reach(const endpoint *end, const yard_device *device) {
     const yard_region *region = end->region;
     yard_memory_kind kind = end->address.kind;
-    if (region == NULL) {
+    if (region == nullptr) {
         return kind == YARD_MEMORY_ORDINARY ? REACH_ORDINARY
                : kind == YARD_MEMORY_HOST   ? REACH_BOTH
                                             : REACH_DEVICE;
@@ -71,14 +71,14 @@ static inline reach endpoint_reach(const endpoint *end, const yard_device *devic
 
 /// Asks the driver whether a raw pointer is memory that another library got from it.
 static inline void endpoint_identify(endpoint *end, const yard_device *device) {
-    if (end->address.kind == YARD_MEMORY_ORDINARY && end->region == NULL &&
-        device->transfers.identify != NULL) {
+    if (end->address.kind == YARD_MEMORY_ORDINARY && end->region == nullptr &&
+        device->transfers.identify != nullptr) {
         end->address.kind = device->transfers.identify(device->native, end->address.pointer);
     }
 }
 
 static inline void endpoint_mark(const endpoint *end, const yard_queue *queue) {
-    if (end->region != NULL) {
+    if (end->region != nullptr) {
         mark_user(&end->region->users, queue);
     }
 }
@@ -86,19 +86,19 @@ static inline void endpoint_mark(const endpoint *end, const yard_queue *queue) {
 /// A spare queue goes on to other work, which must not hold up whoever waits for the users of these ends.
 static inline void transfer_unmark(const transfer *work, const yard_queue *spare) {
     for (side end = TO; end < SIDES; end++) {
-        if (work->ends[end].region != NULL) {
+        if (work->ends[end].region != nullptr) {
             work->ends[end].region->users &= ~spare->own_bit;
         }
     }
 }
 
 static inline bool endpoint_is_protected(const endpoint *end) {
-    return end->region != NULL && end->region->is_protected;
+    return end->region != nullptr && end->region->is_protected;
 }
 
-/// Passes on a status and, if it is good and `done` is not NULL, records the event.
+/// Passes on a status and, if it is good and `done` is not null, records the event.
 static inline yard_status finish_with_event(yard_status status, yard_queue *queue, yard_event **done) {
-    return status == YARD_OK && done != NULL ? yard_event_record(queue, 0, done) : status;
+    return status == YARD_OK && done != nullptr ? yard_event_record(queue, 0, done) : status;
 }
 
 // copy.c

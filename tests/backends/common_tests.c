@@ -56,8 +56,7 @@ static void check_scatter(size_t largest, size_t alignment, bool up, uint64_t se
     free(expected);
 }
 
-static void scatter_moves_any_size_at_any_alignment_and_nothing_else(void **state) {
-    (void)state;
+static void scatter_moves_any_size_at_any_alignment_and_nothing_else(void **) {
     const size_t sizes[] = {1, 17, 64, 130, 1000, 5000, 65536};
     for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++) {
         for (size_t alignment = 1; alignment <= 16; alignment *= 4) {
@@ -82,8 +81,7 @@ static void check_fill(size_t pattern_size, size_t offset, size_t repeats) {
     free(expected);
 }
 
-static void fill_repeats_a_pattern_from_any_address_and_stops_at_the_end(void **state) {
-    (void)state;
+static void fill_repeats_a_pattern_from_any_address_and_stops_at_the_end(void **) {
     const size_t sizes[] = {1, 2, 3, 4, 8, 12, 16, 17, 63, 1024}, offsets[] = {0, 1, 6, 12, 15};
     for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++) {
         for (size_t j = 0; j < sizeof offsets / sizeof *offsets; j++) {
@@ -95,8 +93,7 @@ static void fill_repeats_a_pattern_from_any_address_and_stops_at_the_end(void **
     check_fill(17, 5, (RIG_BYTES - 100) / 17);
 }
 
-static void rows_are_copied_between_pitches(void **state) {
-    (void)state;
+static void rows_are_copied_between_pitches(void **) {
     yard_backend_rows rows = {.width = 777, .rows = 1500, .to_pitch = 1001, .from_pitch = 800};
     size_t extent = rows.rows * rows.to_pitch;
     unsigned char *source = rig_noise(extent, 1), *expected = rig_noise(extent, 2);
@@ -113,12 +110,11 @@ static void rows_are_copied_between_pitches(void **state) {
     free(expected);
 }
 
-static void a_page_shows_the_same_bytes_at_two_addresses(void **state) {
-    (void)state;
+static void a_page_shows_the_same_bytes_at_two_addresses(void **) {
     const yard_backend_pages *table = rig.table->pages;
     size_t size = table->granule(rig.device);
     uint64_t pages[2];
-    void *reserved = NULL;
+    void *reserved = nullptr;
     assert_ok(table->reserve(rig.device, 3 * size, &reserved));
     assert_ok(table->create(rig.device, size, &pages[0]));
     assert_ok(table->create(rig.device, size, &pages[1]));
@@ -144,7 +140,7 @@ static void a_page_shows_the_same_bytes_at_two_addresses(void **state) {
 
 /// It gives up in the end, so that a backend that holds up the other queue fails and does not hang.
 static void wait_for_release(void *release) {
-    sem_timedwait(release, &(struct timespec){.tv_sec = time(NULL) + 10});
+    sem_timedwait(release, &(struct timespec){.tv_sec = time(nullptr) + 10});
     *(char *)rig.on_host.pointer = 42;
 }
 
@@ -152,13 +148,12 @@ static void count_call(void *count) {
     ++*(int *)count;
 }
 
-static void a_blocking_call_holds_its_own_queue_and_no_other(void **state) {
-    (void)state;
+static void a_blocking_call_holds_its_own_queue_and_no_other(void **) {
     sem_t release;
     sem_init(&release, 0, 0);
     *(char *)rig.on_host.pointer = 0;
-    yard_backend_queue *held = NULL;
-    yard_backend_event *after = NULL;
+    yard_backend_queue *held = nullptr;
+    yard_backend_event *after = nullptr;
     int count = 0, held_count = 0;
     assert_ok(rig.table->queue_create(rig.device, &held));
     assert_ok(rig.table->call(held, wait_for_release, &release, true));
@@ -186,8 +181,7 @@ static void a_blocking_call_holds_its_own_queue_and_no_other(void **state) {
     sem_destroy(&release);
 }
 
-static void part_of_an_export_is_imported_in_place(void **state) {
-    (void)state;
+static void part_of_an_export_is_imported_in_place(void **) {
     const yard_backend_sharing *table = rig.table->sharing;
     yard_backend_memory exported, imported;
     yard_external external = {.source = YARD_SOURCE_DESCRIPTOR, .offset = 5000, .size = 100};
@@ -196,7 +190,7 @@ static void part_of_an_export_is_imported_in_place(void **state) {
     assert_int_equal((uintptr_t)exported.pointer % (16 << 20), 0);
     assert_ok(table->export_descriptor(rig.device, exported.handle, &external.descriptor));
     assert_ok(table->import(rig.device, &external, &imported, &offset));
-    unsigned char *bytes = rig_noise(100, 4), zeros[100] = {0};
+    unsigned char *bytes = rig_noise(100, 4), zeros[100] = {};
     assert_device_holds((char *)imported.pointer + offset, zeros, 100);
     rig_write((char *)exported.pointer + 5000, bytes, 100);
     rig.table->release(rig.device, &exported);
@@ -232,8 +226,7 @@ static void assert_device_reads(const yard_backend_memory *imported) {
     assert_device_holds((char *)rig.on_device.pointer + 1, imported->pointer, imported->size);
 }
 
-static void host_imports_may_overlap_and_share_pages(void **state) {
-    (void)state;
+static void host_imports_may_overlap_and_share_pages(void **) {
     unsigned char *bytes = rig_noise(60000, 5);
     yard_backend_memory imports[] = {import_host(bytes + 10001, 10000), import_host(bytes + 20009, 50),
                                      import_host(bytes + 12000, 100), import_host(bytes + 3, 50000),
@@ -250,8 +243,7 @@ static void host_imports_may_overlap_and_share_pages(void **state) {
     free(bytes);
 }
 
-static void a_memfd_is_imported_in_place(void **state) {
-    (void)state;
+static void a_memfd_is_imported_in_place(void **) {
     yard_external external = {.source = YARD_SOURCE_DESCRIPTOR, .offset = 4100, .size = 5};
     external.descriptor = memfd_create("test", 0);
     assert_int_equal(ftruncate(external.descriptor, 4105), 0);
@@ -269,18 +261,17 @@ static void a_memfd_is_imported_in_place(void **state) {
     close(external.descriptor);
 }
 
-static void more_memory_than_there_is_is_refused(void **state) {
-    (void)state;
+static void more_memory_than_there_is_is_refused(void **) {
     yard_backend_memory memory;
     for (yard_memory_kind kind = YARD_MEMORY_DEVICE; kind <= YARD_MEMORY_MANAGED; kind++) {
         assert_fails(rig.table->allocate(rig.device, kind, SIZE_MAX, &memory), YARD_OUT_OF_MEMORY,
                      "cannot allocate");
         assert_fails(rig.table->allocate(rig.device, kind, SIZE_MAX >> 18, &memory), YARD_OUT_OF_MEMORY,
-                     NULL);
+                     nullptr);
     }
 }
 
-int rig_run_common_tests(void) {
+int rig_run_common_tests() {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(scatter_moves_any_size_at_any_alignment_and_nothing_else),
         cmocka_unit_test(fill_repeats_a_pattern_from_any_address_and_stops_at_the_end),
@@ -292,5 +283,5 @@ int rig_run_common_tests(void) {
         cmocka_unit_test(more_memory_than_there_is_is_refused),
         cmocka_unit_test(host_imports_may_overlap_and_share_pages),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -16,7 +16,7 @@ static void *module;
 #define QUOTE(name) #name
 /// Calls a function of the driver, by the name that cuda.h really gives it, and expects success.
 #define DRIVER(name, ...)                                                                                    \
-    assert_int_equal(((__typeof__(&(name)))dlsym(module, QUOTE(name)))(__VA_ARGS__), CUDA_SUCCESS)
+    assert_int_equal(((typeof(&(name)))dlsym(module, QUOTE(name)))(__VA_ARGS__), CUDA_SUCCESS)
 
 #define PTX_HEADER ".version 6.0\n.target sm_50\n.address_size 64\n"
 
@@ -54,9 +54,8 @@ static yard_status load(const char *text, size_t size, yard_backend_program **ou
     return rig.table->kernels->load(rig.device, text, size, &(yard_program_options){0}, out);
 }
 
-static void the_callers_context_stays_as_it_was(void **state) {
-    (void)state;
-    CUcontext ours = rig.table->natives->context(rig.device), current = NULL;
+static void the_callers_context_stays_as_it_was(void **) {
+    CUcontext ours = rig.table->natives->context(rig.device), current = nullptr;
     rig_write(rig.on_device.pointer, "x", 1);
     DRIVER(cuCtxGetCurrent, &current);
     assert_null(current);
@@ -68,8 +67,7 @@ static void the_callers_context_stays_as_it_was(void **state) {
     assert_null(current);
 }
 
-static void pointers_are_identified_and_checked(void **state) {
-    (void)state;
+static void pointers_are_identified_and_checked(void **) {
     yard_backend_memory managed, imported;
     size_t offset = 0;
     assert_ok(rig.table->allocate(rig.device, YARD_MEMORY_MANAGED, 100, &managed));
@@ -90,19 +88,18 @@ static void pointers_are_identified_and_checked(void **state) {
                  "shorter");
     external.pointer = &offset;
     assert_fails(rig.table->sharing->import(rig.device, &external, &imported, &offset), YARD_INVALID_ARGUMENT,
-                 NULL);
+                 nullptr);
 }
 
 static void count_call(void *count) {
     ++*(int *)count;
 }
 
-static void allocation_and_waits_leave_a_graph_capture_intact(void **state) {
-    (void)state;
-    yard_backend_queue *capturing = NULL;
-    yard_backend_event *event = NULL;
+static void allocation_and_waits_leave_a_graph_capture_intact(void **) {
+    yard_backend_queue *capturing = nullptr;
+    yard_backend_event *event = nullptr;
     yard_backend_memory memory;
-    CUgraph graph = NULL;
+    CUgraph graph = nullptr;
     uint64_t page = 0;
     size_t size = rig.table->pages->granule(rig.device);
     assert_ok(rig.table->queue_create(rig.device, &capturing));
@@ -118,7 +115,7 @@ static void allocation_and_waits_leave_a_graph_capture_intact(void **state) {
     assert_ok(rig.table->queue_wait(rig.queue, true));
     assert_ok(rig.table->event_wait(event, false));
     assert_ok(rig.table->transfers->fill(capturing, rig_address(memory.pointer, memory.kind), 30, "abc", 3));
-    assert_fails(rig.table->call(capturing, count_call, NULL, false), YARD_UNSUPPORTED, "graph");
+    assert_fails(rig.table->call(capturing, count_call, nullptr, false), YARD_UNSUPPORTED, "graph");
 
     DRIVER(cuStreamEndCapture, stream, &graph);
     DRIVER(cuGraphDestroy, graph);
@@ -130,17 +127,15 @@ static void allocation_and_waits_leave_a_graph_capture_intact(void **state) {
     rig.table->queue_destroy(capturing);
 }
 
-static void bad_ptx_gives_the_compilers_log(void **state) {
-    (void)state;
+static void bad_ptx_gives_the_compilers_log(void **) {
     const char text[] = PTX_HEADER ".visible .entry broken() { nonsense.u32; }\n";
-    yard_backend_program *program = NULL;
+    yard_backend_program *program = nullptr;
     assert_fails(load(text, strlen(text), &program), YARD_INVALID_IMAGE, "line 4");
 }
 
-static void a_kernel_gets_padded_arguments_and_all_shared_memory(void **state) {
-    (void)state;
-    yard_backend_program *program = NULL;
-    yard_backend_kernel *kernel = NULL;
+static void a_kernel_gets_padded_arguments_and_all_shared_memory(void **) {
+    yard_backend_program *program = nullptr;
+    yard_backend_kernel *kernel = nullptr;
     assert_ok(load(kernels_text, strlen(kernels_text), &program));
     assert_fails(rig.table->kernels->kernel_find(program, "absent", &kernel), YARD_NOT_FOUND, "\"absent\"");
     assert_ok(rig.table->kernels->kernel_find(program, "echo", &kernel));
@@ -150,12 +145,12 @@ static void a_kernel_gets_padded_arguments_and_all_shared_memory(void **state) {
         uint32_t size;
     } packed = {0, rig.on_device.pointer, rig.info.max_shared_bytes};
     yard_launch launch = one_thread;
-    assert_fails(rig.table->kernels->launch(rig.queue, kernel, &launch, NULL), YARD_INVALID_ARGUMENT,
+    assert_fails(rig.table->kernels->launch(rig.queue, kernel, &launch, nullptr), YARD_INVALID_ARGUMENT,
                  "takes 3");
     launch.packed = &packed;
     launch.packed_size = sizeof packed;
     launch.shared_bytes = packed.size;
-    assert_ok(rig.table->kernels->launch(rig.queue, kernel, &launch, NULL));
+    assert_ok(rig.table->kernels->launch(rig.queue, kernel, &launch, nullptr));
     uint32_t echoed = 0;
     rig_read(&echoed, packed.out, sizeof echoed);
     assert_int_equal(echoed, packed.size);
@@ -167,9 +162,8 @@ static void a_kernel_gets_padded_arguments_and_all_shared_memory(void **state) {
     rig.table->kernels->unload(program);
 }
 
-static void constructors_run_by_priority(void **state) {
-    (void)state;
-    yard_backend_program *program = NULL;
+static void constructors_run_by_priority(void **) {
+    yard_backend_program *program = nullptr;
     yard_backend_memory variable;
     uint64_t order = 0;
     assert_ok(load(constructors_text, strlen(constructors_text), &program));
@@ -185,18 +179,17 @@ static void take_a_while(void *count) {
 }
 
 /// This ruins the context, so it comes last. The first call holds the kernel back until all are queued.
-static void calls_behind_a_fault_have_run_when_the_wait_fails(void **state) {
-    (void)state;
-    if (getenv("MEMYARD_TEST_NO_FAULTS") != NULL) {
+static void calls_behind_a_fault_have_run_when_the_wait_fails(void **) {
+    if (getenv("MEMYARD_TEST_NO_FAULTS") != nullptr) {
         skip();
     }
-    yard_backend_program *program = NULL;
-    yard_backend_kernel *kernel = NULL;
-    int counts[3] = {0};
+    yard_backend_program *program = nullptr;
+    yard_backend_kernel *kernel = nullptr;
+    int counts[3] = {};
     assert_ok(load(kernels_text, strlen(kernels_text), &program));
     assert_ok(rig.table->kernels->kernel_find(program, "crash", &kernel));
     assert_ok(rig.table->call(rig.queue, take_a_while, &counts[0], true));
-    assert_ok(rig.table->kernels->launch(rig.queue, kernel, &one_thread, NULL));
+    assert_ok(rig.table->kernels->launch(rig.queue, kernel, &one_thread, nullptr));
     int accepted = rig.table->call(rig.queue, take_a_while, &counts[1], false) == YARD_OK;
     accepted += rig.table->call(rig.queue, take_a_while, &counts[2], true) == YARD_OK;
     assert_fails(rig.table->queue_wait(rig.queue, true), YARD_DEVICE_ERROR, "CUDA error");
@@ -205,20 +198,20 @@ static void calls_behind_a_fault_have_run_when_the_wait_fails(void **state) {
     rig.table->kernels->unload(program);
 }
 
-static yard_status open_module(void) {
+static yard_status open_module() {
     char program[PATH_MAX] = "", path[PATH_MAX + 64];
     if (readlink("/proc/self/exe", program, sizeof program - 1) < 0) {
         return yard_fail(YARD_SYSTEM_ERROR, "cannot find this program");
     }
     snprintf(path, sizeof path, "%s/../lib/memyard/backends/cuda.so", dirname(program));
     module = dlopen(path, RTLD_NOW);
-    if (module == NULL) {
+    if (module == nullptr) {
         return yard_fail(YARD_NOT_FOUND, "%s", dlerror());
     }
-    return rig_open(((__typeof__(&yard_backend_module))dlsym(module, "yard_backend_module"))());
+    return rig_open(((typeof(&yard_backend_module))dlsym(module, "yard_backend_module"))());
 }
 
-int main(void) {
+int main() {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_callers_context_stays_as_it_was),
         cmocka_unit_test(pointers_are_identified_and_checked),
@@ -229,12 +222,12 @@ int main(void) {
     };
     const struct CMUnitTest last[] = {cmocka_unit_test(calls_behind_a_fault_have_run_when_the_wait_fails)};
     if (open_module() != YARD_OK) {
-        printf("%s: %s\n", rig.state == NULL ? "skipped" : "failed", yard_error_message());
-        return rig.state == NULL ? TEST_SKIPPED : EXIT_FAILURE;
+        printf("%s: %s\n", rig.state == nullptr ? "skipped" : "failed", yard_error_message());
+        return rig.state == nullptr ? TEST_SKIPPED : EXIT_FAILURE;
     }
-    int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    int failures = cmocka_run_group_tests(tests, nullptr, nullptr);
     failures += rig_run_common_tests();
-    failures += cmocka_run_group_tests(last, NULL, NULL);
+    failures += cmocka_run_group_tests(last, nullptr, nullptr);
     rig_close();
     return failures;
 }

@@ -31,7 +31,7 @@ typedef struct small_fatbin {
     small_cubin image;
 } small_fatbin;
 
-static small_fatbin make_fatbin(void) {
+static small_fatbin make_fatbin() {
     return (small_fatbin){{FATBIN_MAGIC, 1, sizeof(fatbin_header), sizeof(fatbin_entry) + sizeof cubin},
                           {2, 1, sizeof(fatbin_entry), sizeof cubin},
                           cubin};
@@ -40,13 +40,12 @@ static small_fatbin make_fatbin(void) {
 /// Reads a misaligned copy with nothing after it, so that a sanitizer sees any slip.
 static bool is_accepted(const void *image, size_t size) {
     char *copy = malloc(size + 1);
-    bool accepted = copy != NULL && cuda_image_fault(memcpy(copy + 1, image, size), size) == NULL;
+    bool accepted = copy != nullptr && cuda_image_fault(memcpy(copy + 1, image, size), size) == nullptr;
     free(copy);
     return accepted;
 }
 
-static void only_a_whole_cubin_or_fatbin_is_accepted(void **state) {
-    (void)state;
+static void only_a_whole_cubin_or_fatbin_is_accepted(void **) {
     small_fatbin fatbin = make_fatbin();
     for (size_t size = 0; size <= sizeof cubin; size++) {
         assert_int_equal(is_accepted(&cubin, size), size == sizeof cubin);
@@ -56,20 +55,18 @@ static void only_a_whole_cubin_or_fatbin_is_accepted(void **state) {
     }
 }
 
-static void sizes_that_wrap_or_never_advance_are_refused(void **state) {
-    (void)state;
+static void sizes_that_wrap_or_never_advance_are_refused(void **) {
     small_cubin wrapping = cubin;
     wrapping.sections[1].sh_size = UINT64_MAX - 8;
     assert_false(is_accepted(&wrapping, sizeof wrapping));
     small_fatbin fatbin = make_fatbin();
     fatbin.entry.size = UINT64_MAX - sizeof(fatbin_entry) + 1;
     assert_false(is_accepted(&fatbin, sizeof fatbin));
-    fatbin.entry = (fatbin_entry){0};
+    fatbin.entry = (fatbin_entry){};
     assert_false(is_accepted(&fatbin, sizeof fatbin));
 }
 
-static void foreign_images_are_refused(void **state) {
-    (void)state;
+static void foreign_images_are_refused(void **) {
     small_cubin foreign = cubin;
     foreign.header.e_machine = EM_X86_64;
     assert_non_null(
@@ -79,18 +76,16 @@ static void foreign_images_are_refused(void **state) {
     assert_false(is_accepted(runtime_wrapper, sizeof runtime_wrapper));
 }
 
-static void ptx_needs_no_terminator(void **state) {
-    (void)state;
+static void ptx_needs_no_terminator(void **) {
     const char text[] = "// A comment.\n.version 8.0";
     assert_true(is_accepted(text, sizeof text));
     assert_true(is_accepted(text, strlen(text)));
 }
 
-static void constructors_are_found_with_their_priorities(void **state) {
-    (void)state;
+static void constructors_are_found_with_their_priorities(void **) {
     const char names[] = "\0__init_array_start\0__init_array_object_\0__init_array_object__Z1a$v_9f_101\0"
                          "__fini_array_object_b_9f_7\0__init_array_object_c_9f_65535";
-    image_object object = {0};
+    image_object object = {};
     size_t at = 0;
     assert_true(cuda_image_next_object(names, sizeof names - 1, "__init_array_object_", &at, &object));
     assert_string_equal(object.name, "__init_array_object__Z1a$v_9f_101");
@@ -100,7 +95,7 @@ static void constructors_are_found_with_their_priorities(void **state) {
     assert_false(cuda_image_next_object(names, sizeof names - 1, "__init_array_object_", &at, &object));
 }
 
-int main(void) {
+int main() {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_a_whole_cubin_or_fatbin_is_accepted),
         cmocka_unit_test(sizes_that_wrap_or_never_advance_are_refused),
@@ -108,5 +103,5 @@ int main(void) {
         cmocka_unit_test(ptx_needs_no_terminator),
         cmocka_unit_test(constructors_are_found_with_their_priorities),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -6,9 +6,8 @@
 backend_rig rig;
 
 /// Backwards, since nothing may depend on the order.
-static void run_each(const yard_backend_host *host, size_t count, void (*run)(void *context, size_t index),
+static void run_each(const yard_backend_host *, size_t count, void (*run)(void *context, size_t index),
                      void *context) {
-    (void)host;
     while (count-- > 0) {
         run(context, count);
     }
@@ -26,7 +25,7 @@ yard_status rig_open(const yard_backend *table) {
     return table->allocate(rig.device, YARD_MEMORY_HOST, RIG_BYTES, &rig.on_host);
 }
 
-void rig_close(void) {
+void rig_close() {
     rig.table->queue_destroy(rig.queue);
     rig.table->release(rig.device, &rig.on_device);
     rig.table->release(rig.device, &rig.on_host);
@@ -53,7 +52,7 @@ void rig_read(void *bytes, const void *device_pointer, size_t size) {
 unsigned char *rig_noise(size_t size, uint64_t seed) {
     size_t count = size / sizeof(uint64_t) + 1;
     uint64_t *words = malloc(count * sizeof *words);
-    for (size_t i = 0; i < count && words != NULL; i++) {
+    for (size_t i = 0; i < count && words != nullptr; i++) {
         words[i] = random_next(&seed);
     }
     assert_non_null(words);

@@ -7,9 +7,7 @@
 #include "memyard/backend.h"
 #include "support/test.h"
 
-enum {
-    RIG_BYTES = 4 << 20
-};
+constexpr int RIG_BYTES = 4 << 20;
 
 typedef struct backend_rig {
     const yard_backend *table;
@@ -24,7 +22,7 @@ extern backend_rig rig;
 
 /// Fails if the backend cannot start.
 yard_status rig_open(const yard_backend *table);
-void rig_close(void);
+void rig_close();
 
 yard_backend_address rig_address(const void *pointer, yard_memory_kind kind);
 
@@ -36,4 +34,4 @@ void rig_read(void *bytes, const void *device_pointer, size_t size);
 unsigned char *rig_noise(size_t size, uint64_t seed);
 
 /// Runs the common tests, and returns how many failed.
-int rig_run_common_tests(void);
+int rig_run_common_tests();

@@ -5,30 +5,26 @@
 #include "base/workers.h"
 #include "support/test.h"
 
-static void a_message_can_quote_the_one_before(void **state) {
-    (void)state;
+static void a_message_can_quote_the_one_before(void **) {
     yard_fail(YARD_NOT_FOUND, "no %s", "kernel");
     assert_fails(yard_fail(YARD_NOT_FOUND, "cpu: %s", yard_error_message()), YARD_NOT_FOUND,
                  "cpu: no kernel");
 }
 
-static void sizes_read_as_people_write_them(void **state) {
-    (void)state;
+static void sizes_read_as_people_write_them(void **) {
     assert_string_equal(yard_size_text_of(1023).text, "1023 B");
     assert_string_equal(yard_size_text_of(1536).text, "1.5 KiB");
     assert_string_equal(yard_size_text_of(UINT64_MAX).text, "16.0 EiB");
 }
 
-static void ranges_do_not_wrap(void **state) {
-    (void)state;
+static void ranges_do_not_wrap(void **) {
     assert_true(range_fits(4, 4, 8));
     assert_false(range_fits(4, 5, 8));
     assert_false(range_fits(UINT64_MAX, 2, 8));
 }
 
-static void a_vector_keeps_its_items_as_it_grows(void **state) {
-    (void)state;
-    VECTOR(int) numbers = {0};
+static void a_vector_keeps_its_items_as_it_grows(void **) {
+    VECTOR(int) numbers = {};
     for (int i = 0; i < 1000; i++) {
         assert_ok(VECTOR_PUSH(&numbers, i));
     }
@@ -43,8 +39,7 @@ static void count_visit(void *visits, size_t index) {
     ((int *)visits)[index]++;
 }
 
-static void overlapping_jobs_run_each_index_once(void **state) {
-    (void)state;
+static void overlapping_jobs_run_each_index_once(void **) {
     enum {
         JOBS = 4,
         COUNT = 100,
@@ -70,7 +65,7 @@ static void overlapping_jobs_run_each_index_once(void **state) {
     }
 }
 
-int main(void) {
+int main() {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_message_can_quote_the_one_before),
         cmocka_unit_test(sizes_read_as_people_write_them),
@@ -78,5 +73,5 @@ int main(void) {
         cmocka_unit_test(a_vector_keeps_its_items_as_it_grows),
         cmocka_unit_test(overlapping_jobs_run_each_index_once),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -6,8 +6,8 @@
     if ((kind) != YARD_MEMORY_ORDINARY)
 
 static yard_span allocate_with(yard_memory_kind kind, size_t size, yard_alloc_options options) {
-    yard_pool *pool = NULL;
-    yard_span span = {0};
+    yard_pool *pool = nullptr;
+    yard_span span = {};
     ok(yard_device_pool(subject.device, kind, &pool));
     ok(yard_pool_alloc(pool, subject.queue, size, &options, &span));
     return span;
@@ -21,7 +21,8 @@ SCENARIO(allocations_hold_their_own_bytes) {
             ok(yard_alloc(subject.queue, kind, sizes[i], &spans[i]));
             assert_int_equal(spans[i].size, sizes[i]);
             assert_int_equal((uintptr_t)spans[i].pointer % 256, 0);
-            assert_int_equal(spans[i].pointer != NULL, kind != YARD_MEMORY_DEVICE || has(YARD_HAS_POINTERS));
+            assert_int_equal(spans[i].pointer != nullptr,
+                             kind != YARD_MEMORY_DEVICE || has(YARD_HAS_POINTERS));
             queue_fill(subject.queue, spans[i], (unsigned char)(i + 1));
         }
         finish(subject.queue);
@@ -42,7 +43,7 @@ CASE(host_can_use_memory_that_is_said_to_be_accessible) {
             const unsigned char *bytes = pattern(span.size, kind);
             yard_span device = place(YARD_MEMORY_DEVICE, span.size);
             memcpy(span.pointer, bytes, span.size);
-            ok(yard_copy(subject.queue, device, span, NULL));
+            ok(yard_copy(subject.queue, device, span, nullptr));
             queue_fill(subject.queue, span, 9);
             finish(subject.queue);
             assert_int_equal(((unsigned char *)span.pointer)[span.size - 1], 9);
@@ -72,21 +73,21 @@ CASE(empty_allocation_can_be_copied_and_freed) {
     yard_span empty;
     ok(yard_alloc(subject.queue, YARD_MEMORY_DEVICE, 0, &empty));
     assert_int_equal(empty.size, 0);
-    ok(yard_copy(subject.queue, empty, yard_span_at(NULL, 0), NULL));
-    refused(yard_copy(subject.queue, empty, yard_span_at("x", 1), NULL), YARD_OUT_OF_RANGE, NULL);
+    ok(yard_copy(subject.queue, empty, yard_span_at(nullptr, 0), nullptr));
+    refused(yard_copy(subject.queue, empty, yard_span_at("x", 1), nullptr), YARD_OUT_OF_RANGE, nullptr);
     ok(yard_free(subject.queue, empty));
 }
 
 CASE(impossible_requests_are_refused) {
-    yard_pool *pool = NULL;
+    yard_pool *pool = nullptr;
     yard_span span;
     ok(yard_device_pool(subject.device, YARD_MEMORY_DEVICE, &pool));
-    refused(yard_pool_alloc(pool, NULL, 64, &(yard_alloc_options){.alignment = 48}, &span),
+    refused(yard_pool_alloc(pool, nullptr, 64, &(yard_alloc_options){.alignment = 48}, &span),
             YARD_INVALID_ARGUMENT, "48");
-    refused(yard_pool_alloc(pool, NULL, 64, &(yard_alloc_options){.reserved = {0, 1}}, &span),
+    refused(yard_pool_alloc(pool, nullptr, 64, &(yard_alloc_options){.reserved = {0, 1}}, &span),
             YARD_INVALID_ARGUMENT, "reserved");
-    refused(yard_alloc(subject.queue, YARD_MEMORY_ORDINARY, 64, &span), YARD_INVALID_ARGUMENT, NULL);
-    refused(yard_alloc(subject.queue, (yard_memory_kind)77, 64, &span), YARD_INVALID_ARGUMENT, NULL);
+    refused(yard_alloc(subject.queue, YARD_MEMORY_ORDINARY, 64, &span), YARD_INVALID_ARGUMENT, nullptr);
+    refused(yard_alloc(subject.queue, (yard_memory_kind)77, 64, &span), YARD_INVALID_ARGUMENT, nullptr);
     if (!has(YARD_HAS_MANAGED_MEMORY)) {
         refused(yard_alloc(subject.queue, YARD_MEMORY_MANAGED, 64, &span), YARD_UNSUPPORTED, "managed");
     }
@@ -95,14 +96,14 @@ CASE(impossible_requests_are_refused) {
 CASE(absurd_sizes_run_out_of_memory_and_leave_the_device_usable) {
     const size_t sizes[] = {SIZE_MAX, SIZE_MAX - 255, SIZE_MAX - 2 * MIB, SIZE_MAX / 2 + 1};
     EACH_POOL(kind) {
-        yard_pool *pool = NULL;
+        yard_pool *pool = nullptr;
         yard_span span;
         ok(yard_device_pool(subject.device, kind, &pool));
         for (size_t i = 0; i < COUNT_OF(sizes); i++) {
             refused(yard_alloc(subject.queue, kind, sizes[i], &span), YARD_OUT_OF_MEMORY, subject.info->id);
         }
         yard_alloc_options aligned = {.alignment = SIZE_MAX / 2 + 1};
-        assert_int_not_equal(yard_pool_alloc(pool, NULL, SIZE_MAX / 2 + 1, &aligned, &span), YARD_OK);
+        assert_int_not_equal(yard_pool_alloc(pool, nullptr, SIZE_MAX / 2 + 1, &aligned, &span), YARD_OK);
         span = place(kind, 100);
         put_filled(span, 5);
         expect_filled(span, 5);
@@ -132,10 +133,10 @@ SCENARIO(every_byte_of_an_allocation_is_found_and_no_other) {
             expect_lookup(first, span, kind);
             expect_lookup(first + span.size / 2, span, kind);
             expect_lookup(first + span.size - 1, span, kind);
-            refused(yard_pointer_lookup(subject.runtime, first + span.size, &found), YARD_NOT_FOUND, NULL);
-            refused(yard_pointer_lookup(subject.runtime, first - 1, &found), YARD_NOT_FOUND, NULL);
+            refused(yard_pointer_lookup(subject.runtime, first + span.size, &found), YARD_NOT_FOUND, nullptr);
+            refused(yard_pointer_lookup(subject.runtime, first - 1, &found), YARD_NOT_FOUND, nullptr);
             ok(yard_free(subject.queue, span));
-            refused(yard_pointer_lookup(subject.runtime, first, &found), YARD_NOT_FOUND, NULL);
+            refused(yard_pointer_lookup(subject.runtime, first, &found), YARD_NOT_FOUND, nullptr);
         }
     }
 }
@@ -143,9 +144,9 @@ SCENARIO(every_byte_of_an_allocation_is_found_and_no_other) {
 CASE(foreign_pointers_are_not_found) {
     yard_allocation found;
     place(YARD_MEMORY_HOST, 100);
-    const void *pointers[] = {NULL, &found, scratch(100), "text", (void *)UINTPTR_MAX};
+    const void *pointers[] = {nullptr, &found, scratch(100), "text", (void *)UINTPTR_MAX};
     for (size_t i = 0; i < COUNT_OF(pointers); i++) {
-        refused(yard_pointer_lookup(subject.runtime, pointers[i], &found), YARD_NOT_FOUND, NULL);
+        refused(yard_pointer_lookup(subject.runtime, pointers[i], &found), YARD_NOT_FOUND, nullptr);
     }
 }
 
@@ -155,16 +156,16 @@ CASE(slice_describes_its_whole_allocation) {
     ok(yard_span_describe(yard_span_slice(whole, 10, 20), &found));
     assert_int_equal(found.span.size, 1000);
     assert_null(found.label);
-    ok(yard_free(NULL, found.span));
+    ok(yard_free(nullptr, found.span));
 }
 
 CASE(double_interior_and_foreign_frees_change_nothing) {
     EACH_POOL(kind) {
         yard_span span = place(kind, 1000);
         put_filled(span, 3);
-        refused(yard_free(subject.queue, yard_span_slice(span, 256, 744)), YARD_INVALID_ARGUMENT, NULL);
-        refused(yard_free(subject.queue, yard_span_slice(span, 0, 999)), YARD_INVALID_ARGUMENT, NULL);
-        refused(yard_free(subject.queue, place(YARD_MEMORY_ORDINARY, 1000)), YARD_INVALID_ARGUMENT, NULL);
+        refused(yard_free(subject.queue, yard_span_slice(span, 256, 744)), YARD_INVALID_ARGUMENT, nullptr);
+        refused(yard_free(subject.queue, yard_span_slice(span, 0, 999)), YARD_INVALID_ARGUMENT, nullptr);
+        refused(yard_free(subject.queue, place(YARD_MEMORY_ORDINARY, 1000)), YARD_INVALID_ARGUMENT, nullptr);
         expect_filled(span, 3);
         ok(yard_free(subject.queue, span));
         refused(yard_free(subject.queue, span), YARD_INVALID_ARGUMENT, "free");
@@ -181,7 +182,7 @@ CASE(double_interior_and_foreign_frees_change_nothing) {
 CASE(every_call_refuses_a_freed_span) {
     yard_span live = place(YARD_MEMORY_DEVICE, 64);
     yard_span freed = place(YARD_MEMORY_DEVICE, 64);
-    ok(yard_free(NULL, freed));
+    ok(yard_free(nullptr, freed));
     place(YARD_MEMORY_DEVICE, 64);
 
     yard_allocation allocation;
@@ -192,11 +193,11 @@ CASE(every_call_refuses_a_freed_span) {
     refused(yard_span_describe(freed, &allocation), YARD_INVALID_ARGUMENT, "freed");
     refused(yard_span_use(freed, subject.queue), YARD_INVALID_ARGUMENT, "freed");
     refused(yard_span_resize(subject.queue, &freed, 1), YARD_INVALID_ARGUMENT, "freed");
-    refused(yard_copy(subject.queue, freed, live, NULL), YARD_INVALID_ARGUMENT, "freed");
+    refused(yard_copy(subject.queue, freed, live, nullptr), YARD_INVALID_ARGUMENT, "freed");
     refused(yard_copy_now(subject.device, live, freed), YARD_INVALID_ARGUMENT, "freed");
-    refused(yard_copy_batch(subject.queue, &piece, 1, NULL), YARD_INVALID_ARGUMENT, "freed");
-    refused(yard_copy_strided(subject.queue, live, freed, &shape, NULL), YARD_INVALID_ARGUMENT, "freed");
-    refused(yard_fill(subject.queue, freed, "x", 1, NULL), YARD_INVALID_ARGUMENT, "freed");
+    refused(yard_copy_batch(subject.queue, &piece, 1, nullptr), YARD_INVALID_ARGUMENT, "freed");
+    refused(yard_copy_strided(subject.queue, live, freed, &shape, nullptr), YARD_INVALID_ARGUMENT, "freed");
+    refused(yard_fill(subject.queue, freed, "x", 1, nullptr), YARD_INVALID_ARGUMENT, "freed");
     refused(yard_map(freed, YARD_READ, &mapping), YARD_INVALID_ARGUMENT, "freed");
     refused(yard_export(freed, YARD_SOURCE_NATIVE, &external), YARD_INVALID_ARGUMENT, "freed");
 }

@@ -22,7 +22,7 @@ static void check_batch(yard_memory_kind to_kind, yard_memory_kind from_kind, si
                                       yard_span_slice(from, from_offset, length)};
         memcpy(expected + to_offset, source + from_offset, length);
     }
-    ok(yard_copy_batch(subject.queue, pieces, count, NULL));
+    ok(yard_copy_batch(subject.queue, pieces, count, nullptr));
     memset(pieces, 0xff, count * sizeof *pieces);
     finish(subject.queue);
     expect_bytes(to, expected);
@@ -70,8 +70,8 @@ CASE(one_batch_mixes_kinds_directions_and_sizes) {
             pieces[i].from = place_anywhere(&random, size);
             put_bytes(pieces[i].from, contents[i] = pattern(size, random_next(&random)));
         }
-        gate *closed = is_held ? gate_close(subject.queue) : NULL;
-        ok(yard_copy_batch(subject.queue, pieces, COUNT_OF(pieces), NULL));
+        gate *closed = is_held ? gate_close(subject.queue) : nullptr;
+        ok(yard_copy_batch(subject.queue, pieces, COUNT_OF(pieces), nullptr));
         if (is_held) {
             gate_open(closed);
         }
@@ -98,7 +98,7 @@ CASE(batches_in_flight_do_not_share_their_staging) {
             pieces[i] =
                 (yard_copy_piece){yard_span_slice(device, offset, 16), yard_span_at(bytes + offset, 16)};
         }
-        ok(yard_copy_batch(queues[round % 2], pieces, PIECES, NULL));
+        ok(yard_copy_batch(queues[round % 2], pieces, PIECES, nullptr));
     }
     expect_bytes(device, bytes);
 }
@@ -112,7 +112,7 @@ CASE(one_invalid_piece_stops_the_whole_batch) {
         pieces[i] = (yard_copy_piece){yard_span_slice(target, i, 1), yard_span_at(bytes + i, 1)};
     }
     pieces[99].from.size = 2;
-    refused(yard_copy_batch(subject.queue, pieces, 100, NULL), YARD_OUT_OF_RANGE, "99");
+    refused(yard_copy_batch(subject.queue, pieces, 100, nullptr), YARD_OUT_OF_RANGE, "99");
     finish(subject.queue);
     expect_filled(target, 1);
 }

@@ -1,8 +1,8 @@
 // Plain copies, fills and mappings, between each kind of memory.
 #include "support/suite.h"
 
-#define MARGIN ((size_t)64)
-#define UNTOUCHED 0xee
+constexpr size_t MARGIN = (size_t)64;
+constexpr int UNTOUCHED = 0xee;
 
 /// A span at an odd offset, between margins that nothing may write.
 typedef struct fenced {
@@ -29,7 +29,7 @@ static void check_copy(yard_memory_kind to_kind, yard_memory_kind from_kind, siz
     fenced to = place_fenced(to_kind, size, size % 7);
     put_bytes(from, bytes);
     // The target is longer than the source, and the rest of it must stay.
-    ok(yard_copy(subject.queue, yard_span_slice(to.whole, to.inner.offset, size + MARGIN), from, NULL));
+    ok(yard_copy(subject.queue, yard_span_slice(to.whole, to.inner.offset, size + MARGIN), from, nullptr));
     finish(subject.queue);
     expect_fenced(to, bytes);
 }
@@ -54,7 +54,7 @@ SCENARIO(bytes_survive_a_tour_of_every_kind) {
                                      YARD_MEMORY_DEVICE, YARD_MEMORY_ORDINARY, YARD_MEMORY_ORDINARY};
     for (size_t i = 0; i < COUNT_OF(tour); i++) {
         yard_span next = place(tour[i], size);
-        ok(yard_copy(subject.queue, next, last, NULL));
+        ok(yard_copy(subject.queue, next, last, nullptr));
         last = next;
     }
     finish(subject.queue);
@@ -63,8 +63,8 @@ SCENARIO(bytes_survive_a_tour_of_every_kind) {
 
 static void check_round_trip(yard_span device, const unsigned char *bytes, unsigned char *back) {
     back[device.size] = UNTOUCHED;
-    ok(yard_copy(subject.queue, device, yard_span_at(bytes, device.size), NULL));
-    ok(yard_copy(subject.queue, yard_span_at(back, device.size), device, NULL));
+    ok(yard_copy(subject.queue, device, yard_span_at(bytes, device.size), nullptr));
+    ok(yard_copy(subject.queue, yard_span_at(back, device.size), device, nullptr));
     finish(subject.queue);
     assert_int_equal(memcmp(back, bytes, device.size), 0);
     assert_int_equal(back[device.size], UNTOUCHED);
@@ -97,8 +97,8 @@ CASE(very_large_copy_takes_a_bounded_amount_of_pinned_memory) {
     check_round_trip(device, bytes, back);
 
     gate *closed = gate_close(subject.queue);
-    ok(yard_copy(subject.queue, device, yard_span_at(bytes + 1, size), NULL));
-    ok(yard_copy(subject.queue, yard_span_at(back, size), device, NULL));
+    ok(yard_copy(subject.queue, device, yard_span_at(bytes + 1, size), nullptr));
+    ok(yard_copy(subject.queue, yard_span_at(back, size), device, nullptr));
     gate_open(closed);
     finish(subject.queue);
     assert_int_equal(memcmp(back, bytes + 1, size), 0);
@@ -116,10 +116,10 @@ CASE(call_is_done_with_ordinary_memory_when_it_returns) {
             yard_span span = place(kind, sizes[i]);
             unsigned char *bytes = memset(scratch(sizes[i]), 1, sizes[i]);
             queue_fill(subject.queue, busy, 0);
-            ok(yard_copy(subject.queue, span, yard_span_at(bytes, sizes[i]), NULL));
+            ok(yard_copy(subject.queue, span, yard_span_at(bytes, sizes[i]), nullptr));
             memset(bytes, 2, sizes[i]);
             queue_fill(subject.queue, busy, 0);
-            ok(yard_copy(subject.queue, yard_span_at(bytes, sizes[i]), span, NULL));
+            ok(yard_copy(subject.queue, yard_span_at(bytes, sizes[i]), span, nullptr));
             assert_null(memchr(bytes, 2, sizes[i]));
             expect_filled(yard_span_at(bytes, sizes[i]), 1);
         }
@@ -135,9 +135,9 @@ CASE(earlier_copies_on_the_host_do_not_leave_an_upload_queued) {
         yard_span ordinary = place(YARD_MEMORY_ORDINARY, device.size);
         yard_queue *copier = round < 2 ? subject.queue : other;
         queue_fill(copier, first, 0);
-        ok(yard_copy(copier, second, first, NULL));
+        ok(yard_copy(copier, second, first, nullptr));
         ok(yard_queue_await(subject.queue, new_event(copier, 0)));
-        ok(yard_copy(subject.queue, device, ordinary, NULL));
+        ok(yard_copy(subject.queue, device, ordinary, nullptr));
         memset(ordinary.pointer, 1, ordinary.size);
         expect_filled(device, 0);
     }
@@ -150,10 +150,10 @@ CASE(upload_sees_a_download_that_outlasts_its_host_function) {
     gate *closed = gate_close(subject.queue);
     yard_event *passed = new_event(subject.queue, 0);
     queue_fill(subject.queue, large, 1);
-    ok(yard_copy(subject.queue, ordinary, large, NULL));
+    ok(yard_copy(subject.queue, ordinary, large, nullptr));
     gate_open(closed);
     ok(yard_event_wait(passed));
-    ok(yard_copy(subject.queue, small, yard_span_slice(ordinary, large.size - 64, 64), NULL));
+    ok(yard_copy(subject.queue, small, yard_span_slice(ordinary, large.size - 64, 64), nullptr));
     expect_filled(small, 1);
 }
 
@@ -161,18 +161,18 @@ CASE(each_transfer_gives_an_event_for_its_end) {
     yard_span host = place(YARD_MEMORY_HOST, 64);
     yard_span device = place(YARD_MEMORY_DEVICE, 64);
     yard_copy_piece piece = {host, device};
-    yard_event *events[7] = {NULL};
-    ok(yard_copy_batch(subject.queue, &piece, 1, NULL));
+    yard_event *events[7] = {nullptr};
+    ok(yard_copy_batch(subject.queue, &piece, 1, nullptr));
     gate *closed = gate_close(subject.queue);
     ok(yard_fill(subject.queue, device, "f", 1, &events[0]));
     ok(yard_copy(subject.queue, host, device, &events[1]));
     ok(yard_copy_batch(subject.queue, &piece, 1, &events[2]));
     ok(yard_copy_strided(subject.queue, host, device, &(yard_copy_shape){.element_size = 64}, &events[3]));
     ok(yard_copy(subject.queue, host, yard_span_slice(device, 64, 0), &events[4]));
-    ok(yard_copy_batch(subject.queue, NULL, 0, &events[5]));
+    ok(yard_copy_batch(subject.queue, nullptr, 0, &events[5]));
     ok(yard_fill(subject.queue, yard_span_slice(device, 0, 0), "f", 1, &events[6]));
     for (size_t i = 0; i < COUNT_OF(events); i++) {
-        refused(yard_event_query(events[i]), YARD_NOT_READY, NULL);
+        refused(yard_event_query(events[i]), YARD_NOT_READY, nullptr);
     }
     gate_open(closed);
     ok(yard_event_wait(events[COUNT_OF(events) - 1]));
@@ -192,7 +192,7 @@ CASE(copy_now_comes_after_the_queues_that_use_either_span) {
         expect_filled(span, 1);
 
         closed = gate_close(subject.queue);
-        ok(yard_copy(subject.queue, saved, span, NULL));
+        ok(yard_copy(subject.queue, saved, span, nullptr));
         gate_open_soon(closed);
         put_filled(span, 2);
         expect_filled(saved, 1);
@@ -203,17 +203,20 @@ CASE(copies_past_the_end_are_refused) {
     yard_span small = place(YARD_MEMORY_DEVICE, 100);
     yard_span large = place(YARD_MEMORY_DEVICE, 101);
     put_filled(small, 1);
-    yard_event *done = NULL;
+    yard_event *done = nullptr;
     refused(yard_copy(subject.queue, small, large, &done), YARD_OUT_OF_RANGE, "101");
     assert_null(done);
     refused(yard_copy_now(subject.device, small, large), YARD_OUT_OF_RANGE, "101");
-    refused(yard_copy(subject.queue, large, yard_span_slice(small, 1, 100), NULL), YARD_OUT_OF_RANGE, NULL);
-    refused(yard_copy(subject.queue, yard_span_slice(small, SIZE_MAX, 2), yard_span_at("a", 1), NULL),
-            YARD_OUT_OF_RANGE, NULL);
-    refused(yard_fill(subject.queue, yard_span_slice(small, 101, 0), "a", 1, NULL), YARD_OUT_OF_RANGE, NULL);
+    refused(yard_copy(subject.queue, large, yard_span_slice(small, 1, 100), nullptr), YARD_OUT_OF_RANGE,
+            nullptr);
+    refused(yard_copy(subject.queue, yard_span_slice(small, SIZE_MAX, 2), yard_span_at("a", 1), nullptr),
+            YARD_OUT_OF_RANGE, nullptr);
+    refused(yard_fill(subject.queue, yard_span_slice(small, 101, 0), "a", 1, nullptr), YARD_OUT_OF_RANGE,
+            nullptr);
     yard_span past = yard_span_slice(yard_span_slice(yard_span_at("abc", 3), 2, 2), 0, 1);
-    refused(yard_copy(subject.queue, small, past, NULL), YARD_OUT_OF_RANGE, NULL);
-    refused(yard_copy(subject.queue, small, yard_span_at(NULL, 1), NULL), YARD_INVALID_ARGUMENT, NULL);
+    refused(yard_copy(subject.queue, small, past, nullptr), YARD_OUT_OF_RANGE, nullptr);
+    refused(yard_copy(subject.queue, small, yard_span_at(nullptr, 1), nullptr), YARD_INVALID_ARGUMENT,
+            nullptr);
     expect_filled(small, 1);
 }
 
@@ -221,11 +224,11 @@ CASE(raw_pointers_into_allocations_are_recognised_and_checked) {
     yard_span span = place(has(YARD_HAS_POINTERS) ? YARD_MEMORY_DEVICE : YARD_MEMORY_HOST, 1000);
     const unsigned char *bytes = pattern(1000, 1);
     char *middle = (char *)span.pointer + 500;
-    ok(yard_copy(subject.queue, yard_span_at(middle, 500), yard_span_at(bytes, 500), NULL));
+    ok(yard_copy(subject.queue, yard_span_at(middle, 500), yard_span_at(bytes, 500), nullptr));
     expect_bytes(yard_span_slice(span, 500, 500), bytes);
-    refused(yard_copy(subject.queue, yard_span_at(middle, 501), yard_span_at(bytes, 501), NULL),
-            YARD_OUT_OF_RANGE, NULL);
-    refused(yard_fill(subject.queue, yard_span_at(middle, 501), "a", 1, NULL), YARD_OUT_OF_RANGE, NULL);
+    refused(yard_copy(subject.queue, yard_span_at(middle, 501), yard_span_at(bytes, 501), nullptr),
+            YARD_OUT_OF_RANGE, nullptr);
+    refused(yard_fill(subject.queue, yard_span_at(middle, 501), "a", 1, nullptr), YARD_OUT_OF_RANGE, nullptr);
 }
 
 static void check_fill(yard_memory_kind kind, size_t length, size_t repeats, size_t shift) {
@@ -235,7 +238,7 @@ static void check_fill(yard_memory_kind kind, size_t length, size_t repeats, siz
         memcpy(expected + i * length, unit, length);
     }
     fenced target = place_fenced(kind, length * repeats, shift);
-    ok(yard_fill(subject.queue, target.inner, unit, length, NULL));
+    ok(yard_fill(subject.queue, target.inner, unit, length, nullptr));
     memset(unit, 0, length);
     finish(subject.queue);
     expect_fenced(target, expected);
@@ -264,7 +267,7 @@ CASE(queued_fill_has_copied_its_pattern) {
         yard_span target = place(kind, 30);
         char unit[] = "abc";
         gate *closed = gate_close(subject.queue);
-        ok(yard_fill(subject.queue, target, unit, 3, NULL));
+        ok(yard_fill(subject.queue, target, unit, 3, nullptr));
         memset(unit, 0, sizeof unit);
         gate_open(closed);
         finish(subject.queue);
@@ -274,9 +277,9 @@ CASE(queued_fill_has_copied_its_pattern) {
 
 CASE(fill_needs_a_whole_number_of_patterns) {
     yard_span span = place(YARD_MEMORY_DEVICE, 100);
-    refused(yard_fill(subject.queue, span, "abc", 3, NULL), YARD_INVALID_ARGUMENT, "100");
-    refused(yard_fill(subject.queue, span, "abc", 0, NULL), YARD_INVALID_ARGUMENT, NULL);
-    refused(yard_fill(subject.queue, span, NULL, 4, NULL), YARD_INVALID_ARGUMENT, NULL);
+    refused(yard_fill(subject.queue, span, "abc", 3, nullptr), YARD_INVALID_ARGUMENT, "100");
+    refused(yard_fill(subject.queue, span, "abc", 0, nullptr), YARD_INVALID_ARGUMENT, nullptr);
+    refused(yard_fill(subject.queue, span, nullptr, 4, nullptr), YARD_INVALID_ARGUMENT, nullptr);
 }
 
 SCENARIO(mapping_shows_queued_work_and_keeps_the_hosts_writes) {
@@ -313,7 +316,7 @@ CASE(mapping_waits_for_the_queues_that_use_the_span) {
             ok(yard_unmap(&mapping));
             ok(yard_map(yard_span_slice(span, 100, 0), YARD_READ, &mapping));
             ok(yard_unmap(&mapping));
-            refused(yard_map(span, 0, &mapping), YARD_INVALID_ARGUMENT, NULL);
+            refused(yard_map(span, 0, &mapping), YARD_INVALID_ARGUMENT, nullptr);
         }
     }
 }

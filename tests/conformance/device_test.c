@@ -47,7 +47,7 @@ CASE(device_is_listed_once_and_the_cpu_last) {
 }
 
 SCENARIO(backend_name_alone_finds_its_first_device) {
-    yard_device *found = NULL;
+    yard_device *found = nullptr;
     ok(yard_device_find(subject.runtime, subject.info->backend, &found));
     assert_string_equal(yard_device_describe(found)->backend, subject.info->backend);
     assert_int_equal(yard_device_describe(found)->index, 0);
@@ -58,11 +58,11 @@ CASE(unknown_ids_are_not_found) {
     for (size_t i = 0; i < COUNT_OF(endings); i++) {
         char id[80];
         (void)snprintf(id, sizeof id, "%s%s", subject.info->backend, endings[i]);
-        yard_device *found = NULL;
+        yard_device *found = nullptr;
         refused(yard_device_find(subject.runtime, id, &found), YARD_NOT_FOUND, subject.info->backend);
         assert_null(found);
     }
-    yard_device *missing = NULL;
+    yard_device *missing = nullptr;
     refused(yard_device_find(subject.runtime, "npu:0", &missing), YARD_NOT_FOUND, "MEMYARD_BACKEND_PATH");
 }
 
@@ -75,7 +75,7 @@ CASE(backend_is_described_as_present) {
             times++;
             assert_null(backend.absence_reason);
             assert_true(backend.device_count > subject.info->index);
-            assert_int_equal(backend.path == NULL, subject.is_mock || is_backend("cpu"));
+            assert_int_equal(backend.path == nullptr, subject.is_mock || is_backend("cpu"));
         }
     }
     assert_int_equal(times, 1);
@@ -84,8 +84,8 @@ CASE(backend_is_described_as_present) {
 }
 
 CASE(two_runtimes_use_the_device_side_by_side) {
-    yard_runtime *other = NULL;
-    yard_device *twin = NULL;
+    yard_runtime *other = nullptr;
+    yard_device *twin = nullptr;
     ok(suite_open_runtime(subject.info->id, &other));
     ok(yard_device_find(other, subject.info->id, &twin));
     assert_string_equal(yard_device_describe(twin)->uid, subject.info->uid);

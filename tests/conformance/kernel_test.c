@@ -5,8 +5,8 @@
 
 #include "conformance/program.h"
 
-#define WORDS 1000
-#define TABLE_WORDS 64
+constexpr int WORDS = 1000;
+constexpr int TABLE_WORDS = 64;
 
 static uint32_t *counting(size_t count, uint32_t first, uint32_t step) {
     uint32_t *words = scratch(count * sizeof *words);
@@ -22,7 +22,7 @@ static yard_kernel *load_kernel(const char *name) {
 
 static void check_add(yard_kernel *add, yard_memory_kind kind) {
     yard_span words = place(kind, WORDS * sizeof(uint32_t));
-    ok(yard_copy(subject.queue, words, yard_span_at(counting(WORDS, 0, 1), words.size), NULL));
+    ok(yard_copy(subject.queue, words, yard_span_at(counting(WORDS, 0, 1), words.size), nullptr));
     launch_add(subject.queue, add, words, 5);
     launch_add(subject.queue, add, words, 30);
     finish(subject.queue);
@@ -41,8 +41,8 @@ SCENARIO(kernels_run_in_queue_order) {
 
 CASE(kernels_are_a_capability) {
     require(!has(YARD_HAS_KERNELS));
-    yard_program *program = NULL;
-    refused(yard_program_load(subject.device, "x", 1, NULL, &program), YARD_UNSUPPORTED, subject.info->id);
+    yard_program *program = nullptr;
+    refused(yard_program_load(subject.device, "x", 1, nullptr, &program), YARD_UNSUPPORTED, subject.info->id);
 }
 
 CASE(kernels_take_host_and_managed_memory_where_the_device_says_so) {
@@ -88,7 +88,7 @@ CASE(argument_may_start_inside_an_allocation) {
 CASE(launch_covers_three_dimensions) {
     yard_kernel *coordinates = load_kernel("coordinates");
     const yard_launch launches[] = {
-        {.group_count = {0}},
+        {.group_count = {}},
         {.group_count = {7}, .group_size = {32}},
         {.group_count = {3, 5}, .group_size = {4, 2}},
         {.group_count = {2, 3, 4}, .group_size = {5, 3, 2}},
@@ -168,12 +168,12 @@ CASE(packed_arguments_are_a_c_struct) {
         finish(subject.queue);
         expect_filled(words, 3);
     } else {
-        refused(yard_kernel_launch(subject.queue, add, &launch), YARD_UNSUPPORTED, NULL);
+        refused(yard_kernel_launch(subject.queue, add, &launch), YARD_UNSUPPORTED, nullptr);
     }
 }
 
 static yard_span table_of(yard_program *program) {
-    yard_span table = {0};
+    yard_span table = {};
     ok(yard_program_global(program, "table", &table));
     assert_int_equal(table.size, TABLE_WORDS * sizeof(uint32_t));
     return table;
@@ -192,9 +192,9 @@ SCENARIO(each_program_has_its_own_globals) {
     put_filled(other, 2);
     expect_filled(table_of(first), 1);
     refused(yard_program_global(first, "no_such_name", &span), YARD_NOT_FOUND, "no_such_name");
-    refused(yard_free(NULL, table), YARD_INVALID_ARGUMENT, NULL);
-    refused(yard_fill(subject.queue, yard_span_slice(table, 1, table.size), "x", 1, NULL), YARD_OUT_OF_RANGE,
-            NULL);
+    refused(yard_free(nullptr, table), YARD_INVALID_ARGUMENT, nullptr);
+    refused(yard_fill(subject.queue, yard_span_slice(table, 1, table.size), "x", 1, nullptr),
+            YARD_OUT_OF_RANGE, nullptr);
 }
 
 CASE(kernels_and_copies_see_the_same_global) {
@@ -202,7 +202,7 @@ CASE(kernels_and_copies_see_the_same_global) {
     yard_program *program = program_from(image_of_subject());
     yard_kernel *double_table = kernel_named(program, "double_table");
     yard_span table = table_of(program);
-    ok(yard_copy(subject.queue, table, yard_span_at(counting(TABLE_WORDS, 1, 1), table.size), NULL));
+    ok(yard_copy(subject.queue, table, yard_span_at(counting(TABLE_WORDS, 1, 1), table.size), nullptr));
     ok(yard_kernel_launch(subject.queue, double_table, &(yard_launch){.group_size = {TABLE_WORDS}}));
     finish(subject.queue);
     expect_bytes(table, counting(TABLE_WORDS, 2, 2));
@@ -210,11 +210,11 @@ CASE(kernels_and_copies_see_the_same_global) {
 
 CASE(destroying_a_program_waits_for_its_work_and_ends_its_globals) {
     image source = image_of_subject();
-    yard_program *program = NULL;
-    ok(yard_program_load(subject.device, source.bytes, source.size, NULL, &program));
+    yard_program *program = nullptr;
+    ok(yard_program_load(subject.device, source.bytes, source.size, nullptr, &program));
     yard_kernel *add = kernel_named(program, "add");
     bool has_table = has(YARD_HAS_GLOBALS) && !is_backend("opencl");
-    yard_span table = has_table ? table_of(program) : (yard_span){0};
+    yard_span table = has_table ? table_of(program) : (yard_span){};
     yard_span words = place(YARD_MEMORY_DEVICE, 256);
     put_filled(words, 1);
 
@@ -225,9 +225,9 @@ CASE(destroying_a_program_waits_for_its_work_and_ends_its_globals) {
     assert_true(gate_was_passed(closed));
     expect_filled(words, 2);
     if (has_table) {
-        refused(yard_copy_now(subject.device, words, table), YARD_INVALID_ARGUMENT, NULL);
+        refused(yard_copy_now(subject.device, words, table), YARD_INVALID_ARGUMENT, nullptr);
     }
-    yard_program_destroy(NULL);
+    yard_program_destroy(nullptr);
 }
 
 CASE(free_comes_after_a_kernel_on_another_queue) {
@@ -266,8 +266,8 @@ SCENARIO(occupancy_suggests_a_group_that_launches) {
 static void expect_invalid_image(const char *bytes, size_t size, const char *words) {
     // A copy of the exact size, so that a sanitizer sees a read past its end.
     const char *copy = memcpy(scratch(size), bytes, size);
-    yard_program *program = NULL;
-    refused(yard_program_load(subject.device, copy, size, NULL, &program), YARD_INVALID_IMAGE, words);
+    yard_program *program = nullptr;
+    refused(yard_program_load(subject.device, copy, size, nullptr, &program), YARD_INVALID_IMAGE, words);
     assert_null(program);
 }
 
@@ -276,7 +276,7 @@ CASE(truncated_and_foreign_images_are_refused) {
     image foreign = image_read(is_backend("cpu") ? "kernels.ptx" : "kernels.so");
     expect_invalid_image(foreign.bytes, foreign.size, subject.info->id);
     expect_invalid_image((const char *)pattern(300, 1), 300, subject.info->id);
-    expect_invalid_image(source.bytes, is_backend("opencl") ? source.size - 5 : source.size / 2, NULL);
+    expect_invalid_image(source.bytes, is_backend("opencl") ? source.size - 5 : source.size / 2, nullptr);
     check_add(load_kernel("add"), YARD_MEMORY_DEVICE);
 }
 
@@ -286,7 +286,7 @@ CASE(truncated_binaries_are_refused) {
     for (size_t i = 0; i < (is_backend("cuda") ? COUNT_OF(names) : 1); i++) {
         image source = image_read(names[i]);
         for (size_t size = source.size * 2 / 3; size >= 4; size /= 2) {
-            expect_invalid_image(source.bytes, size, NULL);
+            expect_invalid_image(source.bytes, size, nullptr);
         }
     }
 }
@@ -301,7 +301,7 @@ CASE(build_failure_gives_the_compilers_log) {
 
 CASE(unknown_kernel_is_named_in_the_error) {
     yard_program *program = program_from(image_of_subject());
-    yard_kernel *kernel = NULL;
+    yard_kernel *kernel = nullptr;
     refused(yard_program_kernel(program, "no_such_name", &kernel), YARD_NOT_FOUND, "no_such_name");
     refused(yard_program_kernel(program, "table", &kernel), YARD_NOT_FOUND, "table");
 }
@@ -325,11 +325,11 @@ CASE(launches_beyond_the_limits_are_refused) {
         {.reserved = {1}},
     };
     for (size_t i = 0; i < COUNT_OF(launches); i++) {
-        if (launches[i].arguments == NULL) {
+        if (launches[i].arguments == nullptr) {
             launches[i].arguments = good;
             launches[i].argument_count = COUNT_OF(good);
         }
-        refused(yard_kernel_launch(subject.queue, add, &launches[i]), YARD_INVALID_ARGUMENT, NULL);
+        refused(yard_kernel_launch(subject.queue, add, &launches[i]), YARD_INVALID_ARGUMENT, nullptr);
     }
     yard_launch launch = {
         .group_count = {1, info->max_group_count[1] + 1}, .arguments = good, .argument_count = 3};
@@ -341,7 +341,7 @@ CASE(launches_beyond_the_limits_are_refused) {
 
 CASE(launch_refuses_freed_spans_and_other_devices) {
     yard_kernel *add = load_kernel("add");
-    yard_device *peer = NULL;
+    yard_device *peer = nullptr;
     ok(yard_device_find(subject.runtime, "slabs", &peer));
     yard_span words = place_on(peer, YARD_MEMORY_DEVICE, 64);
     uint32_t zero = 0;
@@ -351,16 +351,16 @@ CASE(launch_refuses_freed_spans_and_other_devices) {
     refused(yard_kernel_launch(subject.queue, add, &launch), YARD_INVALID_ARGUMENT, "slabs:0");
     words = place(YARD_MEMORY_DEVICE, 64);
     refused(yard_kernel_launch(new_queue(peer), add, &launch), YARD_INVALID_ARGUMENT, "slabs:0");
-    ok(yard_free(NULL, words));
+    ok(yard_free(nullptr, words));
     refused(yard_kernel_launch(subject.queue, add, &launch), YARD_INVALID_ARGUMENT, "freed");
 }
 
 CHILD(launch_a_faulting_kernel) {
     yard_kernel *fault = load_kernel("fault");
     yard_span span = place(YARD_MEMORY_DEVICE, 8 * MIB);
-    ok(yard_kernel_launch(subject.queue, fault, &(yard_launch){0}));
+    ok(yard_kernel_launch(subject.queue, fault, &(yard_launch){}));
     // The driver may have noticed already, so these may fail. What matters is that nothing hangs.
-    yard_status status = yard_copy(subject.queue, place(YARD_MEMORY_ORDINARY, span.size), span, NULL);
+    yard_status status = yard_copy(subject.queue, place(YARD_MEMORY_ORDINARY, span.size), span, nullptr);
     (void)yard_free(subject.queue, span);
     if (status == YARD_OK) {
         status = yard_queue_wait(subject.queue);
@@ -369,8 +369,8 @@ CHILD(launch_a_faulting_kernel) {
 }
 
 CASE(faulting_kernel_is_an_error_and_no_hang) {
-    require(has(YARD_HAS_KERNELS) && getenv("MEMYARD_TEST_NO_FAULTS") == NULL);
+    require(has(YARD_HAS_KERNELS) && getenv("MEMYARD_TEST_NO_FAULTS") == nullptr);
     // OpenCL on a CPU runs kernels in this process, with nothing to catch their faults.
-    require(!is_backend("opencl") || strstr(subject.info->vendor, "NVIDIA") != NULL);
+    require(!is_backend("opencl") || strstr(subject.info->vendor, "NVIDIA") != nullptr);
     assert_int_equal(child_run("launch_a_faulting_kernel", -1), 0);
 }

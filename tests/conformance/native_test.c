@@ -6,10 +6,10 @@ static void destroy_queue(void *queue) {
     (void)yard_queue_destroy(queue);
 }
 
-static yard_queue *adopt_subject_queue(void) {
+static yard_queue *adopt_subject_queue() {
     require(has(YARD_HAS_NATIVE_QUEUES));
-    void *native = NULL;
-    yard_queue *adopted = NULL;
+    void *native = nullptr;
+    yard_queue *adopted = nullptr;
     ok(yard_queue_native(subject.queue, &native));
     ok(yard_queue_adopt(subject.device, native, 0, &adopted));
     at_end(destroy_queue, adopted);
@@ -17,8 +17,8 @@ static yard_queue *adopt_subject_queue(void) {
 }
 
 CASE(native_queues_are_a_capability) {
-    void *native = NULL;
-    yard_queue *adopted = NULL;
+    void *native = nullptr;
+    yard_queue *adopted = nullptr;
     if (has(YARD_HAS_NATIVE_QUEUES)) {
         ok(yard_device_native(subject.device, &native));
         assert_non_null(native);
@@ -30,9 +30,9 @@ CASE(native_queues_are_a_capability) {
 
 SCENARIO(adopted_queue_is_the_native_one_and_leaves_it_alone) {
     require(has(YARD_HAS_NATIVE_QUEUES));
-    void *native = NULL;
-    void *same = NULL;
-    yard_queue *adopted = NULL;
+    void *native = nullptr;
+    void *same = nullptr;
+    yard_queue *adopted = nullptr;
     yard_span span = place(YARD_MEMORY_DEVICE, KIB);
     ok(yard_queue_native(subject.queue, &native));
     ok(yard_queue_adopt(subject.device, native, 0, &adopted));
@@ -50,8 +50,8 @@ CASE(waits_and_events_cover_what_others_submit) {
     finish(adopted);
     gate *closed = gate_close(subject.queue);
     yard_event *event = new_event(adopted, 0);
-    refused(yard_queue_query(adopted), YARD_NOT_READY, NULL);
-    refused(yard_event_query(event), YARD_NOT_READY, NULL);
+    refused(yard_queue_query(adopted), YARD_NOT_READY, nullptr);
+    refused(yard_event_query(event), YARD_NOT_READY, nullptr);
     gate_open_soon(closed);
     finish(adopted);
     assert_true(gate_was_passed(closed));
@@ -64,7 +64,7 @@ CASE(ordinary_source_is_read_after_what_others_submit) {
         yard_span ordinary = place(YARD_MEMORY_ORDINARY, sizes[i]);
         yard_span device = place(YARD_MEMORY_DEVICE, sizes[i]);
         gate *closed = gate_close(subject.queue);
-        ok(yard_copy(adopted, device, ordinary, NULL));
+        ok(yard_copy(adopted, device, ordinary, nullptr));
         memset(ordinary.pointer, 7, ordinary.size);
         gate_open(closed);
         finish(adopted);
@@ -74,12 +74,12 @@ CASE(ordinary_source_is_read_after_what_others_submit) {
 
 CASE(legacy_stream_can_be_adopted) {
     require(is_backend("cuda"));
-    yard_queue *legacy = NULL;
+    yard_queue *legacy = nullptr;
     yard_span span;
-    ok(yard_queue_adopt(subject.device, NULL, 0, &legacy));
+    ok(yard_queue_adopt(subject.device, nullptr, 0, &legacy));
     ok(yard_alloc(legacy, YARD_MEMORY_DEVICE, 20 * MIB, &span));
     const unsigned char *bytes = pattern(span.size, 1);
-    ok(yard_copy(legacy, span, yard_span_at(bytes, span.size), NULL));
+    ok(yard_copy(legacy, span, yard_span_at(bytes, span.size), nullptr));
     expect_bytes(span, bytes);
     ok(yard_queue_destroy(legacy));
 }
@@ -93,8 +93,8 @@ CASE(pointers_of_other_libraries_can_be_copied_and_filled) {
         yard_span foreign = yard_span_at(place_on(twin, YARD_MEMORY_DEVICE, sizes[i]).pointer, sizes[i]);
         yard_span ours = place(YARD_MEMORY_DEVICE, sizes[i]);
         const unsigned char *bytes = pattern(sizes[i], i);
-        ok(yard_copy(subject.queue, foreign, yard_span_at(bytes, sizes[i]), NULL));
-        ok(yard_copy(subject.queue, ours, foreign, NULL));
+        ok(yard_copy(subject.queue, foreign, yard_span_at(bytes, sizes[i]), nullptr));
+        ok(yard_copy(subject.queue, ours, foreign, nullptr));
         gate_open(gate_close(subject.queue));
         queue_fill(subject.queue, foreign, 4);
         finish(subject.queue);

@@ -18,9 +18,9 @@ typedef enum writer {
     WRITER_COUNT,
 } writer;
 
-#define PARTS 16
-#define SMALL ((size_t)PARTS * 8)
-#define LARGE (2 * MIB + SMALL)
+constexpr int PARTS = 16;
+constexpr size_t SMALL = (size_t)PARTS * 8;
+constexpr size_t LARGE = 2 * MIB + SMALL;
 
 typedef struct route {
     yard_queue *queue, *helper;
@@ -30,7 +30,7 @@ typedef struct route {
 
 static bool is_on_host(yard_span span) {
     yard_allocation allocation = {.host_accessible = true};
-    if (span.region != NULL) {
+    if (span.region != nullptr) {
         ok(yard_span_describe(span, &allocation));
     }
     return allocation.host_accessible;
@@ -50,24 +50,24 @@ static void copy_as(copy_form form, yard_queue *queue, yard_span to, yard_span f
                              .extents = {2, PARTS / 2},
                              .to_strides = {step, 2 * step},
                              .from_strides = {PARTS / 2 * step, step}};
-    ok(form == FORM_PLAIN   ? yard_copy(queue, to, from, NULL)
-       : form == FORM_BATCH ? yard_copy_batch(queue, pieces, PARTS, NULL)
-                            : yard_copy_strided(queue, to, from, &shape, NULL));
+    ok(form == FORM_PLAIN   ? yard_copy(queue, to, from, nullptr)
+       : form == FORM_BATCH ? yard_copy_batch(queue, pieces, PARTS, nullptr)
+                            : yard_copy_strided(queue, to, from, &shape, nullptr));
 }
 
 /// Returns the gate that holds the write back, if there is one.
 static gate *queue_write(writer how, const route *way, unsigned char byte) {
     if (how == WRITER_FILL) {
         queue_fill(way->queue, way->from, byte);
-        return NULL;
+        return nullptr;
     }
     yard_queue *queue = how == WRITER_AWAITED_QUEUE ? way->helper : way->queue;
-    gate *closed = how == WRITER_DEVICE_COPY ? NULL : gate_close(queue);
+    gate *closed = how == WRITER_DEVICE_COPY ? nullptr : gate_close(queue);
     if (how == WRITER_HOST_FUNCTION && is_on_host(way->from)) {
         queue_memset(queue, way->from.pointer, byte, way->from.size);
     } else {
         queue_fill(queue, way->origin, byte);
-        ok(yard_copy(queue, way->from, way->origin, NULL));
+        ok(yard_copy(queue, way->from, way->origin, nullptr));
     }
     if (queue != way->queue) {
         yard_event *written = new_event(queue, 0);
@@ -85,8 +85,8 @@ static void check_order(const route *way, writer how, copy_form form) {
     copy_as(form, way->queue, way->to, way->from);
     queue_fill(way->queue, way->from, 0);
     queue_fill(way->queue, way->origin, 0);
-    ok(yard_copy(way->queue, way->origin, way->to, NULL));
-    if (closed != NULL) {
+    ok(yard_copy(way->queue, way->origin, way->to, nullptr));
+    if (closed != nullptr) {
         gate_open(closed);
     }
     finish(way->queue);
@@ -128,7 +128,7 @@ CASE(strided_copy_keeps_its_place_in_the_queue) {
 }
 
 SCENARIO(copies_of_ordinary_memory_queue_behind_a_host_function) {
-    route way = route_between(place(YARD_MEMORY_DEVICE, SMALL), place(YARD_MEMORY_ORDINARY, SMALL), NULL);
+    route way = route_between(place(YARD_MEMORY_DEVICE, SMALL), place(YARD_MEMORY_ORDINARY, SMALL), nullptr);
     for (copy_form form = 0; form < FORM_COUNT; form++) {
         gate_open_soon(gate_close(subject.queue));
         check_order(&way, WRITER_DEVICE_COPY, form);
@@ -170,8 +170,8 @@ static void check_relay(yard_device *peer, size_t size) {
     yard_span start = place(YARD_MEMORY_DEVICE, size);
     yard_span end = place(YARD_MEMORY_DEVICE, size);
     yard_span theirs = yard_span_slice(place_on(peer, YARD_MEMORY_DEVICE, size + 1), 1, size);
-    ok(yard_copy(subject.queue, start, yard_span_at(bytes, size), NULL));
-    ok(yard_copy(subject.queue, theirs, start, NULL));
+    ok(yard_copy(subject.queue, start, yard_span_at(bytes, size), nullptr));
+    ok(yard_copy(subject.queue, theirs, start, nullptr));
     finish(subject.queue);
     ok(yard_copy_now(peer, end, theirs));
     expect_bytes(end, bytes);
@@ -192,10 +192,10 @@ SCENARIO(copy_reaches_another_backend_and_comes_back) {
     yard_queue *theirs = new_queue(peer);
     yard_span span = place(YARD_MEMORY_HOST, 64);
     yard_span copy = place_on(peer, YARD_MEMORY_DEVICE, 64);
-    yard_event *written = NULL;
+    yard_event *written = nullptr;
     ok(yard_fill(subject.queue, span, "w", 1, &written));
     ok(yard_queue_await(theirs, written));
-    ok(yard_copy(theirs, copy, span, NULL));
+    ok(yard_copy(theirs, copy, span, nullptr));
     finish(theirs);
     finish(subject.queue);
     expect_filled(copy, 'w');
@@ -207,7 +207,7 @@ static void check_await(yard_queue *waiter, yard_queue *signaller) {
     ok(yard_queue_await(waiter, event));
     yard_event_destroy(event);
     dawdle();
-    refused(yard_queue_query(waiter), YARD_NOT_READY, NULL);
+    refused(yard_queue_query(waiter), YARD_NOT_READY, nullptr);
     gate_open_soon(closed);
     finish(waiter);
     assert_true(gate_was_passed(closed));
@@ -239,7 +239,7 @@ static void check_free_with(yard_device *peer) {
     yard_span span = place(YARD_MEMORY_DEVICE, 4 * KIB);
     put_filled(span, 1);
     gate *closed = gate_close(theirs);
-    ok(yard_copy(theirs, saved, span, NULL));
+    ok(yard_copy(theirs, saved, span, nullptr));
     ok(yard_free(subject.queue, span));
     ok(yard_alloc(subject.queue, YARD_MEMORY_DEVICE, 4 * KIB, &span));
     queue_fill(subject.queue, span, 2);
@@ -260,7 +260,7 @@ CASE(queued_copies_across_devices_share_one_helper_queue) {
     size_t queues = mock_calls(MOCK_QUEUE_CREATE);
     gate *closed = gate_close(subject.queue);
     for (size_t i = 0; i < 30; i++) {
-        ok(yard_copy(subject.queue, yard_span_slice(ours, i, 1), yard_span_slice(theirs, i, 1), NULL));
+        ok(yard_copy(subject.queue, yard_span_slice(ours, i, 1), yard_span_slice(theirs, i, 1), nullptr));
     }
     gate_open(closed);
     assert_in_range(mock_calls(MOCK_QUEUE_CREATE) - queues, 0, 1);
@@ -274,7 +274,7 @@ CASE(copy_now_does_not_wait_for_an_unrelated_copy_across_devices) {
     yard_span ours = place(YARD_MEMORY_DEVICE, 100);
     put_filled(unrelated, 1);
     gate *closed = gate_close(subject.queue);
-    ok(yard_copy(subject.queue, ours, theirs, NULL));
+    ok(yard_copy(subject.queue, ours, theirs, nullptr));
     expect_filled(unrelated, 1);
     gate_open(closed);
 }
@@ -291,17 +291,17 @@ CASE(copy_now_does_not_wait_for_the_successor_of_a_destroyed_user) {
 
 CASE(queued_copy_does_not_wait_for_other_queues_staging_memory) {
     require(subject.is_mock); // A real driver's streams may share a hardware channel.
-    yard_device *cpu = NULL;
+    yard_device *cpu = nullptr;
     ok(yard_device_find(subject.runtime, "cpu", &cpu));
     yard_span from = place(YARD_MEMORY_ORDINARY, 32 * MIB);
     gate *closed[5];
-    yard_queue *last = NULL;
+    yard_queue *last = nullptr;
     for (size_t i = 0; i < COUNT_OF(closed); i++) {
         yard_queue *holder = new_queue(cpu);
         closed[i] = gate_close(holder);
         last = new_queue(subject.device);
         ok(yard_queue_await(last, new_event(holder, 0)));
-        ok(yard_copy(last, place(YARD_MEMORY_DEVICE, from.size), from, NULL));
+        ok(yard_copy(last, place(YARD_MEMORY_DEVICE, from.size), from, nullptr));
     }
     gate_open(closed[COUNT_OF(closed) - 1]);
     finish(last);

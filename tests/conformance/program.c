@@ -3,14 +3,14 @@
 
 #include <stdio.h>
 
-#define MAX_IMAGE_SIZE MIB
-#define ADD_GROUP_SIZE 64
+constexpr size_t MAX_IMAGE_SIZE = MIB;
+constexpr int ADD_GROUP_SIZE = 64;
 
 image image_read(const char *name) {
     char path[128];
     (void)snprintf(path, sizeof path, "kernel_images/%s", name);
     FILE *file = fopen(beside_program(path), "rb");
-    require(file != NULL);
+    require(file != nullptr);
     char *bytes = scratch(MAX_IMAGE_SIZE);
     size_t size = fread(bytes, 1, MAX_IMAGE_SIZE, file);
     assert_int_equal(fclose(file), 0);
@@ -20,7 +20,7 @@ image image_read(const char *name) {
     return (image){bytes, size};
 }
 
-image image_of_subject(void) {
+image image_of_subject() {
     require(has(YARD_HAS_KERNELS));
     if (subject.is_mock) {
         return (image){MOCK_IMAGE, sizeof MOCK_IMAGE};
@@ -39,8 +39,8 @@ static void destroy_program(void *program) {
 yard_program *program_from(image source) {
     yard_program_options options = {.build_options = is_backend("opencl") && has(YARD_HAS_GLOBALS)
                                                          ? "-cl-std=CL3.0 -DWITH_GLOBALS"
-                                                         : NULL};
-    yard_program *program = NULL;
+                                                         : nullptr};
+    yard_program *program = nullptr;
     ok(yard_program_load(subject.device, source.bytes, source.size, &options, &program));
     at_end(destroy_program, program);
     return program;
@@ -48,7 +48,7 @@ yard_program *program_from(image source) {
 
 yard_kernel *kernel_named(yard_program *program, const char *name) {
     require(!subject.is_mock || strcmp(name, "add") == 0 || strcmp(name, "fault") == 0);
-    yard_kernel *kernel = NULL;
+    yard_kernel *kernel = nullptr;
     ok(yard_program_kernel(program, name, &kernel));
     return kernel;
 }

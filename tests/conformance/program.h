@@ -12,7 +12,7 @@ typedef struct image {
 image image_read(const char *name);
 
 /// The usual image of the backend under test. Skips the case if it has no kernels.
-image image_of_subject(void);
+image image_of_subject();
 
 /// The program is destroyed when the case ends.
 yard_program *program_from(image source);

@@ -75,7 +75,7 @@ CASE(later_work_waits_for_a_host_function) {
     put_filled(device, 1);
     put_filled(host, 2);
     gate *closed = gate_close(subject.queue);
-    ok(yard_copy(subject.queue, host, device, NULL));
+    ok(yard_copy(subject.queue, host, device, nullptr));
     dawdle();
     assert_int_equal(*(unsigned char *)host.pointer, 2);
     gate_open(closed);
@@ -104,7 +104,7 @@ CASE(event_covers_earlier_work_and_no_later) {
     ok(yard_event_wait(event));
     assert_true(gate_was_passed(before));
     ok(yard_event_query(event));
-    refused(yard_queue_query(subject.queue), YARD_NOT_READY, NULL);
+    refused(yard_queue_query(subject.queue), YARD_NOT_READY, nullptr);
     gate_open(after);
 }
 
@@ -119,9 +119,9 @@ CASE(awaiting_orders_two_queues_without_blocking_the_host) {
     yard_event *written = new_event(subject.queue, 0);
     ok(yard_queue_await(reader, written));
     yard_event_destroy(written);
-    ok(yard_copy(reader, second, first, NULL));
+    ok(yard_copy(reader, second, first, nullptr));
     dawdle();
-    refused(yard_queue_query(reader), YARD_NOT_READY, NULL);
+    refused(yard_queue_query(reader), YARD_NOT_READY, nullptr);
     gate_open(closed);
     finish(reader);
     expect_filled(second, 2);
@@ -129,7 +129,7 @@ CASE(awaiting_orders_two_queues_without_blocking_the_host) {
 
 SCENARIO(chain_of_events_orders_many_queues) {
     yard_span spans[4];
-    yard_event *previous = NULL;
+    yard_event *previous = nullptr;
     for (size_t i = 0; i < COUNT_OF(spans); i++) {
         spans[i] = place(YARD_MEMORY_DEVICE, 4 * KIB);
     }
@@ -161,12 +161,11 @@ CASE(destroying_a_queue_waits_and_its_events_live_on) {
     finish(subject.queue);
     ok(yard_event_wait(event));
     yard_event_destroy(event);
-    yard_event_destroy(NULL);
-    ok(yard_queue_destroy(NULL));
+    yard_event_destroy(nullptr);
+    ok(yard_queue_destroy(nullptr));
 }
 
-static yard_status sleep_briefly(void *context) {
-    (void)context;
+static yard_status sleep_briefly(void *) {
     usleep(5000);
     return YARD_OK;
 }
@@ -174,12 +173,12 @@ static yard_status sleep_briefly(void *context) {
 SCENARIO(timed_events_measure_the_work_between_them) {
     yard_event *start = new_event(subject.queue, YARD_EVENT_TIMED);
     waited(yard_event_wait(start));
-    ok(yard_queue_call(subject.queue, sleep_briefly, NULL));
+    ok(yard_queue_call(subject.queue, sleep_briefly, nullptr));
     yard_event *end = new_event(subject.queue, YARD_EVENT_TIMED);
     double seconds = 0;
     waited(yard_event_elapsed(start, end, &seconds));
     assert_true(seconds > 0.004 && seconds < 4);
-    refused(yard_event_elapsed(start, new_event(subject.queue, 0), &seconds), YARD_INVALID_ARGUMENT, NULL);
+    refused(yard_event_elapsed(start, new_event(subject.queue, 0), &seconds), YARD_INVALID_ARGUMENT, nullptr);
 }
 
 CASE(first_failure_is_reported_once_and_the_queue_goes_on) {
@@ -220,9 +219,9 @@ CASE(failure_of_a_queued_copy_surfaces_at_the_next_wait) {
     yard_span first = place(YARD_MEMORY_DEVICE, 64);
     yard_span second = place(YARD_MEMORY_DEVICE, 64);
     mock_fail(MOCK_WORK, 1);
-    ok(yard_copy(subject.queue, first, second, NULL));
+    ok(yard_copy(subject.queue, first, second, nullptr));
     // Waiting on the pool's behalf must not swallow the failure.
-    yard_pool *pool = NULL;
+    yard_pool *pool = nullptr;
     ok(yard_device_pool(subject.device, YARD_MEMORY_DEVICE, &pool));
     ok(yard_free(subject.queue, first));
     ok(yard_free(subject.queue, second));
@@ -243,15 +242,15 @@ static void *submit_round_trips(void *context) {
         uint64_t back = 0;
         atomic_size_t counter = 0;
         turn taken = {.counter = &counter};
-        yard_event *done = NULL;
-        bool is_done = yard_copy(subject.queue, self->device, yard_span_at(&round, 8), NULL) == YARD_OK &&
+        yard_event *done = nullptr;
+        bool is_done = yard_copy(subject.queue, self->device, yard_span_at(&round, 8), nullptr) == YARD_OK &&
                        yard_queue_call(subject.queue, take_turn, &taken) == YARD_OK &&
                        yard_copy(subject.queue, yard_span_at(&back, 8), self->device, &done) == YARD_OK &&
                        (round % 2 ? yard_event_wait(done) : yard_queue_wait(subject.queue)) == YARD_OK;
         self->wrong_count += !is_done || back != round;
         yard_event_destroy(done);
     }
-    return NULL;
+    return nullptr;
 }
 
 CASE(threads_share_one_queue) {
@@ -260,11 +259,12 @@ CASE(threads_share_one_queue) {
         submitters[i] = (submitter){.device = place(YARD_MEMORY_DEVICE, 8)};
     }
     for (size_t i = 0; i < COUNT_OF(submitters); i++) {
-        assert_int_equal(pthread_create(&submitters[i].thread, NULL, submit_round_trips, &submitters[i]), 0);
+        assert_int_equal(pthread_create(&submitters[i].thread, nullptr, submit_round_trips, &submitters[i]),
+                         0);
     }
     size_t wrong_count = 0;
     for (size_t i = 0; i < COUNT_OF(submitters); i++) {
-        pthread_join(submitters[i].thread, NULL);
+        pthread_join(submitters[i].thread, nullptr);
         wrong_count += submitters[i].wrong_count;
     }
     assert_int_equal(wrong_count, 0);

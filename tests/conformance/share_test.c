@@ -8,7 +8,7 @@
 
 #include "conformance/program.h"
 
-#define SIZE (64 * KIB)
+constexpr size_t SIZE = 64 * KIB;
 
 static bool imports(yard_source source) {
     return (subject.info->import_sources & source) != 0;
@@ -33,22 +33,22 @@ static void close_descriptor(void *descriptor) {
 
 static yard_span place_exportable(size_t size) {
     require(has(YARD_HAS_DESCRIPTOR_EXPORT));
-    yard_pool *pool = NULL;
-    yard_span span = {0};
+    yard_pool *pool = nullptr;
+    yard_span span = {};
     ok(yard_device_pool(subject.device, YARD_MEMORY_DEVICE, &pool));
-    ok(yard_pool_alloc(pool, NULL, size, &(yard_alloc_options){.flags = YARD_ALLOC_EXPORTABLE}, &span));
+    ok(yard_pool_alloc(pool, nullptr, size, &(yard_alloc_options){.flags = YARD_ALLOC_EXPORTABLE}, &span));
     return span;
 }
 
 static yard_external exported(yard_span span) {
-    yard_external external = {0};
+    yard_external external = {};
     ok(yard_export(span, YARD_SOURCE_DESCRIPTOR, &external));
     at_end(close_descriptor, (void *)(intptr_t)external.descriptor);
     return external;
 }
 
 static yard_span imported(yard_external external) {
-    yard_span span = {0};
+    yard_span span = {};
     ok(yard_import(subject.device, &external, &span));
     assert_int_equal(span.size, external.size);
     return span;
@@ -89,18 +89,18 @@ SCENARIO(host_import_shares_the_bytes_and_can_be_repeated) {
         yard_span span = imported(external);
         yard_span device = place(YARD_MEMORY_DEVICE, SIZE);
         memset(bytes, 10 + round, SIZE);
-        ok(yard_copy(subject.queue, device, span, NULL));
+        ok(yard_copy(subject.queue, device, span, nullptr));
         queue_fill(subject.queue, span, 20 + round);
         finish(subject.queue);
         expect_filled(yard_span_at(bytes, SIZE), 20 + round);
         expect_filled(device, 10 + round);
 
         yard_allocation found;
-        refused(yard_pointer_lookup(subject.runtime, bytes, &found), YARD_NOT_FOUND, NULL);
+        refused(yard_pointer_lookup(subject.runtime, bytes, &found), YARD_NOT_FOUND, nullptr);
         assert_int_equal(*releases, round);
         waited(yard_free(subject.queue, span));
         assert_int_equal(*releases, round + 1);
-        refused(yard_free(subject.queue, span), YARD_INVALID_ARGUMENT, NULL);
+        refused(yard_free(subject.queue, span), YARD_INVALID_ARGUMENT, nullptr);
     }
 }
 
@@ -123,7 +123,7 @@ CASE(upload_by_raw_pointer_sees_what_was_written_through_the_import) {
     for (unsigned char round = 1; round <= 10; round++) {
         queue_fill(subject.queue, span, round);
         ok(yard_copy(subject.queue, device, yard_span_at((char *)external.pointer + span.size - 64, 64),
-                     NULL));
+                     nullptr));
         expect_filled(device, round);
     }
 }
@@ -144,8 +144,8 @@ CASE(import_ends_only_after_the_work_that_uses_it) {
 CASE(closing_the_runtime_releases_its_imports) {
     require(imports(YARD_SOURCE_HOST));
     yard_external external = host_external(SIZE);
-    yard_runtime *runtime = NULL;
-    yard_device *device = NULL;
+    yard_runtime *runtime = nullptr;
+    yard_device *device = nullptr;
     yard_span span;
     ok(suite_open_runtime(subject.info->id, &runtime));
     ok(yard_device_find(runtime, subject.info->id, &device));
@@ -165,8 +165,8 @@ CASE(bad_host_imports_are_refused_and_never_released) {
         refused(yard_import(subject.device, &bad, &span), YARD_INVALID_ARGUMENT, "align");
     }
     bad = good;
-    bad.pointer = NULL;
-    refused(yard_import(subject.device, &bad, &span), YARD_INVALID_ARGUMENT, NULL);
+    bad.pointer = nullptr;
+    refused(yard_import(subject.device, &bad, &span), YARD_INVALID_ARGUMENT, nullptr);
     bad = good;
     bad.size = SIZE_MAX;
     assert_int_not_equal(yard_import(subject.device, &bad, &span), YARD_OK);
@@ -183,7 +183,7 @@ SCENARIO(native_handle_of_a_slice_imports_as_the_same_memory) {
     assert_int_equal(external.size, slice.size);
     yard_span alias = imported(external);
     expect_same_memory(slice, alias);
-    waited(yard_free(NULL, alias));
+    waited(yard_free(nullptr, alias));
     expect_filled(slice, 2);
 }
 
@@ -195,9 +195,9 @@ CASE(host_pointer_is_exported_only_where_the_host_has_access) {
     assert_ptr_equal((char *)external.pointer + external.offset, host.pointer);
     assert_int_equal(external.size, 20);
     refused(yard_export(device, YARD_SOURCE_HOST, &external),
-            has(YARD_HAS_HOST_ACCESS) ? YARD_OK : YARD_UNSUPPORTED, NULL);
-    refused(yard_export(device, YARD_SOURCE_DESCRIPTOR, &external), YARD_UNSUPPORTED, NULL);
-    assert_int_equal(strstr(yard_error_message(), "EXPORTABLE") != NULL, has(YARD_HAS_DESCRIPTOR_EXPORT));
+            has(YARD_HAS_HOST_ACCESS) ? YARD_OK : YARD_UNSUPPORTED, nullptr);
+    refused(yard_export(device, YARD_SOURCE_DESCRIPTOR, &external), YARD_UNSUPPORTED, nullptr);
+    assert_int_equal(strstr(yard_error_message(), "EXPORTABLE") != nullptr, has(YARD_HAS_DESCRIPTOR_EXPORT));
 }
 
 static yard_external file_external(yard_source source) {
@@ -217,7 +217,7 @@ SCENARIO(file_import_shares_the_bytes_and_leaves_the_descriptor_open) {
     assert_int_equal(pwrite(external.descriptor, bytes, span.size, (off_t)external.offset), span.size);
     expect_bytes(span, bytes);
     put_filled(span, 4);
-    waited(yard_free(NULL, span));
+    waited(yard_free(nullptr, span));
     assert_int_equal(pread(external.descriptor, bytes, span.size, (off_t)external.offset), span.size);
     expect_filled(yard_span_at(bytes, span.size), 4);
 }
@@ -226,8 +226,8 @@ CASE(short_file_is_refused) {
     yard_external external = file_external(YARD_SOURCE_DESCRIPTOR);
     yard_span span;
     external.size = SIZE;
-    refused(yard_import(subject.device, &external, &span), YARD_OUT_OF_RANGE, NULL);
-    refused(yard_import_probe(subject.device, &external), YARD_OUT_OF_RANGE, NULL);
+    refused(yard_import(subject.device, &external, &span), YARD_OUT_OF_RANGE, nullptr);
+    refused(yard_import_probe(subject.device, &external), YARD_OUT_OF_RANGE, nullptr);
 }
 
 CASE(closed_descriptor_is_refused) {
@@ -246,7 +246,7 @@ CASE(protected_memory_never_reaches_the_host) {
     assert_true(allocation.is_protected);
     assert_false(allocation.host_accessible);
 
-    yard_device *peer = NULL;
+    yard_device *peer = nullptr;
     yard_mapping mapping;
     ok(yard_device_find(subject.runtime, "slabs", &peer));
     refused(yard_map(secret, YARD_READ, &mapping), YARD_UNSUPPORTED, "rotected");
@@ -256,10 +256,10 @@ CASE(protected_memory_never_reaches_the_host) {
     for (size_t i = 0; i < COUNT_OF(targets); i++) {
         yard_copy_piece piece = {targets[i], secret};
         yard_copy_shape shape = {.element_size = 8};
-        refused(yard_copy(subject.queue, targets[i], secret, NULL), YARD_UNSUPPORTED, "rotected");
+        refused(yard_copy(subject.queue, targets[i], secret, nullptr), YARD_UNSUPPORTED, "rotected");
         refused(yard_copy_now(subject.device, targets[i], secret), YARD_UNSUPPORTED, "rotected");
-        refused(yard_copy_batch(subject.queue, &piece, 1, NULL), YARD_UNSUPPORTED, "rotected");
-        refused(yard_copy_strided(subject.queue, targets[i], secret, &shape, NULL), YARD_UNSUPPORTED,
+        refused(yard_copy_batch(subject.queue, &piece, 1, nullptr), YARD_UNSUPPORTED, "rotected");
+        refused(yard_copy_strided(subject.queue, targets[i], secret, &shape, nullptr), YARD_UNSUPPORTED,
                 "rotected");
     }
 }
@@ -269,19 +269,19 @@ SCENARIO(exported_descriptor_outlives_its_allocation) {
     yard_external external = exported(yard_span_slice(span, 1024, 3000));
     yard_span alias = imported(external);
     expect_same_memory(yard_span_slice(span, 1024, 3000), alias);
-    waited(yard_free(NULL, span));
+    waited(yard_free(nullptr, span));
     expect_filled(alias, 2);
     expect_filled(imported(external), 2);
 
     external.size = 64 * MIB;
-    refused(yard_import(subject.device, &external, &alias), YARD_OUT_OF_RANGE, NULL);
+    refused(yard_import(subject.device, &external, &alias), YARD_OUT_OF_RANGE, nullptr);
 }
 
 CASE(descriptor_exposes_no_other_allocation) {
     // Memory that held something else goes back to the driver, which may hand it out again.
     yard_span earlier = place_exportable(100);
     put_filled(earlier, 0xaa);
-    ok(yard_free(NULL, earlier));
+    ok(yard_free(nullptr, earlier));
     yard_span span = place_exportable(10);
     put_filled(place_exportable(10), 0xbb);
     put_filled(place(YARD_MEMORY_DEVICE, 10), 0xcc);
@@ -313,7 +313,7 @@ CASE(another_process_reads_and_writes_an_export) {
 }
 
 /// A message of one byte, with room for one descriptor.
-static struct msghdr *descriptor_message(void) {
+static struct msghdr *descriptor_message() {
     struct iovec *part = scratch(sizeof *part);
     *part = (struct iovec){scratch(1), 1};
     struct msghdr *message = scratch(sizeof *message);

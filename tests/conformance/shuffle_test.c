@@ -1,14 +1,14 @@
 // Random sequences of transfers among buffers of every sort, against the same sequence done with memcpy.
 #include "support/suite.h"
 
-#define MAX_BUFFERS 16
-#define PIECES 6
+constexpr int MAX_BUFFERS = 16;
+constexpr int PIECES = 6;
 /// A GPU blocks the caller once a held queue has a few hundred entries.
-#define LONGEST_HOLD 12
+constexpr int LONGEST_HOLD = 12;
 
 typedef struct buffer {
     yard_span span;
-    void *host_pointer; ///< NULL unless a host function may write there.
+    void *host_pointer; ///< Null unless a host function may write there.
     unsigned char *model;
 } buffer;
 
@@ -28,7 +28,7 @@ static size_t pick(shuffle *self, size_t bound) {
 static void add_buffer(shuffle *self, yard_span span, bool is_on_host) {
     unsigned char *model = pattern(span.size, self->count);
     put_bytes(span, model);
-    self->buffers[self->count++] = (buffer){span, is_on_host ? span.pointer : NULL, model};
+    self->buffers[self->count++] = (buffer){span, is_on_host ? span.pointer : nullptr, model};
 }
 
 static void add_buffers_of(shuffle *self, yard_device *device) {
@@ -40,7 +40,7 @@ static void add_buffers_of(shuffle *self, yard_device *device) {
 /// Sometimes by its raw pointer, which must make no difference.
 static yard_span part_of(shuffle *self, const buffer *whole, size_t offset, size_t size) {
     yard_span part = yard_span_slice(whole->span, offset, size);
-    return part.pointer != NULL && pick(self, 4) == 0 ? yard_span_at(part.pointer, size) : part;
+    return part.pointer != nullptr && pick(self, 4) == 0 ? yard_span_at(part.pointer, size) : part;
 }
 
 /// A copy that stays within one stretch of two different buffers.
@@ -60,7 +60,7 @@ static void copy_batch(shuffle *self) {
     for (size_t i = 0; i < PIECES; i++) {
         pieces[i] = random_piece(self, i * (self->size / PIECES), self->size / PIECES);
     }
-    ok(yard_copy_batch(self->queue, pieces, PIECES, NULL));
+    ok(yard_copy_batch(self->queue, pieces, PIECES, nullptr));
 }
 
 static void swap_halves(shuffle *self, const buffer *to) {
@@ -74,14 +74,14 @@ static void swap_halves(shuffle *self, const buffer *to) {
                              .from_strides = {-(ptrdiff_t)half}};
     memcpy(to->model, from->model + half, half);
     memcpy(to->model + half, from->model, half);
-    ok(yard_copy_strided(self->queue, to->span, from->span, &shape, NULL));
+    ok(yard_copy_strided(self->queue, to->span, from->span, &shape, nullptr));
 }
 
 static void overwrite_start(shuffle *self, const buffer *target) {
     size_t size = 1 + pick(self, self->size / 2);
     unsigned char byte = (unsigned char)pick(self, 256);
     memset(target->model, byte, size);
-    if (target->host_pointer != NULL && pick(self, 2) == 0) {
+    if (target->host_pointer != nullptr && pick(self, 2) == 0) {
         queue_memset(self->queue, target->host_pointer, byte, size);
     } else {
         queue_fill(self->queue, part_of(self, target, 0, size), byte);
@@ -96,12 +96,12 @@ static void change_queue(shuffle *self) {
 }
 
 static void hold_or_let_go(shuffle *self) {
-    if (self->closed == NULL) {
-        self->closed = pick(self, 16) == 0 ? gate_close(self->queue) : NULL;
+    if (self->closed == nullptr) {
+        self->closed = pick(self, 16) == 0 ? gate_close(self->queue) : nullptr;
         self->steps_held = 0;
     } else if (++self->steps_held == LONGEST_HOLD || pick(self, 8) == 0) {
         gate_open(self->closed);
-        self->closed = NULL;
+        self->closed = nullptr;
     }
 }
 
@@ -109,7 +109,7 @@ static void step(shuffle *self) {
     size_t draw = pick(self, 10);
     if (draw < 4) {
         yard_copy_piece piece = random_piece(self, 0, self->size);
-        ok(yard_copy(self->queue, piece.to, piece.from, NULL));
+        ok(yard_copy(self->queue, piece.to, piece.from, nullptr));
     } else if (draw < 6) {
         copy_batch(self);
     } else if (draw == 6) {
@@ -118,7 +118,7 @@ static void step(shuffle *self) {
         overwrite_start(self, &self->buffers[pick(self, self->count)]);
     } else if (draw == 8) {
         change_queue(self);
-    } else if (self->closed == NULL && pick(self, 2) == 0) {
+    } else if (self->closed == nullptr && pick(self, 2) == 0) {
         finish(self->queue);
         const buffer *checked = &self->buffers[pick(self, self->count)];
         expect_bytes(checked->span, checked->model);
@@ -136,14 +136,14 @@ static void run_shuffle(uint64_t seed, size_t size, size_t steps, yard_device *p
     for (size_t i = 0; i < steps; i++) {
         step(&self);
     }
-    if (self.closed != NULL) {
+    if (self.closed != nullptr) {
         gate_open(self.closed);
     }
     finish(self.queue);
     for (size_t i = 0; i < self.count; i++) {
         expect_bytes(self.buffers[i].span, self.buffers[i].model);
-        if (self.buffers[i].span.region != NULL) {
-            ok(yard_free(NULL, self.buffers[i].span));
+        if (self.buffers[i].span.region != nullptr) {
+            ok(yard_free(nullptr, self.buffers[i].span));
         }
     }
     ok(yard_queue_destroy(self.queues[1]));

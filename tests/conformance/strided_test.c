@@ -30,7 +30,7 @@ static void check_strided(yard_memory_kind to_kind, yard_memory_kind from_kind, 
     put_bytes(to, expected);
     put_bytes(from, source);
     copy_by_loop(expected, source, &array.shape);
-    ok(yard_copy_strided(subject.queue, to, from, &array.shape, NULL));
+    ok(yard_copy_strided(subject.queue, to, from, &array.shape, nullptr));
     finish(subject.queue);
     expect_bytes(to, expected);
 }
@@ -38,7 +38,7 @@ static void check_strided(yard_memory_kind to_kind, yard_memory_kind from_kind, 
 /// Lays the axes out in some order, with some padding and some of them backwards. Returns the size.
 static size_t random_layout(uint64_t *random, const yard_copy_shape *shape, ptrdiff_t *strides,
                             size_t *offset) {
-    size_t order[YARD_MAX_RANK] = {0};
+    size_t order[YARD_MAX_RANK] = {};
     bool is_shuffled = random_below(random, 2);
     for (size_t i = 0; i < shape->rank; i++) {
         size_t other = is_shuffled ? random_below(random, i + 1) : i;
@@ -146,7 +146,7 @@ CASE(contiguous_dimensions_merge_into_one_driver_call) {
                              .extents = {5, 4, 1, 6},
                              .to_strides = {24 * 4, 4, 999, 4 * 4},
                              .from_strides = {24 * 4, 4, -7, 4 * 4}};
-    ok(yard_copy_strided(subject.queue, to, from, &shape, NULL));
+    ok(yard_copy_strided(subject.queue, to, from, &shape, nullptr));
     assert_int_equal(mock_calls(MOCK_COPY), 1);
     assert_int_equal(mock_calls(MOCK_COPY_ROWS) + mock_calls(MOCK_SCATTER), 0);
 }
@@ -156,14 +156,15 @@ CASE(empty_array_copies_nothing) {
     put_filled(span, 1);
     yard_copy_shape shape = {
         .element_size = 4, .rank = 2, .extents = {1000, 0}, .to_strides = {4, 4}, .from_strides = {4, 4}};
-    ok(yard_copy_strided(subject.queue, span, place(YARD_MEMORY_ORDINARY, 8), &shape, NULL));
+    ok(yard_copy_strided(subject.queue, span, place(YARD_MEMORY_ORDINARY, 8), &shape, nullptr));
     expect_filled(span, 1);
 }
 
 static void expect_refused(yard_copy_shape shape) {
     yard_span to = place(YARD_MEMORY_DEVICE, 100);
     put_filled(to, 1);
-    yard_status status = yard_copy_strided(subject.queue, to, place(YARD_MEMORY_ORDINARY, 100), &shape, NULL);
+    yard_status status =
+        yard_copy_strided(subject.queue, to, place(YARD_MEMORY_ORDINARY, 100), &shape, nullptr);
     assert_true(status == YARD_OUT_OF_RANGE || status == YARD_OVERFLOW || status == YARD_INVALID_ARGUMENT);
     expect_filled(to, 1);
 }

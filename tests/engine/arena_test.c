@@ -6,7 +6,7 @@
 
 static yard_group *add_one_buffer(yard_arena *arena, uint64_t size) {
     yard_problem problem = {1, (int64_t[]){0}, (int64_t[]){1}, .size = &size};
-    yard_group *group = NULL;
+    yard_group *group = nullptr;
     ok(yard_arena_add_plan(arena, &problem, &(yard_placement){.offset = (uint64_t[]){0}}, &group));
     return group;
 }
@@ -23,8 +23,8 @@ static yard_group *add_ten_bytes(yard_arena *arena) {
         block[i] = i / 5;
     }
     yard_problem problem = {10, lower, upper, size, .max_arena_size = 5};
-    yard_group *group = NULL;
-    ok(yard_arena_add_plan(arena, &problem, &(yard_placement){offset, block, NULL}, &group));
+    yard_group *group = nullptr;
+    ok(yard_arena_add_plan(arena, &problem, &(yard_placement){offset, block, nullptr}, &group));
     return group;
 }
 
@@ -45,7 +45,7 @@ CASE(each_block_is_allocated_and_freed_once_and_each_tensor_reads_the_byte_at_it
     for (size_t i = 0; i < 10; i++) {
         expect_filled(yard_backing_span(backing, group, i), (unsigned char)(16 * (i / 5) + i % 5));
     }
-    ok(yard_backing_release(backing, NULL));
+    ok(yard_backing_release(backing, nullptr));
     ok(yard_arena_remove_backings(arena, 1));
     assert_true(record->frees == 2 && record->times_freed[0] == 1 && record->times_freed[1] == 1);
 }
@@ -56,19 +56,18 @@ CASE(an_arena_is_backed_again_without_a_new_plan_and_its_old_spans_are_refused) 
     yard_group *group = add_ten_bytes(arena);
     yard_backing *backing = new_backing(arena);
     yard_span stale = yard_backing_span(backing, group, 3);
-    ok(yard_backing_release(backing, NULL));
+    ok(yard_backing_release(backing, nullptr));
     ok(yard_arena_remove_backings(arena, 1));
-    refused(yard_fill(subject.queue, stale, "x", 1, NULL), YARD_INVALID_ARGUMENT, "freed");
+    refused(yard_fill(subject.queue, stale, "x", 1, nullptr), YARD_INVALID_ARGUMENT, "freed");
     expect_filled(yard_backing_span(new_backing(arena), group, 3), 16 * 2 + 3);
 }
 
-static bool give_up_a_backing(void *arena, size_t size) {
-    (void)size;
+static bool give_up_a_backing(void *arena, size_t) {
     return yard_arena_remove_backings(arena, 1) == YARD_OK;
 }
 
 CASE(a_pressure_function_may_remove_backings_of_the_arena_that_is_allocating) {
-    yard_pool *pool = NULL;
+    yard_pool *pool = nullptr;
     ok(yard_pool_create(subject.device, &(yard_pool_options){.limit = 4 * MIB}, &pool));
     yard_arena *arena = new_arena(&(yard_heap){subject.device, .pool = pool}, 1);
     add_one_buffer(arena, 3 * MIB);
@@ -78,10 +77,9 @@ CASE(a_pressure_function_may_remove_backings_of_the_arena_that_is_allocating) {
     assert_int_equal(yard_arena_backing_count(arena), 1);
 }
 
-static yard_status allocate_the_same(void *context, size_t size, size_t alignment, void **handle) {
-    (void)size, (void)alignment;
+static yard_status allocate_the_same(void *context, size_t, size_t, void **handle) {
     ((ledger *)context)->allocations++;
-    *handle = NULL;
+    *handle = nullptr;
     return YARD_OK;
 }
 
@@ -95,13 +93,12 @@ CASE(handles_may_repeat) {
     yard_group *group = add_ten_bytes(arena);
     yard_backing *backing = new_backing(arena);
     expect_filled(yard_backing_span(backing, group, 7), record->bytes[0][2]);
-    ok(yard_backing_release(backing, NULL));
+    ok(yard_backing_release(backing, nullptr));
     ok(yard_arena_remove_backings(arena, 1));
     assert_true(record->allocations == 2 && record->times_freed[0] == 2);
 }
 
-static yard_status scattered_region_at(void *context, void *handle, size_t offset, yard_external *out) {
-    (void)handle;
+static yard_status scattered_region_at(void *context, void *, size_t offset, yard_external *out) {
     out->pointer = ((ledger *)context)->bytes[LEDGER_CAPACITY - 1] + 4096 * offset;
     return YARD_OK;
 }
@@ -134,7 +131,7 @@ CASE(an_allocator_is_asked_for_the_alignment_and_held_to_it) {
     ledger *record = scratch(sizeof *record);
     yard_arena *arena = arena_over(record);
     yard_problem problem = {1, (int64_t[]){0}, (int64_t[]){1}, (uint64_t[]){100}, .min_alignment = 2048};
-    yard_group *group = NULL;
+    yard_group *group = nullptr;
     ok(yard_arena_add_plan(arena, &problem, &(yard_placement){.offset = (uint64_t[]){0}}, &group));
     record->misalignment = 1024;
     refused(yard_arena_add_backings(arena, 1), YARD_INVALID_ARGUMENT, "misaligned");
@@ -155,9 +152,9 @@ CASE(fast_memory_is_filled_beside_slow_memory_from_two_allocators) {
                             .memories = memories,
                             .memory_count = 2};
     yard_arena *arena = new_arena(heaps, 2);
-    yard_plan *plan = NULL;
-    yard_group *group = NULL;
-    ok(yard_plan_create(&problem, NULL, &plan));
+    yard_plan *plan = nullptr;
+    yard_group *group = nullptr;
+    ok(yard_plan_create(&problem, nullptr, &plan));
     ok(yard_arena_add_plan(arena, &problem, &plan->placement, &group));
     yard_plan_destroy(plan);
     yard_backing *backing = new_backing(arena);
@@ -169,11 +166,11 @@ CASE(a_placement_that_overlaps_or_lacks_a_heap_is_refused) {
     yard_arena *arena = new_arena(&(yard_heap){.device = subject.device}, 1);
     yard_problem problem = {2, (int64_t[]){0, 0}, (int64_t[]){1, 1}, .size = (uint64_t[]){8, 8}};
     yard_placement placement = {.offset = (uint64_t[]){0, 4}};
-    yard_group *group = NULL;
-    refused(yard_arena_add_plan(arena, &problem, &placement, &group), YARD_INVALID_PLAN, NULL);
-    refused(yard_arena_add_plan(new_arena(NULL, 0), &problem, &placement, &group), YARD_INVALID_ARGUMENT,
+    yard_group *group = nullptr;
+    refused(yard_arena_add_plan(arena, &problem, &placement, &group), YARD_INVALID_PLAN, nullptr);
+    refused(yard_arena_add_plan(new_arena(nullptr, 0), &problem, &placement, &group), YARD_INVALID_ARGUMENT,
             "no heap");
-    assert_int_equal(yard_arena_blocks(arena, NULL, 0), 0);
+    assert_int_equal(yard_arena_blocks(arena, nullptr, 0), 0);
 }
 
 CASE(a_span_of_no_buffer_or_of_a_newer_group_is_refused_until_the_next_acquire) {
@@ -181,11 +178,11 @@ CASE(a_span_of_no_buffer_or_of_a_newer_group_is_refused_until_the_next_acquire) 
     yard_group *small = add_one_buffer(arena, 16);
     yard_backing *backing = new_backing(arena);
     yard_group *large = add_one_buffer(arena, MIB);
-    refused(yard_fill(subject.queue, yard_backing_span(backing, small, 1), "x", 1, NULL), YARD_OUT_OF_RANGE,
-            NULL);
-    refused(yard_fill(subject.queue, yard_backing_span(backing, large, 0), "x", 1, NULL), YARD_OUT_OF_RANGE,
-            NULL);
-    ok(yard_backing_release(backing, NULL));
+    refused(yard_fill(subject.queue, yard_backing_span(backing, small, 1), "x", 1, nullptr),
+            YARD_OUT_OF_RANGE, nullptr);
+    refused(yard_fill(subject.queue, yard_backing_span(backing, large, 0), "x", 1, nullptr),
+            YARD_OUT_OF_RANGE, nullptr);
+    ok(yard_backing_release(backing, nullptr));
     ok(yard_arena_acquire(arena, 0, &backing));
     put_filled(yard_backing_span(backing, large, 0), 7);
     expect_filled(yard_backing_span(backing, large, 0), 7);
@@ -194,7 +191,7 @@ CASE(a_span_of_no_buffer_or_of_a_newer_group_is_refused_until_the_next_acquire) 
 CASE(backings_are_counted_added_removed_and_waited_for) {
     yard_arena *arena = new_arena(&(yard_heap){.device = subject.device}, 1);
     add_one_buffer(arena, 64);
-    yard_backing *first = NULL, *second = NULL;
+    yard_backing *first = nullptr, *second = nullptr;
     refused(yard_arena_acquire(arena, YARD_FOREVER, &first), YARD_INVALID_ARGUMENT, "no backings");
     ok(yard_arena_add_backings(arena, 3));
     ok(yard_arena_acquire(arena, 0, &first));
@@ -203,8 +200,8 @@ CASE(backings_are_counted_added_removed_and_waited_for) {
     assert_int_equal(yard_arena_backing_count(arena), 1);
     refused(yard_arena_acquire(arena, 0, &second), YARD_NOT_READY, "held");
     refused(yard_arena_acquire(arena, 0.002, &second), YARD_NOT_READY, "held");
-    ok(yard_backing_release(first, NULL));
-    refused(yard_backing_release(first, NULL), YARD_INVALID_ARGUMENT, "already");
+    ok(yard_backing_release(first, nullptr));
+    refused(yard_backing_release(first, nullptr), YARD_INVALID_ARGUMENT, "already");
     ok(yard_arena_acquire(arena, 0, &second));
 }
 
@@ -220,12 +217,10 @@ CASE(a_backing_released_on_a_queue_comes_back_when_the_queue_gets_there) {
     assert_true(gate_was_passed(closed));
 }
 
-enum {
-    THREADS = 8,
-    BACKINGS = 3,
-    ROUNDS = 20,
-    BUFFER_SIZE = 256,
-};
+constexpr int THREADS = 8;
+constexpr int BACKINGS = 3;
+constexpr int ROUNDS = 20;
+constexpr int BUFFER_SIZE = 256;
 
 typedef struct borrower {
     pthread_t thread;
@@ -240,17 +235,17 @@ typedef struct borrower {
 } borrower;
 
 static yard_status borrow_once(borrower *self, size_t round) {
-    yard_backing *backing = NULL;
+    yard_backing *backing = nullptr;
     YARD_TRY(yard_arena_acquire(self->arena, round % 2 == 0 ? YARD_FOREVER : 600, &backing));
     self->saw_too_many |= ++*self->holders > BACKINGS;
     yard_span buffer = yard_backing_span(backing, self->group, 0);
-    YARD_TRY(yard_fill(self->queue, buffer, &self->mark, 1, NULL));
-    YARD_TRY(
-        yard_copy(self->queue, yard_span_slice(self->seen, round * BUFFER_SIZE, BUFFER_SIZE), buffer, NULL));
+    YARD_TRY(yard_fill(self->queue, buffer, &self->mark, 1, nullptr));
+    YARD_TRY(yard_copy(self->queue, yard_span_slice(self->seen, round * BUFFER_SIZE, BUFFER_SIZE), buffer,
+                       nullptr));
     --*self->holders;
     if (round % 3 == 0) {
         YARD_TRY(yard_queue_wait(self->queue));
-        return yard_backing_release(backing, NULL);
+        return yard_backing_release(backing, nullptr);
     }
     return yard_backing_release(backing, self->queue);
 }
@@ -260,7 +255,7 @@ static void *borrow(void *context) {
     for (size_t round = 0; round < ROUNDS && self->status == YARD_OK; round++) {
         self->status = borrow_once(self, round);
     }
-    return NULL;
+    return nullptr;
 }
 
 CASE(eight_threads_share_three_backings) {
@@ -278,10 +273,10 @@ CASE(eight_threads_share_three_backings) {
                                   .holders = &holders};
     }
     for (size_t i = 0; i < THREADS; i++) {
-        assert_int_equal(pthread_create(&borrowers[i].thread, NULL, borrow, &borrowers[i]), 0);
+        assert_int_equal(pthread_create(&borrowers[i].thread, nullptr, borrow, &borrowers[i]), 0);
     }
     for (size_t i = 0; i < THREADS; i++) {
-        pthread_join(borrowers[i].thread, NULL);
+        pthread_join(borrowers[i].thread, nullptr);
     }
     for (size_t i = 0; i < THREADS; i++) {
         assert_true(borrowers[i].status == YARD_OK && !borrowers[i].saw_too_many);

@@ -20,7 +20,7 @@ static yard_edge check_chain(yard_context *first, yard_context *second, const ya
     ok(yard_graph_compile(net.graph, options));
     const unsigned char *bytes = aligned_pattern(4 * ROW, 1);
     assert_memory_equal(run_once(net.graph, net.x, bytes, 4 * ROW, net.y, 4), bytes, 4 * ROW);
-    yard_edge edge = edge_of(net.graph, net.middle, NULL);
+    yard_edge edge = edge_of(net.graph, net.middle, nullptr);
     assert_int_equal(edge.bytes_copied, edge.route == YARD_ROUTE_COPY ? 4 * ROW : 0);
     return edge;
 }
@@ -28,7 +28,7 @@ static yard_edge check_chain(yard_context *first, yard_context *second, const ya
 SCENARIO(an_edge_between_queues_of_one_device_is_direct) {
     yard_registry *registry = new_registry();
     yard_edge edge =
-        check_chain(new_context(registry, subject.device), new_context(registry, subject.device), NULL);
+        check_chain(new_context(registry, subject.device), new_context(registry, subject.device), nullptr);
     assert_int_equal(edge.route, YARD_ROUTE_DIRECT);
     assert_string_equal(edge.from, subject.info->id);
 }
@@ -39,8 +39,8 @@ CASE(an_edge_to_or_from_the_cpu_copies_nothing_if_the_device_can_share) {
     yard_context *device = new_context(registry, subject.device),
                  *cpu = new_context(registry, find_device("cpu"));
     yard_route expected = imports(YARD_SOURCE_HOST) ? YARD_ROUTE_SHARED : YARD_ROUTE_COPY;
-    assert_int_equal(check_chain(cpu, device, NULL).route, expected);
-    assert_int_equal(check_chain(device, cpu, NULL).route, expected);
+    assert_int_equal(check_chain(cpu, device, nullptr).route, expected);
+    assert_int_equal(check_chain(device, cpu, nullptr).route, expected);
 }
 
 CASE(an_in_place_result_that_another_device_reads_takes_its_input_along) {
@@ -49,12 +49,12 @@ CASE(an_in_place_result_that_another_device_reads_takes_its_input_along) {
     yard_context *device = new_context(registry, subject.device),
                  *cpu = new_context(registry, find_device("cpu"));
     yard_graph *graph = new_graph();
-    yard_id first = add_copy(graph, device, add_input(graph, "x", 1), add_tensor(graph, NULL, 1));
-    yard_id second = add_in_place(graph, device, first, add_tensor(graph, NULL, 1));
+    yard_id first = add_copy(graph, device, add_input(graph, "x", 1), add_tensor(graph, nullptr, 1));
+    yard_id second = add_in_place(graph, device, first, add_tensor(graph, nullptr, 1));
     add_copy(graph, cpu, second, add_output(graph, "y", 1));
-    ok(yard_graph_compile(graph, NULL));
+    ok(yard_graph_compile(graph, nullptr));
     assert_int_equal(decision_of(graph, second).storage, YARD_STORAGE_IN_PLACE);
-    assert_int_equal(edge_of(graph, second, NULL).route, YARD_ROUTE_SHARED);
+    assert_int_equal(edge_of(graph, second, nullptr).route, YARD_ROUTE_SHARED);
 }
 
 CASE(without_sharing_an_edge_between_devices_is_a_copy_that_says_why) {
@@ -63,7 +63,7 @@ CASE(without_sharing_an_edge_between_devices_is_a_copy_that_says_why) {
     yard_context *device = new_context(registry, subject.device),
                  *cpu = new_context(registry, find_device("cpu"));
     yard_edge edge = check_chain(cpu, device, &(yard_graph_options){.no_sharing = true});
-    assert_true(edge.route == YARD_ROUTE_COPY && strstr(edge.reason, "no_sharing") != NULL);
+    assert_true(edge.route == YARD_ROUTE_COPY && strstr(edge.reason, "no_sharing") != nullptr);
     edge = check_chain(device, cpu, &(yard_graph_options){.no_sharing = true});
     assert_string_equal(edge.from, subject.info->id);
 }
@@ -74,7 +74,8 @@ CASE(factories_that_meet_only_on_descriptors_share_by_one) {
     yard_factory exporter = {"exporter", find_device("cpu"), .export_sources = YARD_SOURCE_DESCRIPTOR,
                              .maps = true};
     yard_context *cpu = context_of_factory(registry, exporter);
-    assert_int_equal(check_chain(cpu, new_context(registry, subject.device), NULL).route, YARD_ROUTE_SHARED);
+    assert_int_equal(check_chain(cpu, new_context(registry, subject.device), nullptr).route,
+                     YARD_ROUTE_SHARED);
 }
 
 /// As reported to Arm Compute Library: sharing unpadded memory with a reader that pads gives wrong results.
@@ -84,8 +85,8 @@ CASE(a_reader_that_needs_padding_gets_a_padded_copy_although_the_masks_meet) {
     yard_factory padded = {"padded", subject.device, .import_sources = YARD_SOURCE_HOST, .maps = true,
                            .row_padding = 3};
     yard_context *context = context_of_factory(registry, padded);
-    yard_edge edge = check_chain(new_context(registry, find_device("cpu")), context, NULL);
-    assert_true(edge.route == YARD_ROUTE_COPY && strstr(edge.reason, "padding") != NULL);
+    yard_edge edge = check_chain(new_context(registry, find_device("cpu")), context, nullptr);
+    assert_true(edge.route == YARD_ROUTE_COPY && strstr(edge.reason, "padding") != nullptr);
 
     chain net = new_chain(context, context);
     yard_graph_options strict = {.input_sources = YARD_SOURCE_HOST, .strict_import = true};
@@ -100,19 +101,19 @@ static yard_decision choose_between(size_t rows_for_a) {
         context_of_factory(registry, (yard_factory){"a", subject.device, .maps = true, .has_views = true});
     yard_context *b =
         context_of_factory(registry, (yard_factory){"b", subject.device, .maps = true, .has_views = true});
-    yard_context *both = NULL;
-    yard_context_options options = {.ranking = (const char *[]){"a", "b", NULL}};
+    yard_context *both = nullptr;
+    yard_context_options options = {.ranking = (const char *[]){"a", "b", nullptr}};
     ok(yard_context_create(registry, subject.device, &options, &both));
 
     yard_graph *graph = new_graph();
     yard_id made = add_copy(graph, both, add_input(graph, "x", 4), add_tensor(graph, "made", 4));
-    yard_id for_a = add_tensor(graph, NULL, rows_for_a), for_b = add_tensor(graph, NULL, 2);
+    yard_id for_a = add_tensor(graph, nullptr, rows_for_a), for_b = add_tensor(graph, nullptr, 2);
     ok(yard_graph_add_view(graph, made, (size_t[]){0, 0}, for_a));
     ok(yard_graph_add_view(graph, made, (size_t[]){0, 0}, for_b));
-    add_copy(graph, a, for_a, add_tensor(graph, NULL, 1));
-    add_copy(graph, b, for_b, add_tensor(graph, NULL, 1));
-    add_copy(graph, b, for_b, add_tensor(graph, NULL, 1));
-    ok(yard_graph_compile(graph, NULL));
+    add_copy(graph, a, for_a, add_tensor(graph, nullptr, 1));
+    add_copy(graph, b, for_b, add_tensor(graph, nullptr, 1));
+    add_copy(graph, b, for_b, add_tensor(graph, nullptr, 1));
+    ok(yard_graph_compile(graph, nullptr));
     assert_int_equal(edge_of(graph, for_b, "#3").bytes_copied, 0);
     return decision_of(graph, made);
 }
@@ -129,7 +130,7 @@ CASE(an_edge_that_no_factory_can_serve_names_its_tensor) {
     yard_device *other = find_device(is_backend("cpu") ? "slabs" : "cpu");
     yard_context *sealed = context_of_factory(registry, (yard_factory){"sealed", .device = subject.device});
     chain net = new_chain(new_context(registry, other), sealed);
-    refused(yard_graph_compile(net.graph, NULL), YARD_UNSUPPORTED, "tensor \"middle\": no factory");
+    refused(yard_graph_compile(net.graph, nullptr), YARD_UNSUPPORTED, "tensor \"middle\": no factory");
 }
 
 CASE(a_protected_node_reads_plain_constants_and_writes_nothing_plain) {
@@ -139,10 +140,10 @@ CASE(a_protected_node_reads_plain_constants_and_writes_nothing_plain) {
     yard_id weights = 0;
     ok(yard_graph_add_constant(graph, "weights", YARD_SHAPE(YARD_U8, 1, ROW), pattern(ROW, 1), &weights));
     yard_id y = add_copy(graph, secure, weights, add_output(graph, "y", 1));
-    refused(yard_graph_compile(graph, NULL), YARD_UNSUPPORTED, "protected memory is not copied out");
+    refused(yard_graph_compile(graph, nullptr), YARD_UNSUPPORTED, "protected memory is not copied out");
     ok(yard_graph_compile(graph, &(yard_graph_options){.output_sources = YARD_SOURCE_PROTECTED}));
-    assert_string_equal(edge_of(graph, weights, NULL).to, "secure/plain");
-    assert_string_equal(edge_of(graph, y, NULL).from, "secure/import");
+    assert_string_equal(edge_of(graph, weights, nullptr).to, "secure/plain");
+    assert_string_equal(edge_of(graph, y, nullptr).from, "secure/import");
 }
 
 CASE(protected_tensors_run_from_import_to_import_and_never_leave) {
@@ -161,8 +162,8 @@ CASE(protected_tensors_run_from_import_to_import_and_never_leave) {
     yard_external in = {YARD_SOURCE_PROTECTED, .descriptor = new_descriptor(bytes, 4 * ROW), .size = 4 * ROW},
                   out = in;
     out.descriptor = new_descriptor(result, 4 * ROW);
-    yard_binding *input = NULL, *output = NULL;
-    yard_run *run = NULL;
+    yard_binding *input = nullptr, *output = nullptr;
+    yard_run *run = nullptr;
     ok(yard_binding_create(net.graph, net.x, &in, &input));
     ok(yard_binding_create(net.graph, net.y, &out, &output));
     ok(yard_run_acquire(net.graph, 0, &run));

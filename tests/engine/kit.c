@@ -5,9 +5,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-enum {
-    PAGE = 4096
-};
+constexpr int PAGE = 4096;
 
 unsigned char *aligned_pattern(size_t size, uint64_t seed) {
     unsigned char *bytes = pattern(size + 2 * PAGE, seed);
@@ -47,25 +45,21 @@ yard_allocator ledger_allocator(ledger *record) {
     return (yard_allocator){record, YARD_SOURCE_HOST, ledger_allocate, ledger_free, ledger_region_at};
 }
 
-static yard_status allocate_file(void *context, size_t size, size_t alignment, void **handle) {
-    (void)context, (void)alignment;
+static yard_status allocate_file(void *, size_t size, size_t, void **handle) {
     *handle = (void *)(intptr_t)new_descriptor(scratch(size), size);
     return YARD_OK;
 }
 
-static void keep_file(void *context, void *handle) {
-    (void)context, (void)handle;
-}
+static void keep_file(void *, void *) {}
 
-static yard_status file_region_at(void *context, void *handle, size_t offset, yard_external *out) {
-    (void)context;
+static yard_status file_region_at(void *, void *handle, size_t offset, yard_external *out) {
     out->descriptor = (int)(intptr_t)handle;
     out->offset = offset;
     return YARD_OK;
 }
 
-yard_allocator protected_allocator(void) {
-    return (yard_allocator){NULL, YARD_SOURCE_PROTECTED, allocate_file, keep_file, file_region_at};
+yard_allocator protected_allocator() {
+    return (yard_allocator){nullptr, YARD_SOURCE_PROTECTED, allocate_file, keep_file, file_region_at};
 }
 
 static void close_descriptor(void *descriptor) {
@@ -88,7 +82,7 @@ bool imports(yard_source source) {
 }
 
 yard_device *find_device(const char *id) {
-    yard_device *device = NULL;
+    yard_device *device = nullptr;
     waited(yard_device_find(subject.runtime, id, &device)); // A backend that failed to start stays absent.
     return device;
 }
@@ -98,7 +92,7 @@ static void destroy_arena(void *arena) {
 }
 
 yard_arena *new_arena(const yard_heap *heaps, size_t count) {
-    yard_arena *arena = NULL;
+    yard_arena *arena = nullptr;
     ok(yard_arena_create(heaps, count, &arena));
     at_end(destroy_arena, arena);
     return arena;
@@ -109,14 +103,14 @@ static void destroy_recorder(void *recorder) {
 }
 
 yard_recorder *new_recorder(yard_arena *arena) {
-    yard_recorder *recorder = NULL;
+    yard_recorder *recorder = nullptr;
     ok(yard_recorder_create(arena, &recorder));
     at_end(destroy_recorder, recorder);
     return recorder;
 }
 
 yard_backing *new_backing(yard_arena *arena) {
-    yard_backing *backing = NULL;
+    yard_backing *backing = nullptr;
     ok(yard_arena_add_backings(arena, 1));
     ok(yard_arena_acquire(arena, 0, &backing));
     return backing;
@@ -126,8 +120,8 @@ static void destroy_registry(void *registry) {
     yard_registry_destroy(registry);
 }
 
-yard_registry *new_registry(void) {
-    yard_registry *registry = NULL;
+yard_registry *new_registry() {
+    yard_registry *registry = nullptr;
     find_device("cpu");
     ok(yard_registry_create(&registry));
     at_end(destroy_registry, registry);
@@ -135,15 +129,15 @@ yard_registry *new_registry(void) {
 }
 
 yard_context *new_context(yard_registry *registry, yard_device *device) {
-    yard_context *context = NULL;
-    ok(yard_context_create(registry, device, NULL, &context));
+    yard_context *context = nullptr;
+    ok(yard_context_create(registry, device, nullptr, &context));
     return context;
 }
 
 yard_context *context_of_factory(yard_registry *registry, yard_factory factory) {
-    yard_context *context = NULL;
-    factory.heap.device = factory.heap.device == NULL ? factory.device : factory.heap.device;
-    yard_context_options options = {.ranking = (const char *[]){factory.id, NULL}};
+    yard_context *context = nullptr;
+    factory.heap.device = factory.heap.device == nullptr ? factory.device : factory.heap.device;
+    yard_context_options options = {.ranking = (const char *[]){factory.id, nullptr}};
     ok(yard_registry_add(registry, &factory));
     ok(yard_context_create(registry, factory.device, &options, &context));
     return context;
@@ -152,7 +146,7 @@ yard_context *context_of_factory(yard_registry *registry, yard_factory factory) 
 yard_context *protected_context(yard_registry *registry) {
     yard_allocator allocator = protected_allocator();
     yard_context_options options = {"secure", .allocator = &allocator};
-    yard_context *context = NULL;
+    yard_context *context = nullptr;
     ok(yard_context_create(registry, subject.device, &options, &context));
     return context;
 }
@@ -161,8 +155,8 @@ static void destroy_graph(void *graph) {
     yard_graph_destroy(graph);
 }
 
-yard_graph *new_graph(void) {
-    yard_graph *graph = NULL;
+yard_graph *new_graph() {
+    yard_graph *graph = nullptr;
     ok(yard_graph_create(&graph));
     at_end(destroy_graph, graph);
     return graph;
@@ -195,7 +189,7 @@ yard_status copy_operand(yard_queue *queue, yard_operand to, yard_operand from) 
         copy.to_strides[axis] = (ptrdiff_t)to.layout->strides[axis];
         copy.from_strides[axis] = (ptrdiff_t)from.layout->strides[axis];
     }
-    return yard_copy_strided(queue, to.span, from.span, &copy, NULL);
+    return yard_copy_strided(queue, to.span, from.span, &copy, nullptr);
 }
 
 yard_status launch_copy(const yard_step *step) {
@@ -209,13 +203,14 @@ yard_status launch_copy(const yard_step *step) {
 }
 
 yard_id add_copy(yard_graph *graph, yard_context *context, yard_id from, yard_id to) {
-    yard_node node = {NULL, context, YARD_IDS(from), YARD_IDS(to), .launch = launch_copy};
+    yard_node node = {nullptr, context, YARD_IDS(from), YARD_IDS(to), .launch = launch_copy};
     ok(yard_graph_add_node(graph, &node));
     return to;
 }
 
 yard_id add_in_place(yard_graph *graph, yard_context *context, yard_id from, yard_id to) {
-    yard_node node = {NULL, context, YARD_IDS(from), YARD_IDS(to), launch_copy, .in_place = YARD_IDS(from)};
+    yard_node node = {nullptr,      context,     YARD_IDS(from),
+                      YARD_IDS(to), launch_copy, .in_place = YARD_IDS(from)};
     ok(yard_graph_add_node(graph, &node));
     return to;
 }
@@ -224,7 +219,7 @@ yard_edge edge_of(const yard_graph *graph, yard_id id, const char *consumer) {
     size_t count = 0;
     const yard_edge *edges = yard_graph_edges(graph, &count);
     for (size_t i = 0; i < count; i++) {
-        if (edges[i].id == id && (consumer == NULL || strcmp(edges[i].consumer, consumer) == 0)) {
+        if (edges[i].id == id && (consumer == nullptr || strcmp(edges[i].consumer, consumer) == 0)) {
             return edges[i];
         }
     }
@@ -257,6 +252,6 @@ unsigned char *run_once(yard_graph *graph, yard_id input, const void *bytes, siz
     waited(yard_run_submit(*run));
     waited(yard_run_wait(*run));
     ok(yard_run_release(*run));
-    *run = NULL;
+    *run = nullptr;
     return result;
 }

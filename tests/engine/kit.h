@@ -3,9 +3,7 @@
 
 #include "support/suite.h"
 
-enum {
-    LEDGER_CAPACITY = 16
-};
+constexpr int LEDGER_CAPACITY = 16;
 
 /// A custom allocator of host memory that keeps a record. Its handles are indices, which allow no arithmetic.
 typedef struct ledger {
@@ -19,7 +17,7 @@ typedef struct ledger {
 yard_allocator ledger_allocator(ledger *record);
 
 /// An allocator of memfds that calls them protected.
-yard_allocator protected_allocator(void);
+yard_allocator protected_allocator();
 
 /// A memfd with these bytes.
 int new_descriptor(const void *bytes, size_t size);
@@ -35,9 +33,9 @@ yard_device *find_device(const char *id);
 yard_arena *new_arena(const yard_heap *heaps, size_t count);
 yard_recorder *new_recorder(yard_arena *arena);
 yard_backing *new_backing(yard_arena *arena);
-yard_registry *new_registry(void);
+yard_registry *new_registry();
 yard_context *new_context(yard_registry *registry, yard_device *device);
-yard_graph *new_graph(void);
+yard_graph *new_graph();
 
 /// A context that ranks only `factory`, which gets its device's default heap unless it has one.
 yard_context *context_of_factory(yard_registry *registry, yard_factory factory);
@@ -46,9 +44,7 @@ yard_context *context_of_factory(yard_registry *registry, yard_factory factory);
 yard_context *protected_context(yard_registry *registry);
 
 /// Tensors of bytes, in rows of ROW.
-enum {
-    ROW = 512
-};
+constexpr int ROW = 512;
 yard_id add_input(yard_graph *graph, const char *name, size_t rows);
 yard_id add_tensor(yard_graph *graph, const char *name, size_t rows);
 yard_id add_output(yard_graph *graph, const char *name, size_t rows);
@@ -62,7 +58,7 @@ yard_id add_in_place(yard_graph *graph, yard_context *context, yard_id from, yar
 
 yard_status copy_operand(yard_queue *queue, yard_operand to, yard_operand from);
 
-/// The first edge of a tensor to the named consumer, or to any if that is NULL.
+/// The first edge of a tensor to the named consumer, or to any if that is null.
 yard_edge edge_of(const yard_graph *graph, yard_id id, const char *consumer);
 yard_decision decision_of(const yard_graph *graph, yard_id id);
 uint64_t planned_size(const yard_graph *graph);

@@ -7,14 +7,12 @@
 
 #include "engine/kit.h"
 
-enum {
-    OPERATIONS = 24,
-    MOST_TENSORS = 4 * OPERATIONS,
-    MOST_OPERANDS = 5,
-    MOST_WORDS = 1024,
-    MOST_CONTEXTS = 6,
-    STAGE_SIZE = (MOST_OPERANDS + 1) * MOST_WORDS * 4, ///< The last part stays spoilt.
-};
+constexpr int OPERATIONS = 24;
+constexpr int MOST_TENSORS = 4 * OPERATIONS;
+constexpr int MOST_OPERANDS = 5;
+constexpr int MOST_WORDS = 1024;
+constexpr int MOST_CONTEXTS = 6;
+constexpr int STAGE_SIZE = (MOST_OPERANDS + 1) * MOST_WORDS * 4; ///< The last part stays spoilt.
 
 typedef struct mixer {
     size_t input_count, output_count;
@@ -91,7 +89,7 @@ static yard_status launch_mixer(const yard_step *step) {
         YARD_TRY(stage(step, MOST_OPERANDS, step->outputs[i], true));
     }
     if (step->scratch.size > 0) {
-        YARD_TRY(yard_fill(step->queue, step->scratch, "!", 1, NULL));
+        YARD_TRY(yard_fill(step->queue, step->scratch, "!", 1, nullptr));
     }
     for (size_t i = node->in_place; i < step->input_count; i++) {
         YARD_TRY(stage(step, i, step->inputs[i], false));
@@ -113,7 +111,8 @@ static yard_id declare(sample *net, yard_shape shape) {
     yard_id id = ++net->count, given = 0;
     net->shapes[id] = shape;
     net->is_output[id] = pick(net, 5) == 0;
-    ok((net->is_output[id] ? yard_graph_add_output : yard_graph_add_tensor)(net->graph, NULL, shape, &given));
+    ok((net->is_output[id] ? yard_graph_add_output : yard_graph_add_tensor)(net->graph, nullptr, shape,
+                                                                            &given));
     return id;
 }
 
@@ -124,8 +123,8 @@ static void add_source(sample *net, bool is_input) {
     for (size_t i = 0; i < words_of(net->shapes[id]); i++) {
         net->words[id][i] = (uint32_t)random_next(&net->seed);
     }
-    ok(is_input ? yard_graph_add_input(net->graph, NULL, net->shapes[id], &given)
-                : yard_graph_add_constant(net->graph, NULL, net->shapes[id], net->words[id], &given));
+    ok(is_input ? yard_graph_add_input(net->graph, nullptr, net->shapes[id], &given)
+                : yard_graph_add_constant(net->graph, nullptr, net->shapes[id], net->words[id], &given));
 }
 
 /// Mostly a recent one, so that tensors die.
@@ -138,7 +137,7 @@ static yard_context *any_context(sample *net) {
     return net->contexts[pick(net, 2) == 0 ? 0 : pick(net, net->context_count)];
 }
 
-/// `shape` is that of the first output, or NULL for any.
+/// `shape` is that of the first output, or null for any.
 static yard_id add_mixer(sample *net, const yard_shape *shape) {
     mixer *node = &net->mixers[net->mixer_count++];
     yard_context *context = any_context(net);
@@ -150,12 +149,12 @@ static yard_id add_mixer(sample *net, const yard_shape *shape) {
     node->stage = place_on(yard_context_device(context), YARD_MEMORY_HOST, STAGE_SIZE);
     memset(node->stage.pointer, '?', STAGE_SIZE);
 
-    yard_id ids[MOST_OPERANDS] = {0};
+    yard_id ids[MOST_OPERANDS] = {};
     uint32_t *operands[MOST_OPERANDS];
     for (size_t i = 0; i < node->input_count + node->output_count; i++) {
         if (i < node->input_count) {
             ids[i] = any_tensor(net);
-        } else if (shape != NULL && i == node->input_count) {
+        } else if (shape != nullptr && i == node->input_count) {
             ids[i] = declare(net, *shape);
         } else {
             ids[i] = declare(net, pick(net, 3) > 0 ? net->shapes[ids[0]] : any_shape(net));
@@ -165,7 +164,7 @@ static yard_id add_mixer(sample *net, const yard_shape *shape) {
     }
     mix(node, operands);
     yard_id overwritable[] = {ids[0], ids[0]};
-    ok(yard_graph_add_node(net->graph, &(yard_node){NULL,
+    ok(yard_graph_add_node(net->graph, &(yard_node){nullptr,
                                                     context,
                                                     {ids, node->input_count},
                                                     {ids + node->input_count, node->output_count},
@@ -190,7 +189,7 @@ static void copy_window(sample *net, yard_id whole, const size_t *origin, yard_i
 static void add_concat(sample *net) {
     yard_id first = any_tensor(net);
     yard_shape shape = net->shapes[first];
-    size_t axis = pick(net, 2), origin[2] = {0};
+    size_t axis = pick(net, 2), origin[2] = {};
     if (2 * words_of(shape) > MOST_WORDS) {
         return;
     }
@@ -245,7 +244,7 @@ static void generate(sample *net) {
         } else if (kind == 3) {
             add_view(net);
         } else {
-            add_mixer(net, NULL);
+            add_mixer(net, nullptr);
         }
     }
 }
@@ -260,7 +259,7 @@ static void count_decisions(const sample *net, coverage *seen) {
     const yard_edge *edges = yard_graph_edges(net->graph, &count);
     for (size_t i = 0; i < count; i++) {
         seen->routes[edges[i].route]++;
-        seen->joined += strstr(edges[i].reason, "straight into the concatenation") != NULL;
+        seen->joined += strstr(edges[i].reason, "straight into the concatenation") != nullptr;
     }
     for (yard_id id = 1; id <= net->count; id++) {
         seen->in_place += decision_of(net->graph, id).storage == YARD_STORAGE_IN_PLACE;
@@ -268,7 +267,7 @@ static void count_decisions(const sample *net, coverage *seen) {
 }
 
 static void check_run(sample *net, unsigned char *room, size_t seed) {
-    yard_run *run = NULL;
+    yard_run *run = nullptr;
     ok(yard_run_acquire(net->graph, 0, &run));
     unsigned char *memory[MOST_TENSORS];
     for (yard_id id = 1; id <= net->count; id++) {
@@ -291,7 +290,7 @@ static void check_run(sample *net, unsigned char *room, size_t seed) {
 
 static void check_graphs(yard_context **contexts, size_t context_count, coverage *seen) {
     const char *wanted = getenv("MEMYARD_TEST_GRAPHS");
-    size_t graphs = wanted == NULL ? 12 : strtoul(wanted, NULL, 10);
+    size_t graphs = wanted == nullptr ? 12 : strtoul(wanted, nullptr, 10);
     sample *net = scratch(sizeof *net);
     unsigned char *room = aligned_pattern(2 * sizeof net->words, 0);
     yard_planner no_reuse = {.strategy = "no-reuse"};
@@ -317,7 +316,7 @@ static void check_graphs(yard_context **contexts, size_t context_count, coverage
         }
         yard_graph_destroy(net->graph);
         for (size_t node = 0; node < net->mixer_count; node++) {
-            ok(yard_free(NULL, net->mixers[node].stage));
+            ok(yard_free(nullptr, net->mixers[node].stage));
         }
     }
 }
@@ -326,7 +325,7 @@ CASE(random_graphs_on_two_backends_and_three_queues_match_a_naive_run) {
     yard_registry *registry = new_registry();
     yard_context *contexts[] = {new_context(registry, subject.device), new_context(registry, subject.device),
                                 new_context(registry, find_device(is_backend("cpu") ? "discrete" : "cpu"))};
-    coverage seen = {0};
+    coverage seen = {};
     check_graphs(contexts, COUNT_OF(contexts), &seen);
     assert_true(seen.in_place > 5 && seen.joined > 5);
     assert_true(seen.routes[YARD_ROUTE_DIRECT] > 20 && seen.routes[YARD_ROUTE_COPY] > 20);
@@ -350,7 +349,7 @@ CASE(random_graphs_on_three_backends_with_padding_and_bins_match_a_naive_run) {
         new_context(registry, find_device(is_backend("cpu") ? "slabs" : "cpu")),
         new_context(registry, find_device(is_backend("handles") ? "discrete" : "handles")),
         context_of_factory(registry, padded), context_of_factory(registry, bins)};
-    coverage seen = {0};
+    coverage seen = {};
     check_graphs(contexts, COUNT_OF(contexts), &seen);
     assert_true(seen.in_place > 0 && seen.joined > 0 && seen.routes[YARD_ROUTE_SHARED] > 0);
 }

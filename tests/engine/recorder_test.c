@@ -1,9 +1,7 @@
 // Recording lifetimes, groups that share a backing, bins and strategies.
 #include "engine/kit.h"
 
-enum {
-    BUFFERS = 40
-};
+constexpr int BUFFERS = 40;
 
 typedef struct recording {
     yard_group *group;
@@ -64,7 +62,7 @@ CASE(groups_share_one_backing_the_size_of_the_largest_and_live_tensors_never_ove
     yard_arena *arena = plain_arena(false);
     size_t scales[] = {1000, 50000, 7000};
     yard_recorder *recorders[] = {new_recorder(arena), new_recorder(arena), new_recorder(arena)};
-    recording logs[3] = {0};
+    recording logs[3] = {};
     uint64_t seed = 1;
     for (size_t time = 1; time <= 2 * BUFFERS; time++) {
         for (size_t i = 0; i < 3; i++) {
@@ -76,7 +74,7 @@ CASE(groups_share_one_backing_the_size_of_the_largest_and_live_tensors_never_ove
     for (size_t i = 0; i < 3; i++) {
         ok(yard_recorder_seal(recorders[i], &quick, &logs[i].group));
     }
-    assert_int_equal(yard_arena_blocks(arena, NULL, 0), 1);
+    assert_int_equal(yard_arena_blocks(arena, nullptr, 0), 1);
     assert_int_equal(total_size(arena), yard_group_plan(logs[1].group)->arena_size);
 
     yard_backing *backing = new_backing(arena);
@@ -85,7 +83,7 @@ CASE(groups_share_one_backing_the_size_of_the_largest_and_live_tensors_never_ove
         assert_ptr_equal(yard_backing_span(backing, logs[i].group, 0).region,
                          yard_backing_span(backing, logs[0].group, 0).region);
     }
-    ok(yard_backing_release(backing, NULL));
+    ok(yard_backing_release(backing, nullptr));
 
     yard_group_withdraw(logs[1].group);
     assert_int_equal(total_size(arena), yard_group_plan(logs[2].group)->arena_size);
@@ -111,9 +109,10 @@ static yard_recorder *record_together(yard_arena *arena, const size_t *sizes, co
 
 SCENARIO(shared_bins_take_the_largest_size_and_alignment_at_each_rank) {
     yard_arena *arena = plain_arena(true);
-    yard_group *first = NULL, *second = NULL;
-    ok(yard_recorder_seal(record_together(arena, (size_t[]){100, 900}, (size_t[]){512, 4}, 2), NULL, &first));
-    ok(yard_recorder_seal(record_together(arena, (size_t[]){300, 20, 400}, (size_t[]){8, 2, 64}, 3), NULL,
+    yard_group *first = nullptr, *second = nullptr;
+    ok(yard_recorder_seal(record_together(arena, (size_t[]){100, 900}, (size_t[]){512, 4}, 2), nullptr,
+                          &first));
+    ok(yard_recorder_seal(record_together(arena, (size_t[]){300, 20, 400}, (size_t[]){8, 2, 64}, 3), nullptr,
                           &second));
     yard_block blocks[4];
     assert_int_equal(yard_arena_blocks(arena, blocks, 4), 3);
@@ -128,13 +127,13 @@ SCENARIO(shared_bins_take_the_largest_size_and_alignment_at_each_rank) {
 CASE(a_bin_holds_one_buffer_at_a_time) {
     yard_arena *arena = plain_arena(true);
     yard_recorder *recorder = new_recorder(arena);
-    recording log = {0};
+    recording log = {};
     uint64_t seed = 2;
     for (size_t time = 1; record_step(recorder, &log, time, 5000, &seed);) {
         time++;
     }
-    ok(yard_recorder_seal(recorder, NULL, &log.group));
-    assert_in_range(yard_arena_blocks(arena, NULL, 0), 2, BUFFERS - 1);
+    ok(yard_recorder_seal(recorder, nullptr, &log.group));
+    assert_in_range(yard_arena_blocks(arena, nullptr, 0), 2, BUFFERS - 1);
     yard_backing *backing = new_backing(arena);
     check_recording(&log, backing);
     for (size_t i = 0; i < BUFFERS; i++) {
@@ -156,8 +155,8 @@ static yard_recorder *record_in_turn(yard_arena *arena, size_t heap_count) {
 CASE(each_device_can_have_its_own_strategy_and_the_plan_can_be_stored) {
     yard_device *other = find_device(is_backend("slabs") ? "cpu" : "slabs");
     yard_arena *arena = new_arena((yard_heap[]){{.device = subject.device}, {.device = other}}, 2);
-    yard_planner planners[] = {{other, .strategy = "no-reuse"}, {NULL, .strategy = "greedy"}};
-    yard_group *group = NULL, *again = NULL;
+    yard_planner planners[] = {{other, .strategy = "no-reuse"}, {nullptr, .strategy = "greedy"}};
+    yard_group *group = nullptr, *again = nullptr;
     ok(yard_recorder_seal(record_in_turn(arena, 2), &(yard_planning){planners, .planner_count = 2}, &group));
     const yard_plan *plan = yard_group_plan(group);
     assert_true(plan->arenas[0].size == KIB && plan->arenas[1].size == 2 * KIB);
@@ -180,13 +179,13 @@ static yard_status place_a_step_apart(void *step, const yard_problem *problem,
 CASE(callbacks_and_stored_plans_pass_through_the_checker) {
     yard_recorder *recorder = record_together(plain_arena(false), (size_t[]){64, 64}, (size_t[]){1, 1}, 2);
     uint64_t step = 63;
-    yard_planner planner = {NULL, "callback", {.place = place_a_step_apart, .context = &step}};
+    yard_planner planner = {nullptr, "callback", {.place = place_a_step_apart, .context = &step}};
     yard_planning planning = {&planner, .planner_count = 1};
     yard_plan stored = {2, .placement.offset = (uint64_t[]){0, 63}};
-    yard_group *group = NULL;
-    refused(yard_recorder_seal(recorder, &planning, &group), YARD_INVALID_PLAN, NULL);
+    yard_group *group = nullptr;
+    refused(yard_recorder_seal(recorder, &planning, &group), YARD_INVALID_PLAN, nullptr);
     refused(yard_recorder_seal(recorder, &(yard_planning){.stored = &stored}, &group), YARD_INVALID_PLAN,
-            NULL);
+            nullptr);
     planner.strategy = "best";
     refused(yard_recorder_seal(recorder, &planning, &group), YARD_NOT_FOUND, "greedy");
     planner.strategy = "callback";
@@ -198,14 +197,14 @@ CASE(callbacks_and_stored_plans_pass_through_the_checker) {
 CASE(a_recorder_refuses_calls_out_of_order) {
     yard_recorder *recorder = new_recorder(plain_arena(false));
     size_t buffer = 0;
-    yard_group *group = NULL;
+    yard_group *group = nullptr;
     refused(yard_recorder_begin(recorder, 1, &buffer), YARD_INVALID_ARGUMENT, "no heap 1");
     refused(yard_recorder_end(recorder, 0, 8, 0), YARD_INVALID_ARGUMENT, "not live");
     ok(yard_recorder_begin(recorder, 0, &buffer));
-    refused(yard_recorder_seal(recorder, NULL, &group), YARD_INVALID_ARGUMENT, "has not ended");
+    refused(yard_recorder_seal(recorder, nullptr, &group), YARD_INVALID_ARGUMENT, "has not ended");
     refused(yard_recorder_end(recorder, buffer, 8, 3), YARD_INVALID_ARGUMENT, "power of two");
     ok(yard_recorder_end(recorder, buffer, 0, 0));
     refused(yard_recorder_end(recorder, buffer, 8, 0), YARD_INVALID_ARGUMENT, "not live");
-    ok(yard_recorder_seal(recorder, NULL, &group));
+    ok(yard_recorder_seal(recorder, nullptr, &group));
     refused(yard_recorder_begin(recorder, 0, &buffer), YARD_INVALID_ARGUMENT, "sealed");
 }

@@ -3,9 +3,7 @@
 
 #include "engine/kit.h"
 
-enum {
-    SIZE = 4 * ROW
-};
+constexpr int SIZE = 4 * ROW;
 
 /// Two inputs, each copied to an output.
 typedef struct pair {
@@ -30,7 +28,7 @@ static void release_run(void *run) {
 }
 
 static yard_run *new_run(yard_graph *graph) {
-    yard_run *run = NULL;
+    yard_run *run = nullptr;
     ok(yard_run_acquire(graph, 0, &run));
     at_end(release_run, run);
     return run;
@@ -41,7 +39,7 @@ static void destroy_binding(void *binding) {
 }
 
 static yard_binding *new_binding(yard_graph *graph, yard_id id, yard_external memory) {
-    yard_binding *binding = NULL;
+    yard_binding *binding = nullptr;
     ok(yard_binding_create(graph, id, &memory, &binding));
     at_end(destroy_binding, binding);
     return binding;
@@ -71,8 +69,8 @@ CASE(input_and_output_sources_are_set_apart_and_one_run_mixes_imports_with_ordin
         assert_memory_equal(results, ahead, SIZE);
         assert_memory_equal(results + SIZE, ordinary, SIZE);
     }
-    assert_true(yard_run_copy_reason(run, net.inputs[0]) == NULL &&
-                yard_run_copy_reason(run, net.inputs[1]) == NULL);
+    assert_true(yard_run_copy_reason(run, net.inputs[0]) == nullptr &&
+                yard_run_copy_reason(run, net.inputs[1]) == nullptr);
     assert_mentions(yard_run_copy_reason(run, net.outputs[0]), "no sources");
     assert_int_equal(yard_run_bytes_copied(run), 2 * SIZE);
 }
@@ -99,8 +97,8 @@ CASE(a_preferred_import_copies_what_it_cannot_import_and_says_which) {
     submit_and_wait(run);
     assert_memory_equal(result, first, SIZE);
     expect_bytes(native_out, second);
-    assert_true(yard_run_copy_reason(run, net.inputs[0]) == NULL &&
-                yard_run_copy_reason(run, net.outputs[1]) == NULL);
+    assert_true(yard_run_copy_reason(run, net.inputs[0]) == nullptr &&
+                yard_run_copy_reason(run, net.outputs[1]) == nullptr);
     assert_mentions(yard_run_copy_reason(run, net.inputs[1]), "source");
     assert_mentions(yard_run_copy_reason(run, net.outputs[0]), "source");
     assert_int_equal(yard_run_bytes_copied(run), 2 * SIZE);
@@ -112,7 +110,7 @@ CASE(a_strict_import_fails_instead_and_never_releases_the_memory) {
     size_t released = 0;
     yard_external host = {YARD_SOURCE_HOST, scratch(SIZE), .size = SIZE, .release = count_release,
                           .context = &released};
-    yard_binding *binding = NULL;
+    yard_binding *binding = nullptr;
     refused(yard_binding_create(net.graph, net.inputs[0], &host, &binding), YARD_UNSUPPORTED, "\"first in\"");
     ok(yard_binding_create(net.graph, net.outputs[0], &host, &binding));
     assert_int_equal(released, 0);
@@ -121,13 +119,13 @@ CASE(a_strict_import_fails_instead_and_never_releases_the_memory) {
 }
 
 CASE(short_foreign_and_overlapping_memory_is_refused) {
-    pair net = compile_pair((yard_graph_options){0}), other = compile_pair((yard_graph_options){0});
+    pair net = compile_pair((yard_graph_options){}), other = compile_pair((yard_graph_options){});
     unsigned char *bytes = scratch(3 * SIZE);
     yard_binding *foreign =
         new_binding(other.graph, other.inputs[0], (yard_external){YARD_SOURCE_HOST, bytes, .size = SIZE});
     yard_run *run = new_run(net.graph);
     refused(yard_run_bind(run, net.inputs[0], bytes, SIZE - 1), YARD_OUT_OF_RANGE, "too short");
-    refused(yard_run_bind(run, net.inputs[0], NULL, SIZE), YARD_INVALID_ARGUMENT, "NULL");
+    refused(yard_run_bind(run, net.inputs[0], nullptr, SIZE), YARD_INVALID_ARGUMENT, "NULL");
     refused(yard_run_attach(run, foreign), YARD_INVALID_ARGUMENT, "another graph");
     for (size_t i = 0; i < 2; i++) {
         ok(yard_run_bind(run, net.inputs[i], bytes, SIZE));
@@ -145,10 +143,10 @@ CASE(one_overlap_is_found_among_many_inputs_and_outputs) {
     yard_graph *graph = new_graph();
     yard_id wide = add_input(graph, "wide", 4), inputs[PAIRS], outputs[PAIRS];
     for (size_t i = 0; i < PAIRS; i++) {
-        inputs[i] = add_input(graph, NULL, 1);
-        outputs[i] = add_copy(graph, context, inputs[i], add_output(graph, i == 0 ? "stray" : NULL, 1));
+        inputs[i] = add_input(graph, nullptr, 1);
+        outputs[i] = add_copy(graph, context, inputs[i], add_output(graph, i == 0 ? "stray" : nullptr, 1));
     }
-    ok(yard_graph_compile(graph, NULL));
+    ok(yard_graph_compile(graph, nullptr));
     unsigned char *bytes = scratch((size_t)(PAIRS + 4) * ROW);
     yard_run *run = new_run(graph);
     ok(yard_run_bind(run, wide, bytes, SIZE));
@@ -172,11 +170,11 @@ CASE(a_failing_node_is_named_and_the_run_can_be_submitted_again) {
                  *second = new_context(registry, subject.device);
     yard_graph *graph = new_graph();
     bool fails = true;
-    yard_id x = add_input(graph, "x", 4), early = add_copy(graph, first, x, add_tensor(graph, NULL, 4));
+    yard_id x = add_input(graph, "x", 4), early = add_copy(graph, first, x, add_tensor(graph, nullptr, 4));
     ok(yard_graph_add_node(graph,
                            &(yard_node){"fickle", first, YARD_IDS(x), {0}, launch_or_fail, .data = &fails}));
     yard_id y = add_copy(graph, second, early, add_output(graph, "y", 4));
-    ok(yard_graph_compile(graph, NULL));
+    ok(yard_graph_compile(graph, nullptr));
     unsigned char *bytes = pattern(SIZE, 1), *result = scratch(SIZE);
     yard_run *run = new_run(graph);
     ok(yard_run_bind(run, x, bytes, SIZE));
@@ -189,9 +187,9 @@ CASE(a_failing_node_is_named_and_the_run_can_be_submitted_again) {
 
 /// Copies by way of the scratch memory.
 static yard_status launch_through_scratch(const yard_step *step) {
-    YARD_TRY(yard_copy(step->queue, step->scratch, step->inputs[0].span, NULL));
+    YARD_TRY(yard_copy(step->queue, step->scratch, step->inputs[0].span, nullptr));
     return yard_copy(step->queue, step->outputs[0].span,
-                     yard_span_slice(step->scratch, 0, step->outputs[0].span.size), NULL);
+                     yard_span_slice(step->scratch, 0, step->outputs[0].span.size), nullptr);
 }
 
 /// Its input is tensor 1 and its output tensor 2.
@@ -199,18 +197,18 @@ static yard_graph *new_model(yard_context *first, yard_context *second, size_t r
                              yard_graph_options options) {
     yard_graph *graph = new_graph();
     yard_id x = add_input(graph, "x", rows), y = add_output(graph, "y", rows),
-            middle = add_tensor(graph, NULL, rows);
+            middle = add_tensor(graph, nullptr, rows);
     add_copy(graph, first, x, middle);
     yard_node node = {
-        NULL, second, YARD_IDS(middle), YARD_IDS(y), launch_through_scratch, .scratch_size = MIB};
+        nullptr, second, YARD_IDS(middle), YARD_IDS(y), launch_through_scratch, .scratch_size = MIB};
     ok(yard_graph_add_node(graph, &node));
     ok(yard_graph_compile(graph, &options));
     return graph;
 }
 
-static uint64_t live_bytes(void) {
-    yard_pool *pool = NULL;
-    yard_pool_statistics statistics = {0};
+static uint64_t live_bytes() {
+    yard_pool *pool = nullptr;
+    yard_pool_statistics statistics = {};
     ok(yard_device_pool(subject.device, YARD_MEMORY_DEVICE, &pool));
     ok(yard_pool_measure(pool, &statistics));
     return statistics.live;
@@ -219,7 +217,7 @@ static uint64_t live_bytes(void) {
 /// As reported to ONNX Runtime: several models should not each hold on to their own memory.
 CASE(models_in_one_arena_hold_only_what_the_largest_needs) {
     yard_context *context = new_context(new_registry(), subject.device);
-    yard_arena *arena = new_arena(NULL, 0);
+    yard_arena *arena = new_arena(nullptr, 0);
     size_t rows[] = {8, 64, 16};
     yard_graph *models[3];
     for (size_t i = 0; i < 3; i++) {
@@ -243,13 +241,11 @@ typedef struct client {
     size_t right_answers;
 } client;
 
-enum {
-    CLIENTS = 8,
-    REQUESTS = 6
-};
+constexpr int CLIENTS = 8;
+constexpr int REQUESTS = 6;
 
 static yard_status request(const client *self) {
-    yard_run *run = NULL;
+    yard_run *run = nullptr;
     YARD_TRY(yard_run_acquire(self->graph, YARD_FOREVER, &run));
     bool submitted = yard_run_bind(run, 1, self->input, SIZE) == YARD_OK &&
                      yard_run_bind(run, 2, self->output, SIZE) == YARD_OK && yard_run_submit(run) == YARD_OK;
@@ -263,7 +259,7 @@ static void *make_requests(void *context) {
         self->input[i]++;
         self->right_answers += request(self) == YARD_OK && memcmp(self->input, self->output, SIZE) == 0;
     }
-    return NULL;
+    return nullptr;
 }
 
 static void serve_clients(yard_graph *graph) {
@@ -273,11 +269,11 @@ static void serve_clients(yard_graph *graph) {
             (client){.graph = graph, .input = aligned_pattern(SIZE, i), .output = aligned_pattern(SIZE, 0)};
     }
     for (size_t i = 0; i < CLIENTS; i++) {
-        assert_int_equal(pthread_create(&clients[i].thread, NULL, make_requests, &clients[i]), 0);
+        assert_int_equal(pthread_create(&clients[i].thread, nullptr, make_requests, &clients[i]), 0);
     }
     size_t right_answers = 0;
     for (size_t i = 0; i < CLIENTS; i++) {
-        pthread_join(clients[i].thread, NULL);
+        pthread_join(clients[i].thread, nullptr);
         right_answers += clients[i].right_answers;
     }
     assert_int_equal(right_answers, CLIENTS * REQUESTS);
@@ -294,10 +290,10 @@ CASE(one_model_serves_eight_threads_from_three_backings) {
 
 CASE(three_runs_share_one_scratch_backing_and_one_queue) {
     yard_registry *registry = new_registry();
-    yard_context *given = NULL, *own = new_context(registry, subject.device);
+    yard_context *given = nullptr, *own = new_context(registry, subject.device);
     ok(yard_context_create(registry, subject.device, &(yard_context_options){.queue = subject.queue},
                            &given));
-    yard_arena *arena = new_arena(NULL, 0);
+    yard_arena *arena = new_arena(nullptr, 0);
     yard_graph *graph = new_model(given, own, 4, (yard_graph_options){.runs = 3, .scratch_arena = arena});
     ok(yard_arena_add_backings(arena, 1));
     assert_int_equal(live_bytes(), MIB + 3 * 2 * SIZE);
@@ -308,7 +304,7 @@ CASE(a_custom_allocator_gives_all_of_a_graphs_memory) {
     require(imports(YARD_SOURCE_HOST));
     ledger *record = scratch(sizeof *record);
     yard_allocator allocator = ledger_allocator(record);
-    yard_context *context = NULL;
+    yard_context *context = nullptr;
     ok(yard_context_create(new_registry(), subject.device, &(yard_context_options){.allocator = &allocator},
                            &context));
     yard_graph *graph = new_model(context, context, 4, (yard_graph_options){.runs = 2});

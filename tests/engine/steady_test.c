@@ -19,7 +19,8 @@ static void count(const void *caller) {
     if (is_counting) {
         all_calls++;
         const char *file = dladdr(caller, &place) != 0 ? place.dli_fname : "";
-        library_calls += strstr(file, "/libmemyard.") != NULL || strstr(file, "/memyard/backends/") != NULL;
+        library_calls +=
+            strstr(file, "/libmemyard.") != nullptr || strstr(file, "/memyard/backends/") != nullptr;
     }
 }
 
@@ -52,17 +53,17 @@ YARD_API void *aligned_alloc(size_t alignment, size_t size) {
 YARD_API int posix_memalign(void **out, size_t alignment, size_t size) {
     count(__builtin_return_address(0));
     *out = __libc_memalign(alignment, size);
-    return *out == NULL;
+    return *out == nullptr;
 }
 // NOLINTEND(bugprone-reserved-identifier,readability-inconsistent-declaration-parameter-name)
 #endif
 
-static uint64_t driver_calls(void) {
+static uint64_t driver_calls() {
     yard_device *devices[] = {subject.device, find_device("cpu")};
     uint64_t calls = subject.is_mock ? mock_calls(MOCK_ALLOCATE) + mock_calls(MOCK_IMPORT) : 0;
     for (size_t i = 0; i < 4; i++) {
-        yard_pool *pool = NULL;
-        yard_pool_statistics statistics = {0};
+        yard_pool *pool = nullptr;
+        yard_pool_statistics statistics = {};
         ok(yard_device_pool(devices[i / 2], i % 2 == 0 ? YARD_MEMORY_DEVICE : YARD_MEMORY_HOST, &pool));
         ok(yard_pool_measure(pool, &statistics));
         calls += statistics.driver_calls;
@@ -79,7 +80,7 @@ static void check_steady_state(yard_graph_options options) {
     yard_graph *graph = new_graph();
     yard_id x = add_input(graph, "x", 4), y = add_output(graph, "y", 4), last = x;
     for (size_t i = 0; i < 7; i++) {
-        last = add_copy(graph, contexts[i % 3], last, i < 6 ? add_tensor(graph, NULL, 4) : y);
+        last = add_copy(graph, contexts[i % 3], last, i < 6 ? add_tensor(graph, nullptr, 4) : y);
     }
     is_counting = true;
     ok(yard_graph_compile(graph, &options));
@@ -87,11 +88,11 @@ static void check_steady_state(yard_graph_options options) {
     assert_true(library_calls > 0);
 
     unsigned char *input = aligned_pattern(4 * ROW, 1), *output = aligned_pattern(4 * ROW, 2);
-    yard_binding *binding = NULL;
+    yard_binding *binding = nullptr;
     ok(yard_binding_create(graph, x, &(yard_external){YARD_SOURCE_HOST, input, .size = 4 * ROW}, &binding));
     uint64_t after_first = 0;
     for (unsigned char round = 0; round < 50; round++) {
-        yard_run *run = NULL;
+        yard_run *run = nullptr;
         input[0] = round;
         is_counting = round > 0;
         ok(yard_run_acquire(graph, YARD_FOREVER, &run));

@@ -4,7 +4,7 @@
 
 static void read_as_elf(const uint8_t *data, size_t size) {
     elf_image image;
-    if (elf_open(data, size, &image) != NULL) {
+    if (elf_open(data, size, &image) != nullptr) {
         return;
     }
     for (size_t i = 0; i < image.header.e_phnum; i++) {
@@ -16,7 +16,7 @@ static void read_as_elf(const uint8_t *data, size_t size) {
 
 static void read_as_cuda(const char *bytes, size_t size) {
     static const char prefix[] = "__init_array_object_";
-    if (cuda_image_fault(bytes, size) != NULL) {
+    if (cuda_image_fault(bytes, size) != nullptr) {
         return;
     }
     image_object object;

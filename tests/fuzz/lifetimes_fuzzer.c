@@ -6,8 +6,8 @@
 
 static yard_status read_bytes(const void *bytes, size_t size, lifetimes **out) {
     FILE *stream = fmemopen((void *)bytes, size, "r");
-    EXPECT(stream != NULL);
-    yard_status status = lifetimes_read_stream(stream, "input", NULL, out);
+    EXPECT(stream != nullptr);
+    yard_status status = lifetimes_read_stream(stream, "input", nullptr, out);
     fclose(stream);
     return status;
 }
@@ -24,12 +24,12 @@ static void expect_the_same_buffers(const lifetimes *file, const yard_plan *plan
 }
 
 static void write_and_read_back(const lifetimes *file, const yard_plan *plan) {
-    char *text = NULL;
+    char *text = nullptr;
     size_t length = 0;
     FILE *stream = open_memstream(&text, &length);
     lifetimes_write_plan(file, plan, stream);
     fclose(stream);
-    lifetimes *again = NULL;
+    lifetimes *again = nullptr;
     EXPECT(read_bytes(text, length, &again) == YARD_OK);
     expect_the_same_buffers(file, plan, again);
     lifetimes_destroy(again);
@@ -40,25 +40,24 @@ static bool after_a_few_polls(void *polls) {
     return ++*(int *)polls > 3;
 }
 
-static yard_status discard(void *context, const char *text, size_t length) {
-    (void)context;
-    EXPECT(memchr(text, '\0', length) == NULL);
+static yard_status discard(void *, const char *text, size_t length) {
+    EXPECT(memchr(text, '\0', length) == nullptr);
     return YARD_OK;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    lifetimes *file = NULL;
+    lifetimes *file = nullptr;
     if (read_bytes(data, size, &file) != YARD_OK) {
         EXPECT(strncmp(yard_error_message(), "input:", strlen("input:")) == 0);
         return 0;
     }
     int polls = 0;
     yard_plan_options briefly = {.threads = 1, .cancel = after_a_few_polls, .context = &polls};
-    yard_plan *plan = NULL;
+    yard_plan *plan = nullptr;
     if (yard_plan_create(&file->problem, &briefly, &plan) == YARD_OK) {
-        EXPECT(yard_plan_check(&file->problem, &plan->placement, NULL, NULL) == YARD_OK);
+        EXPECT(yard_plan_check(&file->problem, &plan->placement, nullptr, nullptr) == YARD_OK);
         EXPECT(plan->lower_bound <= plan->arena_size);
-        EXPECT(yard_plan_draw(&file->problem, plan, discard, NULL) == YARD_OK);
+        EXPECT(yard_plan_draw(&file->problem, plan, discard, nullptr) == YARD_OK);
         write_and_read_back(file, plan);
     }
     yard_plan_destroy(plan);

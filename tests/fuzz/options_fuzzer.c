@@ -6,18 +6,16 @@
 #include "fuzzer.h"
 #include "options.h"
 
-enum {
-    MAX_ARGUMENTS = 200
-};
+constexpr int MAX_ARGUMENTS = 200;
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     char *line = strndup((const char *)data, size), *rest = line;
     char *arguments[MAX_ARGUMENTS + 1] = {"plan"};
     int count = 1;
-    while (rest != NULL && count < MAX_ARGUMENTS) {
+    while (rest != nullptr && count < MAX_ARGUMENTS) {
         arguments[count++] = strsep(&rest, " ");
     }
-    options given = {0};
+    options given = {};
     if (options_parse(count, arguments, UINT_MAX, &given) == YARD_OK) {
         EXPECT(given.limits.capacity <= INT64_MAX && given.pool_limit <= INT64_MAX);
         EXPECT(isfinite(given.planning.time_limit) && given.planning.time_limit >= 0);

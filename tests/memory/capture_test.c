@@ -15,16 +15,14 @@ typedef struct graph_calls {
     int (*pop_context)(void **context);
 } graph_calls;
 
-enum {
-    GLOBAL_CAPTURE_MODE = 0
-};
+constexpr int GLOBAL_CAPTURE_MODE = 0;
 
 typedef struct capture {
     graph_calls cuda;
     void *stream, *graph, *executable;
 } capture;
 
-static graph_calls find_graph_calls(void) {
+static graph_calls find_graph_calls() {
     const char *names[] = {
         "cuCtxPushCurrent_v2", "cuStreamBeginCapture_v2", "cuStreamEndCapture", "cuGraphInstantiateWithFlags",
         "cuGraphLaunch",       "cuGraphExecDestroy",      "cuGraphDestroy",     "cuCtxPopCurrent_v2"};
@@ -35,7 +33,7 @@ static graph_calls find_graph_calls(void) {
         assert_non_null(functions[i] = dlsym(driver, names[i]));
     }
     graph_calls calls;
-    _Static_assert(sizeof calls == sizeof functions, "one name for each call");
+    static_assert(sizeof calls == sizeof functions, "one name for each call");
     memcpy(&calls, functions, sizeof calls);
     return calls;
 }
@@ -53,7 +51,7 @@ static void discard_capture(void *context) {
     capture *recording = context;
     if (subject.is_mock) {
         end_capture(recording);
-    } else if (recording->executable == NULL) {
+    } else if (recording->executable == nullptr) {
         recording->cuda.end(recording->stream, &recording->graph);
         recording->cuda.pop_context(&context);
     } else {
@@ -63,18 +61,18 @@ static void discard_capture(void *context) {
     }
 }
 
-static bool can_capture(void) {
+static bool can_capture() {
     return is_backend("cuda") || is_backend("discrete");
 }
 
-static capture *begin_capture(void) {
+static capture *begin_capture() {
     require(can_capture());
     capture *recording = scratch(sizeof *recording);
     ok(yard_queue_native(subject.queue, &recording->stream));
     if (subject.is_mock) {
         mock_set_capturing(recording->stream, true);
     } else {
-        void *context = NULL;
+        void *context = nullptr;
         ok(yard_device_native(subject.device, &context));
         recording->cuda = find_graph_calls();
         assert_int_equal(recording->cuda.push_context(context), 0);
@@ -108,7 +106,7 @@ static void check_graph_memory_stays_reserved(size_t size) {
     capture *recording = begin_capture();
     ok(yard_free(subject.queue, older));
     yard_span temporary = take_filled(pool, subject.queue, size, 1);
-    ok(yard_copy(subject.queue, result, temporary, NULL));
+    ok(yard_copy(subject.queue, result, temporary, nullptr));
     ok(yard_free(subject.queue, temporary));
     // Another queue's allocation must not query or wait for the captured one.
     yard_span bystander = take(ordinary_pool, other, size);
@@ -155,13 +153,13 @@ CASE(only_a_stable_pool_serves_a_capture) {
 CASE(graph_never_gets_staging_memory) {
     yard_span target = place(YARD_MEMORY_DEVICE, 2 * KIB);
     require(can_capture());
-    void *stream = NULL;
-    yard_queue *tracked = NULL;
+    void *stream = nullptr;
+    yard_queue *tracked = nullptr;
     ok(yard_queue_native(subject.queue, &stream));
     ok(yard_queue_adopt(subject.device, stream, YARD_ADOPT_CALLER_TRACKS_CAPTURE, &tracked));
     capture *recording = begin_capture();
     // No driver fills with so long a pattern, which therefore goes through a tile of pinned memory.
-    refused(yard_fill(tracked, target, pattern(target.size, 1), target.size, NULL), YARD_INVALID_ARGUMENT,
+    refused(yard_fill(tracked, target, pattern(target.size, 1), target.size, nullptr), YARD_INVALID_ARGUMENT,
             "capturing");
     end_capture(recording);
 }
@@ -173,15 +171,15 @@ CASE(call_that_must_wait_for_a_capturing_queue_is_refused) {
     ok(yard_import(subject.device, &memory, &imported));
     yard_span ones = take_filled(default_pool(YARD_MEMORY_DEVICE), subject.queue, KIB, 1);
     gate *closed = gate_close(subject.queue);
-    ok(yard_copy(subject.queue, imported, ones, NULL));
+    ok(yard_copy(subject.queue, imported, ones, nullptr));
 
     capture *recording = begin_capture();
     yard_mapping mapping;
     refused(yard_copy_now(subject.device, seen, imported), YARD_INVALID_ARGUMENT, "capturing");
     refused(yard_map(imported, YARD_READ, &mapping), YARD_INVALID_ARGUMENT, "capturing");
-    refused(yard_free(NULL, imported), YARD_INVALID_ARGUMENT, "capturing");
+    refused(yard_free(nullptr, imported), YARD_INVALID_ARGUMENT, "capturing");
     gate_open(closed);
     end_capture(recording);
     expect_filled(imported, 1);
-    ok(yard_free(NULL, imported));
+    ok(yard_free(nullptr, imported));
 }

@@ -5,7 +5,7 @@ CASE(limit_is_kept_and_named_in_the_error) {
     yard_pool *pool = limited_pool(16 * MIB);
     yard_span first = take_filled(pool, subject.queue, 10 * MIB, 1);
     yard_span second;
-    refused(yard_pool_alloc(pool, subject.queue, 7 * MIB, NULL, &second), YARD_OUT_OF_MEMORY, "16.0 MiB");
+    refused(yard_pool_alloc(pool, subject.queue, 7 * MIB, nullptr, &second), YARD_OUT_OF_MEMORY, "16.0 MiB");
     assert_int_equal(measure(pool).allocations, 1);
     assert_int_equal(measure(pool).limit, 16 * MIB);
     take(pool, subject.queue, 4 * MIB);
@@ -19,22 +19,23 @@ CASE(limit_within_a_page_still_bounds_what_is_live) {
         yard_pool *pool = limited_pool(limits[i]);
         take(pool, subject.queue, limits[i] - 40 * KIB);
         yard_span beyond;
-        refused(yard_pool_alloc(pool, subject.queue, 41 * KIB, NULL, &beyond), YARD_OUT_OF_MEMORY, "limit");
+        refused(yard_pool_alloc(pool, subject.queue, 41 * KIB, nullptr, &beyond), YARD_OUT_OF_MEMORY,
+                "limit");
     }
 }
 
 static void churn(yard_pool *pool, uint64_t seed, size_t largest) {
-    yard_queue *queues[] = {subject.queue, new_queue(subject.device), NULL};
-    yard_span spans[24] = {0};
+    yard_queue *queues[] = {subject.queue, new_queue(subject.device), nullptr};
+    yard_span spans[24] = {};
     for (size_t step = 0; step < 300 + COUNT_OF(spans); step++) {
         yard_span *span = &spans[step < 300 ? random_below(&seed, COUNT_OF(spans)) : step - 300];
         yard_queue *queue = queues[random_below(&seed, COUNT_OF(queues))];
-        if (span->region != NULL) {
+        if (span->region != nullptr) {
             ok(yard_free(queue, *span));
-            span->region = NULL;
+            span->region = nullptr;
         } else if (step < 300) {
             size_t size = 1 + random_below(&seed, largest >> random_below(&seed, 12));
-            yard_status status = yard_pool_alloc(pool, queue, size, NULL, span);
+            yard_status status = yard_pool_alloc(pool, queue, size, nullptr, span);
             assert_true(status == YARD_OK || status == YARD_OUT_OF_MEMORY);
         }
     }
@@ -45,12 +46,13 @@ CASE(empty_pool_gives_its_whole_limit_whatever_happened_before) {
     for (yard_memory_kind kind = YARD_MEMORY_DEVICE; kind <= YARD_MEMORY_HOST; kind++) {
         for (size_t i = 0; i < COUNT_OF(limits); i++) {
             yard_pool *pool = new_pool((yard_pool_options){.kind = kind, .limit = limits[i]});
-            ok(yard_free(NULL, take(pool, NULL, limits[i])));
+            ok(yard_free(nullptr, take(pool, nullptr, limits[i])));
             churn(pool, i, limits[i] / 2);
             yard_span whole = take_filled(pool, subject.queue, limits[i], 1);
             expect_filled(yard_span_slice(whole, whole.size - 100, 100), 1);
             ok(yard_free(subject.queue, whole));
-            refused(yard_pool_alloc(pool, NULL, limits[i] + 1, NULL, &whole), YARD_OUT_OF_MEMORY, NULL);
+            refused(yard_pool_alloc(pool, nullptr, limits[i] + 1, nullptr, &whole), YARD_OUT_OF_MEMORY,
+                    nullptr);
             ok(yard_pool_destroy(pool));
         }
     }
@@ -61,11 +63,11 @@ SCENARIO(limit_can_be_lowered_to_what_is_live_and_lifted) {
     yard_span live = take(pool, subject.queue, 6 * MIB);
     yard_span span = take(pool, subject.queue, 40 * MIB);
     ok(yard_free(subject.queue, span));
-    refused(yard_pool_set_limit(pool, 5 * MIB), YARD_OUT_OF_MEMORY, NULL);
+    refused(yard_pool_set_limit(pool, 5 * MIB), YARD_OUT_OF_MEMORY, nullptr);
     assert_int_equal(measure(pool).limit, 0);
     ok(yard_pool_set_limit(pool, 36 * MIB));
     assert_in_range(measure(pool).held, live.size, 36 * MIB);
-    refused(yard_pool_alloc(pool, subject.queue, 40 * MIB, NULL, &span), YARD_OUT_OF_MEMORY, NULL);
+    refused(yard_pool_alloc(pool, subject.queue, 40 * MIB, nullptr, &span), YARD_OUT_OF_MEMORY, nullptr);
     ok(yard_pool_set_limit(pool, 0));
     take(pool, subject.queue, 40 * MIB);
 }
@@ -79,7 +81,7 @@ CASE(trim_waits_for_work_and_gives_everything_back) {
         assert_true(!subject.is_mock || mock_bytes_held(subject.device, kind) - before == measure(pool).held);
 
         gate *closed = gate_close(subject.queue);
-        ok(yard_copy(subject.queue, large, small, NULL));
+        ok(yard_copy(subject.queue, large, small, nullptr));
         ok(yard_free(subject.queue, small));
         ok(yard_free(subject.queue, large));
         gate_open_soon(closed);
@@ -111,7 +113,7 @@ CASE(pool_waits_for_pending_work_before_it_runs_out) {
         queue_fill(subject.queue, span, 1);
         ok(yard_free(subject.queue, span));
         gate_open_soon(closed);
-        take(pool, NULL, 4 * MIB);
+        take(pool, nullptr, 4 * MIB);
         assert_true(gate_was_passed(closed));
     }
 }
@@ -129,7 +131,7 @@ static bool evict_one(void *context, size_t size) {
     // These would deadlock if a lock were held.
     yard_pool_statistics statistics;
     return yard_pool_measure(kept->pool, &statistics) == YARD_OK && kept->count > 0 &&
-           yard_free(NULL, kept->spans[--kept->count]) == YARD_OK;
+           yard_free(nullptr, kept->spans[--kept->count]) == YARD_OK;
 }
 
 CASE(pressure_function_frees_caches_until_the_request_fits) {
@@ -137,7 +139,7 @@ CASE(pressure_function_frees_caches_until_the_request_fits) {
     kept->pool = limited_pool(128 * MIB);
     ok(yard_pool_on_pressure(kept->pool, evict_one, kept));
     while (kept->count < COUNT_OF(kept->spans)) {
-        kept->spans[kept->count++] = take(kept->pool, NULL, 32 * MIB - 256);
+        kept->spans[kept->count++] = take(kept->pool, nullptr, 32 * MIB - 256);
     }
     assert_int_equal(kept->calls, 0);
     take(kept->pool, subject.queue, 60 * MIB);
@@ -145,7 +147,7 @@ CASE(pressure_function_frees_caches_until_the_request_fits) {
     assert_int_equal(kept->last_size, 60 * MIB);
 
     yard_span span;
-    refused(yard_pool_alloc(kept->pool, NULL, 100 * MIB, NULL, &span), YARD_OUT_OF_MEMORY, "100.0 MiB");
+    refused(yard_pool_alloc(kept->pool, nullptr, 100 * MIB, nullptr, &span), YARD_OUT_OF_MEMORY, "100.0 MiB");
     assert_int_equal(kept->count, 0);
 }
 
@@ -173,17 +175,17 @@ SCENARIO(private_pool_goes_only_once_it_is_empty) {
     yard_pool *pool = limited_pool(0);
     yard_span span = take_filled(pool, subject.queue, 100 * KIB, 1);
     assert_int_equal(measure(default_pool(YARD_MEMORY_DEVICE)).live, 0);
-    refused(yard_pool_destroy(pool), YARD_INVALID_ARGUMENT, NULL);
+    refused(yard_pool_destroy(pool), YARD_INVALID_ARGUMENT, nullptr);
     refused(yard_pool_destroy(default_pool(YARD_MEMORY_DEVICE)), YARD_INVALID_ARGUMENT, "default");
     queue_fill(subject.queue, span, 2);
     ok(yard_free(subject.queue, span));
     ok(yard_pool_destroy(pool));
     assert_int_equal(mock_bytes_held(subject.device, YARD_MEMORY_DEVICE), 0);
-    ok(yard_pool_destroy(NULL));
+    ok(yard_pool_destroy(nullptr));
 
     yard_allocation found;
-    refused(yard_free(subject.queue, span), YARD_INVALID_ARGUMENT, NULL);
-    refused(yard_pointer_lookup(subject.runtime, span.pointer, &found), YARD_NOT_FOUND, NULL);
+    refused(yard_free(subject.queue, span), YARD_INVALID_ARGUMENT, nullptr);
+    refused(yard_pointer_lookup(subject.runtime, span.pointer, &found), YARD_NOT_FOUND, nullptr);
 }
 
 CASE(many_pools_come_and_go) {
@@ -201,12 +203,12 @@ CASE(many_pools_come_and_go) {
 }
 
 CASE(pool_refuses_bad_options) {
-    yard_pool *pool = NULL;
+    yard_pool *pool = nullptr;
     refused(yard_pool_create(subject.device, &(yard_pool_options){.kind = YARD_MEMORY_ORDINARY}, &pool),
-            YARD_INVALID_ARGUMENT, NULL);
+            YARD_INVALID_ARGUMENT, nullptr);
     refused(yard_pool_create(subject.device, &(yard_pool_options){.reserved = {[7] = 1}}, &pool),
             YARD_INVALID_ARGUMENT, "reserved");
-    ok(yard_pool_create(subject.device, NULL, &pool));
+    ok(yard_pool_create(subject.device, nullptr, &pool));
 }
 
 CASE(pinned_memory_is_not_rounded_to_a_power_of_two) {
@@ -232,7 +234,7 @@ CASE(allocations_at_the_edges_of_slabs_go_back_to_their_own_pools) {
     yard_span spans[12];
     for (size_t i = 0; i < COUNT_OF(spans); i++) {
         pools[i % 2] = i < 2 ? new_pool((yard_pool_options){.kind = YARD_MEMORY_HOST}) : pools[i % 2];
-        spans[i] = take(pools[i % 2], NULL, i < 8 ? MIB : 2 * MIB);
+        spans[i] = take(pools[i % 2], nullptr, i < 8 ? MIB : 2 * MIB);
     }
     for (size_t i = 0; i < COUNT_OF(spans); i++) {
         yard_allocation found;
@@ -240,7 +242,7 @@ CASE(allocations_at_the_edges_of_slabs_go_back_to_their_own_pools) {
         uint64_t live = measure(pools[i % 2]).live;
         ok(yard_pointer_lookup(subject.runtime, edge, &found));
         assert_ptr_equal(found.span.pointer, spans[i].pointer);
-        ok(yard_free(NULL, found.span));
+        ok(yard_free(nullptr, found.span));
         assert_int_equal(measure(pools[i % 2]).live, live - spans[i].size);
     }
 }

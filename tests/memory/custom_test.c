@@ -1,7 +1,7 @@
 // Pools over the user's own allocator.
 #include "memory/pools.h"
 
-#define MAX_SLABS 16
+constexpr int MAX_SLABS = 16;
 
 /// Its handles are numbers, so any arithmetic on one is caught.
 typedef struct numbered_allocator {
@@ -28,7 +28,7 @@ static void give_back(void *context, void *handle) {
     size_t number = (size_t)handle;
     // A checker that still thinks the memory is off limits would object.
     memset(self->slabs[number], 0, self->sizes[number]);
-    self->slabs[number] = NULL;
+    self->slabs[number] = nullptr;
     self->budget += self->sizes[number];
     self->given_back++;
 }
@@ -42,7 +42,7 @@ static yard_status region_at(void *context, void *handle, size_t offset, yard_ex
 static bool starts_a_slab(const numbered_allocator *numbers, char byte) {
     bool found = false;
     for (size_t i = 0; i < numbers->taken; i++) {
-        found |= numbers->slabs[i] != NULL && numbers->slabs[i][0] == byte;
+        found |= numbers->slabs[i] != nullptr && numbers->slabs[i][0] == byte;
     }
     return found;
 }
@@ -83,13 +83,13 @@ CASE(allocator_that_runs_dry_gets_its_idle_slabs_back_first) {
     ok(yard_free(subject.queue, take_filled(pool, subject.queue, 3 * MIB, 1)));
     expect_filled(take_filled(pool, subject.queue, 7 * MIB, 2), 2);
     yard_span span;
-    refused(yard_pool_alloc(pool, subject.queue, 4 * MIB, NULL, &span), YARD_OUT_OF_MEMORY, NULL);
+    refused(yard_pool_alloc(pool, subject.queue, 4 * MIB, nullptr, &span), YARD_OUT_OF_MEMORY, nullptr);
 }
 
 CASE(allocator_needs_a_source_that_the_device_imports) {
     require(!(subject.info->import_sources & YARD_SOURCE_PROTECTED));
-    yard_allocator allocator = {NULL, YARD_SOURCE_PROTECTED, allocate, give_back, region_at};
-    yard_pool *pool = NULL;
+    yard_allocator allocator = {nullptr, YARD_SOURCE_PROTECTED, allocate, give_back, region_at};
+    yard_pool *pool = nullptr;
     refused(yard_pool_create(subject.device, &(yard_pool_options){.allocator = &allocator}, &pool),
-            YARD_UNSUPPORTED, NULL);
+            YARD_UNSUPPORTED, nullptr);
 }

@@ -24,20 +24,20 @@ CASE(statistics_count_what_was_asked_for) {
     ok(yard_pool_reset_peaks(pool));
     assert_int_equal(measure(pool).peak_live, 1);
     assert_int_equal(measure(pool).peak_held, measure(pool).held);
-    ok(yard_free(NULL, first));
+    ok(yard_free(nullptr, first));
     assert_int_equal(measure(pool).live, 0);
 }
 
 CASE(peak_is_exact_for_one_queue) {
     yard_pool *pool = limited_pool(0);
-    yard_span spans[50] = {0};
+    yard_span spans[50] = {};
     uint64_t random = 1;
     uint64_t live = 0;
     uint64_t peak = 0;
     for (size_t step = 0; step < 5000; step++) {
         yard_span *span = &spans[random_below(&random, COUNT_OF(spans))];
         live -= span->size;
-        if (span->region != NULL) {
+        if (span->region != nullptr) {
             ok(yard_free(subject.queue, *span));
         }
         *span = take(pool, subject.queue, 1 + random_below(&random, MIB >> random_below(&random, 16)));
@@ -56,13 +56,13 @@ static void count_allocation(void *context, const yard_allocation *allocation) {
     census *seen = context;
     seen->count++;
     seen->bytes += allocation->span.size;
-    if (allocation->label != NULL && strcmp(allocation->label, "cache") == 0) {
+    if (allocation->label != nullptr && strcmp(allocation->label, "cache") == 0) {
         seen->labelled_bytes += allocation->span.size;
     }
 }
 
 static void leave_two_allocations(yard_device *device) {
-    yard_pool *pool = NULL;
+    yard_pool *pool = nullptr;
     yard_span span;
     ok(yard_device_pool(device, YARD_MEMORY_DEVICE, &pool));
     yard_queue *queue = new_queue(device);
@@ -71,11 +71,11 @@ static void leave_two_allocations(yard_device *device) {
     ok(yard_free(queue, span));
     ok(yard_free(queue, take(pool, queue, 3)));
     // Staging is the library's own business, and shows in no list.
-    ok(yard_copy(queue, take(pool, NULL, 5 * MIB), place(YARD_MEMORY_ORDINARY, 5 * MIB), NULL));
+    ok(yard_copy(queue, take(pool, nullptr, 5 * MIB), place(YARD_MEMORY_ORDINARY, 5 * MIB), nullptr));
 }
 
 CASE(list_shows_live_allocations_with_their_labels) {
-    census seen = {0};
+    census seen = {};
     leave_two_allocations(subject.device);
     ok(yard_pool_list(default_pool(YARD_MEMORY_DEVICE), count_allocation, &seen));
     ok(yard_pool_list(default_pool(YARD_MEMORY_HOST), count_allocation, &seen));
@@ -83,13 +83,13 @@ CASE(list_shows_live_allocations_with_their_labels) {
 }
 
 CASE(leaks_are_reported_when_the_runtime_closes) {
-    census seen = {0};
+    census seen = {};
     yard_runtime_options options = {.backends = mock_backends,
                                     .backend_count = MOCK_BACKEND_COUNT,
                                     .on_leak = count_allocation,
                                     .leak_context = &seen};
-    yard_runtime *runtime = NULL;
-    yard_device *device = NULL;
+    yard_runtime *runtime = nullptr;
+    yard_device *device = nullptr;
     ok(yard_runtime_open(&options, &runtime));
     ok(yard_device_find(runtime, subject.info->id, &device));
     leave_two_allocations(device);
@@ -107,7 +107,7 @@ static lifetime lifetime_of(FILE *file, unsigned long long size) {
     rewind(file);
     assert_non_null(fgets(line, sizeof line, file));
     assert_memory_equal(line, "id,lower,upper,size", strlen("id,lower,upper,size"));
-    while (fgets(line, sizeof line, file) != NULL) {
+    while (fgets(line, sizeof line, file) != nullptr) {
         char *field = strchr(line[0] == '"' ? strrchr(line, '"') : line, ',');
         lifetime found;
         found.lower = strtoull(field + 1, &field, 10);
@@ -118,11 +118,10 @@ static lifetime lifetime_of(FILE *file, unsigned long long size) {
         }
     }
     fail_msg("no row has the size %llu", size);
-    return (lifetime){0};
+    return (lifetime){};
 }
 
-static void stop_tracing(void *context) {
-    (void)context;
+static void stop_tracing(void *) {
     unsetenv("MEMYARD_TRACE");
 }
 
@@ -141,7 +140,7 @@ CASE(trace_records_each_lifetime) {
     char path[] = "/tmp/memyard-trace-XXXXXX";
     close(mkstemp(path));
     setenv("MEMYARD_TRACE", path, 1);
-    at_end(stop_tracing, NULL);
+    at_end(stop_tracing, nullptr);
     assert_int_equal(child_run("allocate_three_times", -1), 0);
 
     FILE *file = fopen(path, "r");
@@ -173,7 +172,7 @@ static void *look_up_until_stopped(void *context) {
         self->wrong_count += yard_pointer_lookup(subject.runtime, beyond, &found) == YARD_OK &&
                              (size_t)(beyond - (char *)found.span.pointer) >= found.span.size;
     }
-    return NULL;
+    return nullptr;
 }
 
 CASE(lookups_stay_right_while_neighbours_come_and_go) {
@@ -186,16 +185,16 @@ CASE(lookups_stay_right_while_neighbours_come_and_go) {
         changing[i] = take(pool, subject.queue, 1 + random_below(&random, 200 * KIB >> i % 7));
     }
     watcher other = {.spans = kept, .count = COUNT_OF(kept)};
-    assert_int_equal(pthread_create(&other.thread, NULL, look_up_until_stopped, &other), 0);
+    assert_int_equal(pthread_create(&other.thread, nullptr, look_up_until_stopped, &other), 0);
     size_t failures = 0;
     for (size_t step = 0; step < 30000; step++) {
         yard_span *span = &changing[random_below(&random, COUNT_OF(changing))];
         size_t size = 1 + random_below(&random, 200 * KIB >> step % 10);
         failures += yard_free(subject.queue, *span) != YARD_OK ||
-                    yard_pool_alloc(pool, subject.queue, size, NULL, span) != YARD_OK;
+                    yard_pool_alloc(pool, subject.queue, size, nullptr, span) != YARD_OK;
     }
     other.should_stop = true;
-    pthread_join(other.thread, NULL);
+    pthread_join(other.thread, nullptr);
     assert_int_equal(failures, 0);
     assert_int_equal(other.wrong_count, 0);
 }

@@ -2,8 +2,8 @@
 #include "base/poison.h"
 #include "memory/pools.h"
 
-#define BLOCK (16 * MIB)
-#define BLOCKS 8
+constexpr size_t BLOCK = 16 * MIB;
+constexpr int BLOCKS = 8;
 
 /// Leaves every other block free, so that no gap has room for two.
 static void punch_holes(yard_pool *pool, yard_span *blocks) {
@@ -26,13 +26,13 @@ static yard_copy_shape marks_of(yard_span span, bool is_target) {
 static void mark(yard_queue *queue, yard_span span, uint64_t seed) {
     yard_copy_shape shape = marks_of(span, true);
     size_t size = shape.extents[0] * 8;
-    ok(yard_copy_strided(queue, span, yard_span_at(pattern(size, seed), size), &shape, NULL));
+    ok(yard_copy_strided(queue, span, yard_span_at(pattern(size, seed), size), &shape, nullptr));
 }
 
 static yard_span read_marks(yard_queue *queue, yard_span span) {
     yard_copy_shape shape = marks_of(span, false);
     yard_span marks = place(YARD_MEMORY_HOST, shape.extents[0] * 8);
-    ok(yard_copy_strided(queue, marks, span, &shape, NULL));
+    ok(yard_copy_strided(queue, marks, span, &shape, nullptr));
     return marks;
 }
 

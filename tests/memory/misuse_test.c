@@ -7,12 +7,12 @@
 #define IS_OFF_LIMITS(pointer) __asan_address_is_poisoned(pointer)
 #elif __has_include(<valgrind/memcheck.h>)
 #include <valgrind/memcheck.h>
-#define UNADDRESSABLE 3
+constexpr int UNADDRESSABLE = 3;
 #define IS_CHECKED RUNNING_ON_VALGRIND
 #define IS_OFF_LIMITS(pointer) (VALGRIND_GET_VBITS(pointer, &(char){0}, 1) == UNADDRESSABLE)
 #else
 #define IS_CHECKED false
-#define IS_OFF_LIMITS(pointer) ((pointer) == NULL)
+#define IS_OFF_LIMITS(pointer) ((pointer) == nullptr)
 #endif
 
 static const size_t sizes[] = {1, 100, 256, 4 * KIB, 2 * MIB};

@@ -6,13 +6,13 @@
 
 #include "memory/pools.h"
 
-#define STREAMS 3
-#define SLOTS 24
-#define MAX_THREADS 4
-#define STEPS 700
-#define SAMPLES 4
-#define MAX_READS ((size_t)(STEPS + SLOTS) * SAMPLES)
-#define RESIZABLE_SIZE (12 * MIB)
+constexpr int STREAMS = 3;
+constexpr int SLOTS = 24;
+constexpr int MAX_THREADS = 4;
+constexpr int STEPS = 700;
+constexpr int SAMPLES = 4;
+constexpr size_t MAX_READS = (size_t)(STEPS + SLOTS) * SAMPLES;
+constexpr size_t RESIZABLE_SIZE = 12 * MIB;
 
 /// Memory is allocated and freed on `queue`, and used on `worker`. They differ if work goes behind its back.
 typedef struct stream {
@@ -51,10 +51,10 @@ static size_t pick(program *self, size_t bound) {
 }
 
 static yard_status stream_open(const world *shared, stream *out) {
-    YARD_TRY(yard_queue_create(shared->twin != NULL ? shared->twin : subject.device, &out->worker));
+    YARD_TRY(yard_queue_create(shared->twin != nullptr ? shared->twin : subject.device, &out->worker));
     out->queue = out->worker;
-    void *native = NULL;
-    if (shared->twin != NULL) {
+    void *native = nullptr;
+    if (shared->twin != nullptr) {
         YARD_TRY(yard_queue_native(out->worker, &native));
         YARD_TRY(yard_queue_adopt(subject.device, native, 0, &out->queue));
     }
@@ -68,12 +68,12 @@ static yard_status stream_close(const stream *closing) {
 
 static yard_span part_of(const program *self, const object *item, size_t offset, size_t size) {
     yard_span part = yard_span_slice(item->span, offset, size);
-    return self->world->twin != NULL ? yard_span_at(part.pointer, size) : part;
+    return self->world->twin != nullptr ? yard_span_at(part.pointer, size) : part;
 }
 
 static yard_status fill_from(program *self, const object *item, size_t offset) {
     yard_span rest = part_of(self, item, offset, item->span.size - offset);
-    return yard_fill(self->streams[item->stream].worker, rest, &item->number, sizeof item->number, NULL);
+    return yard_fill(self->streams[item->stream].worker, rest, &item->number, sizeof item->number, nullptr);
 }
 
 static size_t pick_size(program *self) {
@@ -83,12 +83,12 @@ static size_t pick_size(program *self) {
 }
 
 static yard_status allocate(program *self, object *item) {
-    bool is_host = self->world->twin == NULL && pick(self, 4) == 0;
+    bool is_host = self->world->twin == nullptr && pick(self, 4) == 0;
     object made = {.number = random_next(&self->random), .stream = pick(self, STREAMS)};
     made.is_resizable = !is_host && has(YARD_HAS_VIRTUAL_MEMORY) && pick(self, 16) == 0;
     yard_alloc_options options = {.alignment = pick(self, 8) == 0 ? (size_t)1 << pick(self, 20) : 0,
                                   .max_size = made.is_resizable ? RESIZABLE_SIZE : 0};
-    yard_queue *queue = pick(self, 8) == 0 ? NULL : self->streams[made.stream].queue;
+    yard_queue *queue = pick(self, 8) == 0 ? nullptr : self->streams[made.stream].queue;
     yard_status status =
         yard_pool_alloc(self->world->pools[is_host], queue, pick_size(self), &options, &made.span);
     if (status != YARD_OK) {
@@ -101,7 +101,7 @@ static yard_status allocate(program *self, object *item) {
         }
         return YARD_OK;
     }
-    if (queue == NULL && self->world->twin != NULL) {
+    if (queue == nullptr && self->world->twin != nullptr) {
         YARD_TRY(yard_span_use(made.span, self->streams[made.stream].queue));
     }
     return fill_from(self, item, 0);
@@ -114,7 +114,7 @@ static yard_status read_samples(program *self, const object *item) {
         size_t word = i < 2 ? i * (words - 1) : pick(self, words);
         yard_span result = yard_span_slice(self->results, self->read_count * 8, 8);
         YARD_TRY(
-            yard_copy(self->streams[item->stream].worker, result, part_of(self, item, word * 8, 8), NULL));
+            yard_copy(self->streams[item->stream].worker, result, part_of(self, item, word * 8, 8), nullptr));
         self->expected[self->read_count++] = item->number;
     }
     return YARD_OK;
@@ -124,8 +124,8 @@ static yard_status release(program *self, object *item) {
     YARD_TRY(read_samples(self, item));
     size_t how = pick(self, 8);
     yard_queue *queue = self->streams[how < 5 ? item->stream : pick(self, STREAMS)].queue;
-    YARD_TRY(how == 0 ? yard_free_in_order(item->span) : yard_free(how == 1 ? NULL : queue, item->span));
-    *item = (object){0};
+    YARD_TRY(how == 0 ? yard_free_in_order(item->span) : yard_free(how == 1 ? nullptr : queue, item->span));
+    *item = (object){};
     return YARD_OK;
 }
 
@@ -134,18 +134,18 @@ static yard_status receive(program *self, object *item, yard_event *is_ready) {
     yard_queue *queue = self->streams[item->stream].queue;
     yard_status status = yard_queue_await(queue, is_ready);
     yard_event_destroy(is_ready);
-    return status == YARD_OK && self->world->twin != NULL ? yard_span_use(item->span, queue) : status;
+    return status == YARD_OK && self->world->twin != nullptr ? yard_span_use(item->span, queue) : status;
 }
 
 static yard_status move_to_another_queue(program *self, object *item) {
-    yard_event *is_ready = NULL;
+    yard_event *is_ready = nullptr;
     YARD_TRY(yard_event_record(self->streams[item->stream].queue, 0, &is_ready));
     return receive(self, item, is_ready);
 }
 
 static yard_status swap_with_another_thread(program *self, object *item) {
     world *shared = self->world;
-    yard_event *is_ready = NULL;
+    yard_event *is_ready = nullptr;
     YARD_TRY(yard_event_record(self->streams[item->stream].queue, 0, &is_ready));
     pthread_mutex_lock(&shared->guard);
     object arrived = shared->parcel;
@@ -154,7 +154,7 @@ static yard_status swap_with_another_thread(program *self, object *item) {
     shared->parcel_is_ready = is_ready;
     pthread_mutex_unlock(&shared->guard);
     *item = arrived;
-    return has_arrived == NULL ? YARD_OK : receive(self, item, has_arrived);
+    return has_arrived == nullptr ? YARD_OK : receive(self, item, has_arrived);
 }
 
 static yard_status resize(program *self, object *item) {
@@ -183,9 +183,9 @@ static yard_status disturb(program *self) {
     case 2:
         YARD_TRY(stream_close(chosen));
         YARD_TRY(stream_open(self->world, chosen));
-        for (size_t i = 0; i < SLOTS && self->world->twin != NULL; i++) {
+        for (size_t i = 0; i < SLOTS && self->world->twin != nullptr; i++) {
             const object *item = &self->objects[i];
-            YARD_TRY(item->span.region == NULL
+            YARD_TRY(item->span.region == nullptr
                          ? YARD_OK
                          : yard_span_use(item->span, self->streams[item->stream].queue));
         }
@@ -201,7 +201,7 @@ static yard_status step(program *self) {
     if (draw < 10) {
         return disturb(self);
     }
-    if (item->span.region == NULL) {
+    if (item->span.region == nullptr) {
         return allocate(self, item);
     }
     if (item->is_resizable && draw < 60) {
@@ -222,7 +222,7 @@ static yard_status run_steps(program *self) {
         YARD_TRY(step(self));
     }
     for (size_t i = 0; i < SLOTS; i++) {
-        YARD_TRY(self->objects[i].span.region == NULL ? YARD_OK : release(self, &self->objects[i]));
+        YARD_TRY(self->objects[i].span.region == nullptr ? YARD_OK : release(self, &self->objects[i]));
     }
     for (size_t i = 0; i < STREAMS; i++) {
         YARD_TRY(stream_close(&self->streams[i]));
@@ -235,7 +235,7 @@ static void *run_program(void *context) {
     if (run_steps(self) != YARD_OK) {
         (void)snprintf(self->failure, sizeof self->failure, "%s", yard_error_message());
     }
-    return NULL;
+    return nullptr;
 }
 
 static void run_threads(world *shared, uint64_t seed, size_t thread_count) {
@@ -243,14 +243,14 @@ static void run_threads(world *shared, uint64_t seed, size_t thread_count) {
     for (size_t i = 0; i < thread_count; i++) {
         programs[i].world = shared;
         programs[i].random = seed * MAX_THREADS + i;
-        programs[i].results =
-            place_on(shared->twin != NULL ? shared->twin : subject.device, YARD_MEMORY_HOST, MAX_READS * 8);
+        programs[i].results = place_on(shared->twin != nullptr ? shared->twin : subject.device,
+                                       YARD_MEMORY_HOST, MAX_READS * 8);
     }
     for (size_t i = 0; i < thread_count; i++) {
-        assert_int_equal(pthread_create(&programs[i].thread, NULL, run_program, &programs[i]), 0);
+        assert_int_equal(pthread_create(&programs[i].thread, nullptr, run_program, &programs[i]), 0);
     }
     for (size_t i = 0; i < thread_count; i++) {
-        pthread_join(programs[i].thread, NULL);
+        pthread_join(programs[i].thread, nullptr);
     }
     for (size_t i = 0; i < thread_count; i++) {
         assert_string_equal(programs[i].failure, "");
@@ -269,8 +269,8 @@ static void run_worlds(size_t thread_count, size_t limit, yard_device *twin) {
         shared.pools[0] = limited_pool(limit);
         shared.pools[1] = new_pool((yard_pool_options){.kind = YARD_MEMORY_HOST, .limit = limit});
         run_threads(&shared, seed * 16 + thread_count + (limit != 0) * 8, thread_count);
-        if (shared.parcel.span.region != NULL) {
-            ok(yard_free(NULL, shared.parcel.span));
+        if (shared.parcel.span.region != nullptr) {
+            ok(yard_free(nullptr, shared.parcel.span));
         }
         yard_event_destroy(shared.parcel_is_ready);
         for (size_t i = 0; i < COUNT_OF(shared.pools); i++) {
@@ -286,33 +286,33 @@ static void run_worlds(size_t thread_count, size_t limit, yard_device *twin) {
 }
 
 CASE(random_program_on_one_thread_matches_the_model) {
-    run_worlds(1, 0, NULL);
+    run_worlds(1, 0, nullptr);
 }
 
 CASE(random_program_near_the_limit_matches_the_model) {
-    run_worlds(1, 12 * MIB, NULL);
+    run_worlds(1, 12 * MIB, nullptr);
 }
 
 CASE(random_programs_on_several_threads_match_the_model) {
-    run_worlds(3, 0, NULL);
+    run_worlds(3, 0, nullptr);
 }
 
 CASE(random_programs_on_several_threads_near_the_limit_match_the_model) {
-    run_worlds(3, 24 * MIB, NULL);
+    run_worlds(3, 24 * MIB, nullptr);
 }
 
 CASE(random_programs_on_more_queues_than_a_word_has_bits_match_the_model) {
     for (size_t i = 0; i < 59; i++) {
         new_queue(subject.device);
     }
-    run_worlds(3, 0, NULL);
-    run_worlds(3, 24 * MIB, NULL);
+    run_worlds(3, 0, nullptr);
+    run_worlds(3, 24 * MIB, nullptr);
 }
 
 CASE(random_programs_on_a_driver_that_runs_dry_match_the_model) {
     require(subject.is_mock);
     mock_set_capacity(24 * MIB);
-    run_worlds(3, 0, NULL);
+    run_worlds(3, 0, nullptr);
 }
 
 CASE(random_programs_that_work_behind_the_pools_back_match_the_model) {

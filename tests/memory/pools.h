@@ -4,13 +4,13 @@
 #include "support/suite.h"
 
 static inline yard_pool *default_pool(yard_memory_kind kind) {
-    yard_pool *pool = NULL;
+    yard_pool *pool = nullptr;
     ok(yard_device_pool(subject.device, kind, &pool));
     return pool;
 }
 
 static inline yard_pool *new_pool(yard_pool_options options) {
-    yard_pool *pool = NULL;
+    yard_pool *pool = nullptr;
     ok(yard_pool_create(subject.device, &options, &pool));
     return pool;
 }
@@ -20,8 +20,8 @@ static inline yard_pool *limited_pool(size_t limit) {
 }
 
 static inline yard_span take(yard_pool *pool, yard_queue *queue, size_t size) {
-    yard_span span = {0};
-    ok(yard_pool_alloc(pool, queue, size, NULL, &span));
+    yard_span span = {};
+    ok(yard_pool_alloc(pool, queue, size, nullptr, &span));
     return span;
 }
 
@@ -32,7 +32,7 @@ static inline yard_span take_filled(yard_pool *pool, yard_queue *queue, size_t s
 }
 
 static inline yard_pool_statistics measure(yard_pool *pool) {
-    yard_pool_statistics statistics = {0};
+    yard_pool_statistics statistics = {};
     ok(yard_pool_measure(pool, &statistics));
     return statistics;
 }

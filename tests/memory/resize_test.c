@@ -3,7 +3,7 @@
 
 static yard_span take_resizable(yard_pool *pool, size_t size, size_t max_size) {
     require(has(YARD_HAS_VIRTUAL_MEMORY));
-    yard_span span = {0};
+    yard_span span = {};
     ok(yard_pool_alloc(pool, subject.queue, size, &(yard_alloc_options){.max_size = max_size}, &span));
     return span;
 }
@@ -11,13 +11,13 @@ static yard_span take_resizable(yard_pool *pool, size_t size, size_t max_size) {
 CASE(resizing_needs_virtual_memory_and_a_maximum) {
     yard_pool *pool = limited_pool(0);
     yard_span span = take(pool, subject.queue, 100);
-    refused(yard_span_resize(subject.queue, &span, 50), YARD_INVALID_ARGUMENT, NULL);
+    refused(yard_span_resize(subject.queue, &span, 50), YARD_INVALID_ARGUMENT, nullptr);
     assert_int_equal(span.size, 100);
     yard_alloc_options options = {.max_size = MIB};
     refused(yard_pool_alloc(pool, subject.queue, 2 * MIB, &options, &span),
-            has(YARD_HAS_VIRTUAL_MEMORY) ? YARD_INVALID_ARGUMENT : YARD_UNSUPPORTED, NULL);
+            has(YARD_HAS_VIRTUAL_MEMORY) ? YARD_INVALID_ARGUMENT : YARD_UNSUPPORTED, nullptr);
     refused(yard_pool_alloc(default_pool(YARD_MEMORY_HOST), subject.queue, 1, &options, &span),
-            YARD_UNSUPPORTED, NULL);
+            YARD_UNSUPPORTED, nullptr);
 }
 
 CASE(lack_of_addresses_is_not_blamed_on_the_limit) {
@@ -55,14 +55,14 @@ CASE(lookups_and_copies_follow_the_present_size) {
     yard_span before = span;
     const char *first = span.pointer;
     yard_allocation found;
-    refused(yard_pointer_lookup(subject.runtime, first + 10 * MIB, &found), YARD_NOT_FOUND, NULL);
+    refused(yard_pointer_lookup(subject.runtime, first + 10 * MIB, &found), YARD_NOT_FOUND, nullptr);
     ok(yard_span_resize(subject.queue, &span, 30 * MIB));
     ok(yard_pointer_lookup(subject.runtime, first + 30 * MIB - 1, &found));
     assert_int_equal(found.span.size, 30 * MIB);
 
     ok(yard_span_resize(subject.queue, &span, 100));
-    refused(yard_pointer_lookup(subject.runtime, first + 100, &found), YARD_NOT_FOUND, NULL);
-    refused(yard_fill(subject.queue, before, "x", 1, NULL), YARD_OUT_OF_RANGE, NULL);
+    refused(yard_pointer_lookup(subject.runtime, first + 100, &found), YARD_NOT_FOUND, nullptr);
+    refused(yard_fill(subject.queue, before, "x", 1, nullptr), YARD_OUT_OF_RANGE, nullptr);
     assert_int_not_equal(yard_span_resize(subject.queue, &span, 64 * MIB + 1), YARD_OK);
     assert_int_equal(span.size, 100);
 }
@@ -75,12 +75,12 @@ CASE(dropped_backing_serves_others_and_can_be_taken_again) {
     const void *address = span.pointer;
     queue_fill(subject.queue, span, 1);
     gate *closed = gate_close(subject.queue);
-    ok(yard_copy(subject.queue, saved, span, NULL));
+    ok(yard_copy(subject.queue, saved, span, nullptr));
     ok(yard_span_resize(subject.queue, &span, 0));
 
     gate_open_soon(closed);
     yard_span borrower = take_filled(pool, other, 12 * MIB, 2);
-    refused(yard_span_resize(subject.queue, &span, 8 * MIB), YARD_OUT_OF_MEMORY, NULL);
+    refused(yard_span_resize(subject.queue, &span, 8 * MIB), YARD_OUT_OF_MEMORY, nullptr);
     assert_int_equal(span.size, 0);
     ok(yard_span_resize(subject.queue, &span, 4 * MIB));
     assert_ptr_equal(span.pointer, address);
@@ -96,7 +96,7 @@ CASE(regrown_part_comes_after_other_queues_that_used_it) {
     yard_span span = take_resizable(limited_pool(0), 10 * MIB, 64 * MIB);
     put_filled(span, 1);
     gate *closed = gate_close(other);
-    ok(yard_copy(other, saved, span, NULL));
+    ok(yard_copy(other, saved, span, nullptr));
     ok(yard_span_resize(subject.queue, &span, 100));
     gate_open_soon(closed);
     ok(yard_span_resize(subject.queue, &span, 10 * MIB));

@@ -14,7 +14,7 @@ static pending_read read_later(yard_pool *pool, yard_queue *owner, yard_queue *r
     pending_read read = {.saved = place(YARD_MEMORY_DEVICE, size), .span = take(pool, owner, size)};
     put_filled(read.span, 1);
     read.closed = gate_close(reader);
-    ok(yard_copy(reader, read.saved, read.span, NULL));
+    ok(yard_copy(reader, read.saved, read.span, nullptr));
     return read;
 }
 
@@ -31,7 +31,7 @@ static void expect_undisturbed(pending_read read, yard_pool *pool, yard_queue *q
         expect_filled(next[i], 2);
         ok(yard_free(queue, next[i]));
     }
-    ok(yard_free(NULL, read.saved));
+    ok(yard_free(nullptr, read.saved));
 }
 
 CASE(queue_reuses_its_own_memory_at_once) {
@@ -74,7 +74,7 @@ CASE(free_comes_after_the_allocating_queue_and_every_user) {
         ok(yard_free(other, read.span));
         expect_undisturbed(read, pool, other);
 
-        read = read_later(pool, NULL, other, sizes[i]);
+        read = read_later(pool, nullptr, other, sizes[i]);
         ok(yard_free_in_order(read.span));
         expect_undisturbed(read, pool, subject.queue);
     }
@@ -97,9 +97,9 @@ static void check_raw_use(bool is_declared) {
         ok(yard_span_use(read->span, other));
     }
     ok(yard_queue_call(other, save_first_byte, read));
-    ok(yard_free(is_declared ? subject.queue : NULL, read->span));
+    ok(yard_free(is_declared ? subject.queue : nullptr, read->span));
     memset(take(pool, subject.queue, 256).pointer, 2, 256);
-    memset(take(pool, NULL, 256).pointer, 2, 256);
+    memset(take(pool, nullptr, 256).pointer, 2, 256);
     gate_open(read->closed);
     finish(other);
     expect_filled(read->saved, 1);
@@ -133,7 +133,7 @@ CASE(memory_allocated_without_a_queue_is_safe_anywhere) {
         yard_pool *pool = limited_pool(0);
         pending_read read = read_later(pool, subject.queue, subject.queue, sizes[i]);
         ok(yard_free(subject.queue, read.span));
-        queue_fill(other, take(pool, NULL, sizes[i]), 2);
+        queue_fill(other, take(pool, nullptr, sizes[i]), 2);
         dawdle();
         gate_open(read.closed);
         expect_filled(read.saved, 1);
@@ -168,22 +168,22 @@ CASE(two_queues_do_not_fragment_a_pool_into_failure) {
 CASE(later_work_of_a_queue_does_not_hold_back_what_it_was_done_with) {
     yard_pool *pool = limited_pool(8 * MIB);
     yard_span first = take(pool, subject.queue, 3 * MIB);
-    yard_span second = take(pool, NULL, 3 * MIB);
+    yard_span second = take(pool, nullptr, 3 * MIB);
     gate *closed = gate_close(subject.queue);
     yard_event *done = new_event(subject.queue, 0);
     ok(yard_free(subject.queue, first));
     gate_open(closed);
     waited(yard_event_wait(done)); // It is older than the free, but leaves the queue idle.
-    ok(yard_free(NULL, second));
+    ok(yard_free(nullptr, second));
 
     closed = gate_close(subject.queue);
-    take(pool, NULL, 8 * MIB);
+    take(pool, nullptr, 8 * MIB);
     gate_open(closed);
 }
 
 SCENARIO(destroyed_queues_memory_comes_back) {
     yard_pool *pool = limited_pool(0);
-    yard_span survivor = {0};
+    yard_span survivor = {};
     for (size_t round = 0; round < 3; round++) {
         yard_queue *queue = new_queue(subject.device);
         ok(yard_free(queue, take_filled(pool, queue, KIB, 1)));
@@ -219,12 +219,12 @@ CASE(short_lived_queues_leave_nothing_behind) {
 CASE(order_holds_with_more_queues_than_a_word_has_bits) {
     yard_queue *queues[140];
     yard_pool *pool = limited_pool(0);
-    yard_span shared = take(pool, NULL, 256);
+    yard_span shared = take(pool, nullptr, 256);
     yard_span saved = place(YARD_MEMORY_DEVICE, COUNT_OF(queues) * 256);
     put_filled(shared, 1);
     for (size_t i = 0; i < COUNT_OF(queues); i++) {
         queues[i] = new_queue(subject.device);
-        ok(yard_copy(queues[i], yard_span_slice(saved, i * 256, 256), shared, NULL));
+        ok(yard_copy(queues[i], yard_span_slice(saved, i * 256, 256), shared, nullptr));
     }
     ok(yard_free(subject.queue, shared));
     take_filled(pool, subject.queue, 256, 2);
@@ -242,13 +242,13 @@ CASE(order_holds_with_more_queues_than_a_word_has_bits) {
 CASE(exposed_queue_is_busy_until_others_work_on_it_is_done) {
     require(has(YARD_HAS_NATIVE_QUEUES));
     yard_pool *pool = default_pool(YARD_MEMORY_HOST);
-    void *native = NULL;
-    yard_queue *library = NULL;
+    void *native = nullptr;
+    yard_queue *library = nullptr;
     ok(yard_queue_native(subject.queue, &native));
     ok(yard_queue_adopt(subject.device, native, 0, &library));
 
     pending_read *read = scratch(sizeof *read);
-    *read = (pending_read){take(pool, subject.queue, 256), place(YARD_MEMORY_ORDINARY, 1), NULL};
+    *read = (pending_read){take(pool, subject.queue, 256), place(YARD_MEMORY_ORDINARY, 1), nullptr};
     memset(read->span.pointer, 1, 256);
     finish(subject.queue);
     read->closed = gate_close(library);

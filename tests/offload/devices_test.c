@@ -5,7 +5,7 @@
 #include "fixture.h"
 
 static ol_platform_handle_t platform_of(ol_device_handle_t asked) {
-    ol_platform_handle_t platform = NULL;
+    ol_platform_handle_t platform = nullptr;
     assert_success(olGetDeviceInfo(asked, OL_DEVICE_INFO_PLATFORM, sizeof platform, &platform));
     return platform;
 }
@@ -31,20 +31,17 @@ static void assert_listed(const char *ids, const char *platforms) {
     assert_string_equal(listed, platforms);
 }
 
-static void devices_with_pointers_come_between_the_cpu_and_the_host(void **state) {
-    (void)state;
+static void devices_with_pointers_come_between_the_cpu_and_the_host(void **) {
     assert_listed("", "cpu discrete discrete Host ");
 }
 
-static void the_environment_narrows_the_list(void **state) {
-    (void)state;
+static void the_environment_narrows_the_list(void **) {
     assert_listed("cpu", "cpu Host ");
     assert_listed("discrete:1", "discrete Host ");
     assert_listed("discrete, cpu,discrete:0", "cpu discrete Host ");
 }
 
-static void naming_an_unusable_device_fails_the_start(void **state) {
-    (void)state;
+static void naming_an_unusable_device_fails_the_start(void **) {
     setenv("MEMYARD_OFFLOAD_DEVICES", "cpu,discrete:9", 1);
     ol_result_t error = olInit();
     assert_error(error, NOT_FOUND);
@@ -56,8 +53,8 @@ static void naming_an_unusable_device_fails_the_start(void **state) {
 }
 
 static void starts_are_counted(void **state) {
-    assert_success(olInitWithCodeLoc(NULL));
-    assert_success(olShutDownWithCodeLoc(NULL));
+    assert_success(olInitWithCodeLoc(nullptr));
+    assert_success(olShutDownWithCodeLoc(nullptr));
     assert_success(olSyncQueue(queue));
     assert_success(olShutDown());
     assert_error(olShutDown(), UNINITIALIZED);
@@ -80,8 +77,7 @@ static bool check_properties(ol_device_handle_t next, void *visits) {
     return ++*(int *)visits < 2;
 }
 
-static void every_property_fits_the_size_that_it_asks_for(void **state) {
-    (void)state;
+static void every_property_fits_the_size_that_it_asks_for(void **) {
     int visits = 0;
     size_t size = 0;
     assert_success(olIterateDevices(check_properties, &visits));
@@ -93,7 +89,7 @@ static void every_property_fits_the_size_that_it_asks_for(void **state) {
                  INVALID_PLATFORM);
 }
 
-int main(void) {
+int main() {
     setenv("MEMYARD_BACKEND_PATH", module_path("mocks"), 1);
     setenv("MEMYARD_BACKENDS", "discrete,handles", 1);
     const struct CMUnitTest tests[] = {
@@ -103,5 +99,5 @@ int main(void) {
         OFFLOAD_TEST(starts_are_counted),
         OFFLOAD_TEST(every_property_fits_the_size_that_it_asks_for),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -7,31 +7,26 @@
 #include <stdlib.h>
 #include <time.h>
 
-enum {
-    LONGEST_BLOCK_SECONDS = 20
-};
+constexpr int LONGEST_BLOCK_SECONDS = 20;
 
 ol_device_handle_t device, host;
 ol_queue_handle_t queue;
 
-static bool note_device(ol_device_handle_t next, void *context) {
-    (void)context;
-    device = device == NULL ? next : device;
+static bool note_device(ol_device_handle_t next, void *) {
+    device = device == nullptr ? next : device;
     host = next;
     return true;
 }
 
-int fixture_open(void **state) {
-    (void)state;
-    device = NULL;
+int fixture_open(void **) {
+    device = nullptr;
     assert_success(olInit());
-    assert_success(olIterateDevices(note_device, NULL));
+    assert_success(olIterateDevices(note_device, nullptr));
     assert_success(olCreateQueue(device, &queue));
     return 0;
 }
 
-int fixture_close(void **state) {
-    (void)state;
+int fixture_close(void **) {
     assert_success(olShutDown());
     return 0;
 }
@@ -53,7 +48,7 @@ const char *module_path(const char *name) {
 }
 
 void *allocate(ol_device_handle_t on, ol_alloc_type_t type, size_t size) {
-    void *pointer = NULL;
+    void *pointer = nullptr;
     assert_success(olMemAlloc(on, type, size, &pointer));
     return pointer;
 }
@@ -66,14 +61,14 @@ void fill_randomly(void *bytes, size_t size, uint64_t seed) {
 
 void assert_device_holds(const void *pointer, const void *expected, size_t size) {
     void *actual = calloc(size, 1);
-    assert_success(olMemcpy(NULL, actual, host, pointer, device, size));
+    assert_success(olMemcpy(nullptr, actual, host, pointer, device, size));
     assert_true(memcmp(actual, expected, size) == 0);
     free(actual);
 }
 
 /// A test that fails before it opens the gate must still be able to shut down.
 static void wait_at_gate(void *gate) {
-    sem_timedwait(gate, &(struct timespec){.tv_sec = time(NULL) + LONGEST_BLOCK_SECONDS});
+    sem_timedwait(gate, &(struct timespec){.tv_sec = time(nullptr) + LONGEST_BLOCK_SECONDS});
 }
 
 void block_queue(ol_queue_handle_t blocked, sem_t *gate) {

@@ -5,8 +5,8 @@
 
 static void assert_described(const void *pointer, ol_device_handle_t owner, void *base, size_t size,
                              ol_alloc_type_t type) {
-    ol_device_handle_t found_owner = NULL;
-    void *found_base = NULL;
+    ol_device_handle_t found_owner = nullptr;
+    void *found_base = nullptr;
     size_t found_size = 0;
     ol_alloc_type_t found_type = OL_ALLOC_TYPE_LAST;
     assert_success(olGetMemInfo(pointer, OL_MEM_INFO_DEVICE, sizeof found_owner, &found_owner));
@@ -32,13 +32,11 @@ static void assert_allocations_are_described(ol_device_handle_t owner) {
     }
 }
 
-static void any_byte_leads_to_its_allocation(void **state) {
-    (void)state;
+static void any_byte_leads_to_its_allocation(void **) {
     assert_allocations_are_described(device);
 }
 
-static void the_host_device_allocates_as_itself(void **state) {
-    (void)state;
+static void the_host_device_allocates_as_itself(void **) {
     assert_allocations_are_described(host);
     char *bytes = allocate(host, OL_ALLOC_TYPE_DEVICE, 100);
     memset(bytes, 7, 100);
@@ -47,8 +45,7 @@ static void the_host_device_allocates_as_itself(void **state) {
     assert_described(bytes, device, bytes, 100, OL_ALLOC_TYPE_DEVICE);
 }
 
-static void other_pointers_are_not_found(void **state) {
-    (void)state;
+static void other_pointers_are_not_found(void **) {
     size_t size = 0;
     char *base = allocate(device, OL_ALLOC_TYPE_DEVICE, 1000);
     assert_error(olGetMemInfo(&size, OL_MEM_INFO_SIZE, sizeof size, &size), NOT_FOUND);
@@ -58,13 +55,12 @@ static void other_pointers_are_not_found(void **state) {
     assert_error(olGetMemInfoSize(base, OL_MEM_INFO_SIZE, &size), NOT_FOUND);
 }
 
-static void a_bad_query_writes_nothing(void **state) {
-    (void)state;
+static void a_bad_query_writes_nothing(void **) {
     size_t size = 77;
     void *base = allocate(device, OL_ALLOC_TYPE_DEVICE, 1000);
-    assert_error(olGetMemInfo(NULL, OL_MEM_INFO_SIZE, sizeof size, &size), INVALID_NULL_POINTER);
-    assert_error(olGetMemInfo(base, OL_MEM_INFO_SIZE, sizeof size, NULL), INVALID_NULL_POINTER);
-    assert_error(olGetMemInfoSize(base, OL_MEM_INFO_SIZE, NULL), INVALID_NULL_POINTER);
+    assert_error(olGetMemInfo(nullptr, OL_MEM_INFO_SIZE, sizeof size, &size), INVALID_NULL_POINTER);
+    assert_error(olGetMemInfo(base, OL_MEM_INFO_SIZE, sizeof size, nullptr), INVALID_NULL_POINTER);
+    assert_error(olGetMemInfoSize(base, OL_MEM_INFO_SIZE, nullptr), INVALID_NULL_POINTER);
     assert_error(olGetMemInfo(base, OL_MEM_INFO_SIZE, 0, &size), INVALID_SIZE);
     assert_error(olGetMemInfo(base, OL_MEM_INFO_SIZE, sizeof size - 1, &size), INVALID_SIZE);
     assert_error(olGetMemInfo(base, OL_MEM_INFO_LAST, sizeof size, &size), INVALID_ENUMERATION);
@@ -73,9 +69,8 @@ static void a_bad_query_writes_nothing(void **state) {
     assert_int_equal(size, sizeof(ol_alloc_type_t));
 }
 
-static void bad_allocations_are_refused(void **state) {
-    (void)state;
-    void *pointer = NULL;
+static void bad_allocations_are_refused(void **) {
+    void *pointer = nullptr;
     assert_error(olMemAlloc(device, OL_ALLOC_TYPE_LAST, 8, &pointer), INVALID_ENUMERATION);
     assert_error(olMemAlloc(device, OL_ALLOC_TYPE_FORCE_UINT32, 8, &pointer), INVALID_ENUMERATION);
     assert_error(olMemAlloc(device, OL_ALLOC_TYPE_DEVICE, 0, &pointer), INVALID_SIZE);
@@ -95,8 +90,7 @@ static void only_a_live_base_can_be_freed(void **state) {
     assert_error(olMemFree(base), INVALID_ARGUMENT);
 }
 
-static void memory_freed_under_pending_work_is_not_handed_out(void **state) {
-    (void)state;
+static void memory_freed_under_pending_work_is_not_handed_out(void **) {
     for (ol_alloc_type_t type = 0; type < OL_ALLOC_TYPE_LAST; type++) {
         for (size_t size = 256; size <= 4 << 20; size *= 128) {
             // The queue never names the memory, just as a kernel with a raw pointer does not.
@@ -117,10 +111,9 @@ static void memory_freed_under_pending_work_is_not_handed_out(void **state) {
     }
 }
 
-static void registrations_nest_and_are_counted(void **state) {
-    (void)state;
-    char bytes[300] = {0};
-    void *pinned = NULL;
+static void registrations_nest_and_are_counted(void **) {
+    char bytes[300] = {};
+    void *pinned = nullptr;
     assert_success(olMemRegister(device, bytes + 100, 100, 0, &pinned));
     assert_success(olMemRegister(device, bytes + 120, 10, 0, &pinned));
     assert_ptr_equal(pinned, bytes + 120);
@@ -134,13 +127,12 @@ static void registrations_nest_and_are_counted(void **state) {
     assert_error(olMemUnregister(device, bytes + 100), INVALID_ARGUMENT);
 }
 
-static void copies_may_run_past_a_registered_range(void **state) {
-    (void)state;
+static void copies_may_run_past_a_registered_range(void **) {
     enum {
         SIZE = 1 << 16
     };
     char *bytes = aligned_alloc(SIZE, SIZE), *back = aligned_alloc(SIZE, SIZE);
-    void *pinned = NULL, *target = allocate(device, OL_ALLOC_TYPE_DEVICE, SIZE);
+    void *pinned = nullptr, *target = allocate(device, OL_ALLOC_TYPE_DEVICE, SIZE);
     fill_randomly(bytes, SIZE, 1);
     assert_success(olMemRegister(device, bytes, SIZE / 4, 0, &pinned));
     assert_success(olMemRegister(device, back, SIZE / 2, 0, &pinned));
@@ -154,7 +146,7 @@ static void copies_may_run_past_a_registered_range(void **state) {
     free(back);
 }
 
-int main(void) {
+int main() {
     const struct CMUnitTest tests[] = {
         OFFLOAD_TEST(any_byte_leads_to_its_allocation),
         OFFLOAD_TEST(the_host_device_allocates_as_itself),
@@ -166,5 +158,5 @@ int main(void) {
         OFFLOAD_TEST(registrations_nest_and_are_counted),
         OFFLOAD_TEST(copies_may_run_past_a_registered_range),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -3,7 +3,7 @@
 
 #include "support/mock.h"
 
-const yard_backend *yard_backend_module(void) {
+const yard_backend *yard_backend_module() {
     size_t index = 0;
     while (strcmp(mock_backends[index]->name, MOCK_NAME) != 0) {
         index++;

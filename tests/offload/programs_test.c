@@ -4,10 +4,8 @@
 
 #include "fixture.h"
 
-enum {
-    WORDS = 64,
-    TABLE_SIZE = WORDS * sizeof(uint32_t)
-};
+constexpr int WORDS = 64;
+constexpr int TABLE_SIZE = WORDS * sizeof(uint32_t);
 
 static const ol_kernel_launch_size_args_t one_thread_a_word = {1, {4, 1, 1}, {WORDS / 4, 1, 1}, 0};
 
@@ -15,8 +13,7 @@ static char image[1 << 20];
 static size_t image_size;
 static ol_program_handle_t program;
 
-static int read_image(void **state) {
-    (void)state;
+static int read_image(void **) {
     FILE *file = fopen(module_path("kernels.so"), "rb");
     assert_non_null(file);
     image_size = fread(image, 1, sizeof image, file);
@@ -30,13 +27,13 @@ static int load_program(void **state) {
 }
 
 static ol_symbol_handle_t find(const char *name, ol_symbol_kind_t kind) {
-    ol_symbol_handle_t symbol = NULL;
+    ol_symbol_handle_t symbol = nullptr;
     assert_success(olGetSymbol(program, name, kind, &symbol));
     return symbol;
 }
 
-static uint32_t *table_address(void) {
-    uint32_t *address = NULL;
+static uint32_t *table_address() {
+    uint32_t *address = nullptr;
     assert_success(olGetSymbolInfo(find("table", OL_SYMBOL_KIND_GLOBAL_VARIABLE),
                                    OL_SYMBOL_INFO_GLOBAL_VARIABLE_ADDRESS, sizeof address, &address));
     return address;
@@ -46,9 +43,8 @@ static ol_result_t launch(ol_queue_handle_t on, const char *name, const void *ar
     return olLaunchKernel(on, device, find(name, OL_SYMBOL_KIND_KERNEL), arguments, size, &one_thread_a_word);
 }
 
-static void data_makes_a_round_trip_through_a_global(void **state) {
-    (void)state;
-    uint32_t sent[WORDS], received[WORDS] = {0};
+static void data_makes_a_round_trip_through_a_global(void **) {
+    uint32_t sent[WORDS], received[WORDS] = {};
     fill_randomly(sent, TABLE_SIZE, 1);
     assert_success(olMemcpy(queue, table_address(), device, sent, host, TABLE_SIZE));
     assert_success(olMemcpy(queue, received, host, table_address(), device, TABLE_SIZE));
@@ -57,8 +53,7 @@ static void data_makes_a_round_trip_through_a_global(void **state) {
     assert_device_holds(table_address() + 5, sent + 5, 8);
 }
 
-static void a_kernel_reads_what_was_copied_to_a_global(void **state) {
-    (void)state;
+static void a_kernel_reads_what_was_copied_to_a_global(void **) {
     uint32_t sent[WORDS];
     struct {
         uint8_t factor;
@@ -74,11 +69,10 @@ static void a_kernel_reads_what_was_copied_to_a_global(void **state) {
     }
 }
 
-static void what_a_kernel_wrote_to_a_global_is_copied_out(void **state) {
-    (void)state;
+static void what_a_kernel_wrote_to_a_global_is_copied_out(void **) {
     for (uint8_t factor = 1; factor <= 2; factor++) {
-        ol_queue_handle_t on = factor == 1 ? queue : NULL;
-        uint32_t received[WORDS] = {0};
+        ol_queue_handle_t on = factor == 1 ? queue : nullptr;
+        uint32_t received[WORDS] = {};
         assert_success(launch(on, "write_table", &factor, sizeof factor));
         assert_success(olMemcpy(on, received, host, table_address(), device, TABLE_SIZE));
         assert_success(olSyncQueue(queue));
@@ -88,20 +82,18 @@ static void what_a_kernel_wrote_to_a_global_is_copied_out(void **state) {
     }
 }
 
-static void work_on_a_global_ends_with_it(void **state) {
-    (void)state;
-    uint32_t words[WORDS + 1] = {0};
+static void work_on_a_global_ends_with_it(void **) {
+    uint32_t words[WORDS + 1] = {};
     assert_error(olMemcpy(queue, table_address(), device, words, host, sizeof words), INVALID_SIZE);
-    assert_error(olMemcpy(NULL, words, host, table_address() + 1, device, TABLE_SIZE), INVALID_SIZE);
-    assert_error(olMemFill(NULL, table_address() + 1, 1, "a", TABLE_SIZE), INVALID_SIZE);
-    assert_success(olMemFill(NULL, table_address(), 1, "a", TABLE_SIZE));
+    assert_error(olMemcpy(nullptr, words, host, table_address() + 1, device, TABLE_SIZE), INVALID_SIZE);
+    assert_error(olMemFill(nullptr, table_address() + 1, 1, "a", TABLE_SIZE), INVALID_SIZE);
+    assert_success(olMemFill(nullptr, table_address(), 1, "a", TABLE_SIZE));
     assert_device_holds(table_address() + WORDS - 1, "aaaa", 4);
 }
 
-static void symbols_have_one_handle_and_one_kind(void **state) {
-    (void)state;
+static void symbols_have_one_handle_and_one_kind(void **) {
     size_t size = 0;
-    ol_symbol_handle_t missing = NULL, table = find("table", OL_SYMBOL_KIND_GLOBAL_VARIABLE),
+    ol_symbol_handle_t missing = nullptr, table = find("table", OL_SYMBOL_KIND_GLOBAL_VARIABLE),
                        kernel = find("fail", OL_SYMBOL_KIND_KERNEL);
     assert_ptr_equal(table, find("table", OL_SYMBOL_KIND_GLOBAL_VARIABLE));
     assert_ptr_equal(kernel, find("fail", OL_SYMBOL_KIND_KERNEL));
@@ -112,65 +104,61 @@ static void symbols_have_one_handle_and_one_kind(void **state) {
     assert_int_equal(size, TABLE_SIZE);
     assert_error(olGetSymbolInfo(kernel, OL_SYMBOL_INFO_GLOBAL_VARIABLE_SIZE, sizeof size, &size),
                  SYMBOL_KIND);
-    assert_error(olLaunchKernel(queue, device, table, NULL, 0, &one_thread_a_word), SYMBOL_KIND);
+    assert_error(olLaunchKernel(queue, device, table, nullptr, 0, &one_thread_a_word), SYMBOL_KIND);
     assert_error(olCalculateOptimalOccupancy(device, table, 0, &size), SYMBOL_KIND);
     size = 0;
     assert_success(olCalculateOptimalOccupancy(device, kernel, 1024, &size));
     assert_true(size > 0);
 }
 
-static void bad_launches_are_refused(void **state) {
-    (void)state;
-    ol_queue_handle_t on_host = NULL;
+static void bad_launches_are_refused(void **) {
+    ol_queue_handle_t on_host = nullptr;
     ol_symbol_handle_t kernel = find("fail", OL_SYMBOL_KIND_KERNEL);
     ol_kernel_launch_size_args_t no_groups = {2, {1, 0, 1}, {1, 1, 1}, 0};
     assert_success(olCreateQueue(host, &on_host));
-    assert_error(launch(on_host, "fail", NULL, 0), INVALID_DEVICE);
-    assert_error(olLaunchKernel(NULL, host, kernel, NULL, 0, &one_thread_a_word), INVALID_DEVICE);
-    assert_error(olLaunchKernel(queue, device, kernel, NULL, 0, &no_groups), INVALID_SIZE);
-    assert_error(launch(queue, "write_table", NULL, 1), INVALID_ARGUMENT);
+    assert_error(launch(on_host, "fail", nullptr, 0), INVALID_DEVICE);
+    assert_error(olLaunchKernel(nullptr, host, kernel, nullptr, 0, &one_thread_a_word), INVALID_DEVICE);
+    assert_error(olLaunchKernel(queue, device, kernel, nullptr, 0, &no_groups), INVALID_SIZE);
+    assert_error(launch(queue, "write_table", nullptr, 1), INVALID_ARGUMENT);
     assert_error(launch(queue, "read_table", "short", 5), INVALID_ARGUMENT);
     assert_success(olSyncQueue(queue));
 }
 
-static void a_kernels_fault_is_reported_once(void **state) {
-    (void)state;
-    assert_success(launch(queue, "fail", NULL, 0));
+static void a_kernels_fault_is_reported_once(void **) {
+    assert_success(launch(queue, "fail", nullptr, 0));
     ol_result_t fault = olSyncQueue(queue);
     assert_error(fault, BACKEND_FAILURE);
     assert_non_null(strstr(fault->Details, "failed on purpose"));
     assert_success(olSyncQueue(queue));
-    assert_error(launch(NULL, "fail", NULL, 0), BACKEND_FAILURE);
-    assert_success(launch(NULL, "write_table", "", 1));
+    assert_error(launch(nullptr, "fail", nullptr, 0), BACKEND_FAILURE);
+    assert_success(launch(nullptr, "write_table", "", 1));
 }
 
 static void a_fault_in_a_destroyed_queue_is_not_lost(void **state) {
     sem_t gate;
-    ol_event_handle_t event = NULL;
+    ol_event_handle_t event = nullptr;
     block_queue(queue, &gate);
-    assert_success(launch(queue, "fail", NULL, 0));
+    assert_success(launch(queue, "fail", nullptr, 0));
     assert_success(olCreateEvent(queue, &event));
     assert_success(olDestroyQueue(queue));
     sem_post(&gate);
     assert_error(olSyncEvent(event), BACKEND_FAILURE);
-    assert_success(launch(NULL, "write_table", "", 1));
+    assert_success(launch(nullptr, "write_table", "", 1));
     assert_error(olShutDown(), BACKEND_FAILURE);
     fixture_open(state);
 }
 
-static void a_destroyed_program_takes_its_symbols_along(void **state) {
-    (void)state;
+static void a_destroyed_program_takes_its_symbols_along(void **) {
     size_t size = 0;
     ol_symbol_handle_t kernel = find("fail", OL_SYMBOL_KIND_KERNEL);
     assert_success(olDestroyProgram(program));
-    assert_error(olLaunchKernel(queue, device, kernel, NULL, 0, &one_thread_a_word), INVALID_ARGUMENT);
+    assert_error(olLaunchKernel(queue, device, kernel, nullptr, 0, &one_thread_a_word), INVALID_ARGUMENT);
     assert_error(olGetSymbolInfoSize(kernel, OL_SYMBOL_INFO_KIND, &size), INVALID_ARGUMENT);
     assert_error(olGetSymbol(program, "fail", OL_SYMBOL_KIND_KERNEL, &kernel), INVALID_ARGUMENT);
     assert_error(olDestroyProgram(program), INVALID_ARGUMENT);
 }
 
-static void only_a_whole_image_for_the_device_is_valid(void **state) {
-    (void)state;
+static void only_a_whole_image_for_the_device_is_valid(void **) {
     const struct {
         const char *bytes;
         size_t size;
@@ -188,7 +176,7 @@ static void only_a_whole_image_for_the_device_is_valid(void **state) {
 
 #define PROGRAM_TEST(test) cmocka_unit_test_setup_teardown(test, load_program, fixture_close)
 
-int main(void) {
+int main() {
     setenv("MEMYARD_OFFLOAD_DEVICES", "cpu", 1);
     const struct CMUnitTest tests[] = {
         PROGRAM_TEST(data_makes_a_round_trip_through_a_global),
@@ -202,5 +190,5 @@ int main(void) {
         PROGRAM_TEST(a_destroyed_program_takes_its_symbols_along),
         PROGRAM_TEST(only_a_whole_image_for_the_device_is_valid),
     };
-    return cmocka_run_group_tests(tests, read_image, NULL);
+    return cmocka_run_group_tests(tests, read_image, nullptr);
 }

@@ -5,10 +5,8 @@
 
 #include "fixture.h"
 
-enum {
-    THREADS = 4,
-    ROUNDS = 500
-};
+constexpr int THREADS = 4;
+constexpr int ROUNDS = 500;
 
 static bool is_complete(ol_event_handle_t event) {
     bool complete = false;
@@ -26,12 +24,11 @@ static void count_call(void *calls) {
     ++*(atomic_int *)calls;
 }
 
-static void an_event_outlives_its_queue(void **state) {
-    (void)state;
+static void an_event_outlives_its_queue(void **) {
     sem_t gate;
     atomic_int calls = 0;
-    ol_event_handle_t event = NULL;
-    ol_queue_handle_t source = NULL, next = NULL;
+    ol_event_handle_t event = nullptr;
+    ol_queue_handle_t source = nullptr, next = nullptr;
     block_queue(queue, &gate);
     assert_success(olLaunchHostFunction(queue, count_call, &calls));
     assert_success(olCreateEvent(queue, &event));
@@ -50,11 +47,10 @@ static void an_event_outlives_its_queue(void **state) {
     assert_int_equal(calls, 1);
 }
 
-static void a_queue_waits_for_another_devices_event(void **state) {
-    (void)state;
+static void a_queue_waits_for_another_devices_event(void **) {
     sem_t gate;
-    ol_queue_handle_t on_host = NULL;
-    ol_event_handle_t event = NULL;
+    ol_queue_handle_t on_host = nullptr;
+    ol_event_handle_t event = nullptr;
     char *between = allocate(device, OL_ALLOC_TYPE_HOST, 5),
          *memory = allocate(device, OL_ALLOC_TYPE_DEVICE, 5);
     assert_success(olCreateQueue(host, &on_host));
@@ -70,11 +66,10 @@ static void a_queue_waits_for_another_devices_event(void **state) {
     assert_device_holds(memory, "late", 5);
 }
 
-static void a_bad_list_of_events_adds_no_wait(void **state) {
-    (void)state;
+static void a_bad_list_of_events_adds_no_wait(void **) {
     sem_t gate;
-    ol_queue_handle_t other = NULL;
-    ol_event_handle_t events[2] = {NULL, NULL};
+    ol_queue_handle_t other = nullptr;
+    ol_event_handle_t events[2] = {nullptr, nullptr};
     assert_success(olCreateQueue(device, &other));
     block_queue(other, &gate);
     assert_success(olCreateEvent(other, &events[0]));
@@ -84,11 +79,10 @@ static void a_bad_list_of_events_adds_no_wait(void **state) {
     assert_success(olSyncQueue(other));
 }
 
-static void destroyed_handles_are_refused_even_once_replaced(void **state) {
-    (void)state;
+static void destroyed_handles_are_refused_even_once_replaced(void **) {
     char byte = 0;
-    ol_event_handle_t event = NULL, next_event = NULL;
-    ol_queue_handle_t next_queue = NULL;
+    ol_event_handle_t event = nullptr, next_event = nullptr;
+    ol_queue_handle_t next_queue = nullptr;
     assert_success(olCreateEvent(queue, &event));
     assert_success(olDestroyEvent(event));
     assert_success(olDestroyQueue(queue));
@@ -111,7 +105,7 @@ static void shutting_down_finishes_work_and_ends_handles(void **state) {
     atomic_int calls = 0;
     ol_queue_handle_t old = queue;
     for (int round = 0; round < 50; round++) {
-        ol_queue_handle_t brief = NULL;
+        ol_queue_handle_t brief = nullptr;
         assert_success(olCreateQueue(device, &brief));
         assert_success(olLaunchHostFunction(brief, count_call, &calls));
         assert_success(round % 5 == 0 ? OL_SUCCESS : olDestroyQueue(brief));
@@ -126,10 +120,10 @@ static void shutting_down_finishes_work_and_ends_handles(void **state) {
 static void run_on_threads(void *(*body)(void *), void *context) {
     pthread_t threads[THREADS];
     for (int index = 0; index < THREADS; index++) {
-        assert_int_equal(pthread_create(&threads[index], NULL, body, context), 0);
+        assert_int_equal(pthread_create(&threads[index], nullptr, body, context), 0);
     }
     for (int index = 0; index < THREADS; index++) {
-        pthread_join(threads[index], NULL);
+        pthread_join(threads[index], nullptr);
     }
 }
 
@@ -146,12 +140,11 @@ static void *use_and_destroy(void *context) {
         shared->wins += destroyed == OL_SUCCESS;
         shared->surprises += used != OL_SUCCESS && used->Code != OL_ERRC_INVALID_EVENT;
     }
-    return NULL;
+    return nullptr;
 }
 
-static void one_of_many_threads_destroys_a_handle(void **state) {
-    (void)state;
-    contest shared = {0};
+static void one_of_many_threads_destroys_a_handle(void **) {
+    contest shared = {};
     for (int round = 0; round < ROUNDS; round++) {
         assert_success(olCreateEvent(queue, &shared.events[round]));
     }
@@ -164,7 +157,7 @@ static void one_of_many_threads_destroys_a_handle(void **state) {
 static void *fail_and_read_later(void *right_errors) {
     ol_result_t errors[ROUNDS];
     for (uint32_t round = 0; round < ROUNDS; round++) {
-        void *pointer = NULL;
+        void *pointer = nullptr;
         ol_code_location_t location = {"main", "user.c", round, 1};
         errors[round] = olMemAllocWithCodeLoc(device, OL_ALLOC_TYPE_DEVICE, SIZE_MAX, &pointer, &location);
     }
@@ -175,11 +168,10 @@ static void *fail_and_read_later(void *right_errors) {
                                        errors[round]->Code == OL_ERRC_OUT_OF_RESOURCES &&
                                        strncmp(errors[round]->Details, place, length) == 0;
     }
-    return NULL;
+    return nullptr;
 }
 
-static void errors_of_many_threads_stay_intact(void **state) {
-    (void)state;
+static void errors_of_many_threads_stay_intact(void **) {
     atomic_int right_errors = 0;
     run_on_threads(fail_and_read_later, &right_errors);
     assert_int_equal(right_errors, THREADS * ROUNDS);
@@ -188,8 +180,8 @@ static void errors_of_many_threads_stay_intact(void **state) {
 static void *copy_through_own_queue(void *matches) {
     for (int round = 0; round < ROUNDS / 5; round++) {
         uintptr_t sent = (uintptr_t)&sent + round, received = 0;
-        ol_queue_handle_t own = NULL;
-        void *memory = NULL;
+        ol_queue_handle_t own = nullptr;
+        void *memory = nullptr;
         bool failed = olCreateQueue(device, &own) ||
                       olMemAlloc(device, OL_ALLOC_TYPE_DEVICE, sizeof sent, &memory) ||
                       olMemcpy(own, memory, device, &sent, host, sizeof sent) ||
@@ -197,17 +189,16 @@ static void *copy_through_own_queue(void *matches) {
                       olSyncQueue(own) || olDestroyQueue(own);
         *(atomic_int *)matches += !failed && received == sent;
     }
-    return NULL;
+    return nullptr;
 }
 
-static void threads_keep_their_data_apart(void **state) {
-    (void)state;
+static void threads_keep_their_data_apart(void **) {
     atomic_int matches = 0;
     run_on_threads(copy_through_own_queue, &matches);
     assert_int_equal(matches, THREADS * (ROUNDS / 5));
 }
 
-int main(void) {
+int main() {
     const struct CMUnitTest tests[] = {
         OFFLOAD_TEST(an_event_outlives_its_queue),
         OFFLOAD_TEST(a_queue_waits_for_another_devices_event),
@@ -218,5 +209,5 @@ int main(void) {
         OFFLOAD_TEST(errors_of_many_threads_stay_intact),
         OFFLOAD_TEST(threads_keep_their_data_apart),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -3,20 +3,17 @@
 
 #include "opencl/fixture.h"
 
-enum {
-    SIZE = 2 << 20
-};
+constexpr int SIZE = 2 << 20;
 
 static fixture cuda, opencl;
 
-static void cuda_and_opencl_see_each_others_writes(void **state) {
-    (void)state;
+static void cuda_and_opencl_see_each_others_writes(void **) {
     yard_pool *pool;
     yard_span exported, imported;
     yard_external external;
     assert_ok(yard_device_pool(cuda.device, YARD_MEMORY_DEVICE, &pool));
-    assert_ok(
-        yard_pool_alloc(pool, NULL, SIZE, &(yard_alloc_options){.flags = YARD_ALLOC_EXPORTABLE}, &exported));
+    assert_ok(yard_pool_alloc(pool, nullptr, SIZE, &(yard_alloc_options){.flags = YARD_ALLOC_EXPORTABLE},
+                              &exported));
     assert_ok(yard_export(exported, YARD_SOURCE_DESCRIPTOR, &external));
     assert_ok(yard_import(opencl.device, &external, &imported));
     assert_int_equal(close(external.descriptor), 0);
@@ -37,23 +34,23 @@ static bool use_nvidia(fixture *self, yard_runtime *runtime, const char *backend
     for (size_t i = 0; i < yard_device_count(runtime); i++) {
         yard_device *device = yard_device_at(runtime, i);
         const yard_device_info *info = yard_device_describe(device);
-        if (strcmp(info->backend, backend) == 0 && strstr(info->vendor, "NVIDIA") != NULL) {
-            *self = (fixture){runtime, device, info, NULL, NULL};
+        if (strcmp(info->backend, backend) == 0 && strstr(info->vendor, "NVIDIA") != nullptr) {
+            *self = (fixture){runtime, device, info, nullptr, nullptr};
             return yard_queue_create(device, &self->queue) == YARD_OK;
         }
     }
     return false;
 }
 
-int main(void) {
-    yard_runtime *runtime = NULL;
-    if (yard_runtime_open(NULL, &runtime) != YARD_OK || !use_nvidia(&cuda, runtime, "cuda") ||
+int main() {
+    yard_runtime *runtime = nullptr;
+    if (yard_runtime_open(nullptr, &runtime) != YARD_OK || !use_nvidia(&cuda, runtime, "cuda") ||
         !use_nvidia(&opencl, runtime, "opencl")) {
         yard_runtime_close(runtime);
         return TEST_SKIPPED;
     }
     const struct CMUnitTest tests[] = {cmocka_unit_test(cuda_and_opencl_see_each_others_writes)};
-    int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    int failures = cmocka_run_group_tests(tests, nullptr, nullptr);
     fixture_close(&opencl);
     return failures;
 }

@@ -28,8 +28,7 @@ static int open_profile(void **state) {
     return fixture_open(&the) ? 0 : 1;
 }
 
-static int close_and_audit(void **state) {
-    (void)state;
+static int close_and_audit(void **) {
     mock.has_faulted = false;
     fixture_close(&the);
     assert_int_equal(atomic_exchange(&mock.breaches, 0), 0);
@@ -45,8 +44,7 @@ static yard_status import_file(shared_file file, yard_source source, size_t offs
     return yard_import(the.device, &external, out);
 }
 
-static void host_memory_is_shared_in_place(void **state) {
-    (void)state;
+static void host_memory_is_shared_in_place(void **) {
     shared_file file = shared_file_create(BYTES);
     yard_span span;
     assert_ok(yard_import(the.device, &(yard_external){YARD_SOURCE_HOST, file.words, .size = BYTES}, &span));
@@ -56,14 +54,13 @@ static void host_memory_is_shared_in_place(void **state) {
     assert_counts_from(file.words, BYTES, 105);
 
     yard_span other = fixture_counting(&the, BYTES, 7);
-    assert_ok(yard_copy(the.queue, span, other, NULL));
+    assert_ok(yard_copy(the.queue, span, other, nullptr));
     assert_ok(yard_free(the.queue, span));
     assert_counts_from(file.words, BYTES, 7);
     shared_file_destroy(file);
 }
 
-static void a_driver_that_would_copy_host_memory_is_refused(void **state) {
-    (void)state;
+static void a_driver_that_would_copy_host_memory_is_refused(void **) {
     shared_file file = shared_file_create(BYTES);
     yard_span span;
     const yard_external external = {YARD_SOURCE_HOST, file.words, .size = BYTES};
@@ -72,8 +69,7 @@ static void a_driver_that_would_copy_host_memory_is_refused(void **state) {
     shared_file_destroy(file);
 }
 
-static void each_side_sees_the_writes_of_the_other(void **state) {
-    (void)state;
+static void each_side_sees_the_writes_of_the_other(void **) {
     shared_file file = shared_file_create(BYTES);
     yard_span span;
     assert_ok(import_file(file, YARD_SOURCE_DESCRIPTOR, 0, BYTES, &span));
@@ -86,7 +82,7 @@ static void each_side_sees_the_writes_of_the_other(void **state) {
     }
     uint32_t words[WORDS];
     count_from(words, BYTES, 77);
-    assert_ok(yard_copy(the.queue, span, yard_span_at(words, BYTES), NULL));
+    assert_ok(yard_copy(the.queue, span, yard_span_at(words, BYTES), nullptr));
     assert_ok(yard_queue_wait(the.queue));
     assert_counts_from(file.words, BYTES, 77);
     assert_ok(yard_free(the.queue, span));
@@ -98,8 +94,7 @@ static void the_driver_is_asked_to_keep_the_hosts_caches_consistent(void **state
     assert_int_equal(mock.consistent_imports, 1);
 }
 
-static void an_import_can_be_copied_filled_and_mapped(void **state) {
-    (void)state;
+static void an_import_can_be_copied_filled_and_mapped(void **) {
     // More than one bounce buffer, and not a whole number of the copying kernel's steps.
     const size_t size = (4 << 20) + 3 * sizeof(uint32_t), offset = BYTES + sizeof(uint32_t);
     shared_file file = shared_file_create(offset + size);
@@ -119,7 +114,7 @@ static void an_import_can_be_copied_filled_and_mapped(void **state) {
     assert_span_counts_from(&the, device, 20);
 
     const uint32_t pattern = 0xabcd;
-    assert_ok(yard_fill(the.queue, yard_span_slice(span, 0, BYTES), &pattern, sizeof pattern, NULL));
+    assert_ok(yard_fill(the.queue, yard_span_slice(span, 0, BYTES), &pattern, sizeof pattern, nullptr));
     assert_ok(yard_free(the.queue, span));
     assert_int_equal(inside[0], pattern);
     assert_int_equal(inside[WORDS - 1], pattern);
@@ -128,8 +123,7 @@ static void an_import_can_be_copied_filled_and_mapped(void **state) {
     shared_file_destroy(file);
 }
 
-static void rows_of_an_import_can_be_copied(void **state) {
-    (void)state;
+static void rows_of_an_import_can_be_copied(void **) {
     shared_file file = shared_file_create(BYTES);
     yard_span span, device = fixture_counting(&the, BYTES, 0);
     assert_ok(import_file(file, YARD_SOURCE_DESCRIPTOR, 0, BYTES, &span));
@@ -139,7 +133,7 @@ static void rows_of_an_import_can_be_copied(void **state) {
                                    .from_offset = 64,
                                    .to_strides = {128},
                                    .from_strides = {256}};
-    assert_ok(yard_copy_strided(the.queue, span, device, &shape, NULL));
+    assert_ok(yard_copy_strided(the.queue, span, device, &shape, nullptr));
     assert_ok(yard_free(the.queue, span));
     for (uint32_t row = 0; row < 4; row++) {
         assert_counts_from(file.words + 32 * row, 64, 16 + 64 * row);
@@ -148,8 +142,7 @@ static void rows_of_an_import_can_be_copied(void **state) {
     shared_file_destroy(file);
 }
 
-static void queues_take_turns_with_external_memory(void **state) {
-    (void)state;
+static void queues_take_turns_with_external_memory(void **) {
     shared_file file = shared_file_create(2 * BYTES);
     yard_queue *second;
     yard_span span;
@@ -159,13 +152,12 @@ static void queues_take_turns_with_external_memory(void **state) {
         assert_ok(fixture_add(&the, the.queue, yard_span_slice(span, 0, BYTES), 1));
         assert_ok(fixture_add(&the, second, yard_span_slice(span, BYTES, BYTES), 1));
     }
-    assert_ok(yard_free(NULL, span));
+    assert_ok(yard_free(nullptr, span));
     assert_counts_from(file.words, file.size, 50);
     shared_file_destroy(file);
 }
 
-static void a_launch_acquires_each_import_once_and_releases_it_if_refused(void **state) {
-    (void)state;
+static void a_launch_acquires_each_import_once_and_releases_it_if_refused(void **) {
     shared_file files[] = {shared_file_create(BYTES), shared_file_create(BYTES)};
     yard_span to, from;
     assert_ok(import_file(files[0], YARD_SOURCE_DESCRIPTOR, 0, BYTES, &to));
@@ -188,8 +180,7 @@ static void a_launch_acquires_each_import_once_and_releases_it_if_refused(void *
     shared_file_destroy(files[1]);
 }
 
-static void a_kernel_cannot_start_inside_an_arm_import(void **state) {
-    (void)state;
+static void a_kernel_cannot_start_inside_an_arm_import(void **) {
     shared_file file = shared_file_create(2 * BYTES);
     yard_span span;
     assert_ok(import_file(file, YARD_SOURCE_DESCRIPTOR, 0, file.size, &span));
@@ -202,8 +193,7 @@ static void a_kernel_cannot_start_inside_an_arm_import(void **state) {
     shared_file_destroy(file);
 }
 
-static void bad_descriptors_are_refused_and_none_is_kept(void **state) {
-    (void)state;
+static void bad_descriptors_are_refused_and_none_is_kept(void **) {
     shared_file file = shared_file_create(BYTES);
     shared_file device = {.descriptor = open("/dev/null", O_RDWR)};
     int next = dup(file.descriptor);
@@ -221,8 +211,7 @@ static void bad_descriptors_are_refused_and_none_is_kept(void **state) {
     shared_file_destroy(file);
 }
 
-static void protected_memory_stays_with_the_device(void **state) {
-    (void)state;
+static void protected_memory_stays_with_the_device(void **) {
     shared_file files[] = {shared_file_create(BYTES), shared_file_create(BYTES)};
     yard_span secret, twin, open_to_all = fixture_counting(&the, BYTES, 0);
     mock.protected_imports = 0;
@@ -231,31 +220,29 @@ static void protected_memory_stays_with_the_device(void **state) {
     assert_int_equal(mock.protected_imports, 2);
     assert_null(secret.pointer);
     assert_ok(fixture_add(&the, the.queue, secret, 3));
-    assert_ok(yard_copy(the.queue, twin, secret, NULL));
+    assert_ok(yard_copy(the.queue, twin, secret, nullptr));
     assert_ok(yard_queue_wait(the.queue));
     assert_counts_from(files[1].words, BYTES, 3);
 
     uint32_t words[WORDS];
     yard_mapping mapping;
     assert_fails(yard_map(secret, YARD_READ, &mapping), YARD_UNSUPPORTED, "rotected");
-    assert_fails(yard_copy(the.queue, yard_span_at(words, BYTES), secret, NULL), YARD_UNSUPPORTED,
+    assert_fails(yard_copy(the.queue, yard_span_at(words, BYTES), secret, nullptr), YARD_UNSUPPORTED,
                  "rotected");
-    assert_fails(yard_copy(the.queue, open_to_all, secret, NULL), YARD_UNSUPPORTED, "rotected");
+    assert_fails(yard_copy(the.queue, open_to_all, secret, nullptr), YARD_UNSUPPORTED, "rotected");
     assert_span_counts_from(&the, open_to_all, 0);
     shared_file_destroy(files[0]);
     shared_file_destroy(files[1]);
 }
 
-static void a_device_claims_only_what_its_driver_offers(void **state) {
-    (void)state;
+static void a_device_claims_only_what_its_driver_offers(void **) {
     assert_int_equal(the.info->import_sources, YARD_SOURCE_NATIVE);
     assert_int_equal(the.info->capabilities & ~YARD_HAS_POINTERS, YARD_HAS_KERNELS | YARD_HAS_NATIVE_QUEUES);
     yard_span span;
     assert_int_equal(yard_alloc(the.queue, YARD_MEMORY_MANAGED, BYTES, &span), YARD_UNSUPPORTED);
 }
 
-static void launches_are_flushed_without_a_wait(void **state) {
-    (void)state;
+static void launches_are_flushed_without_a_wait(void **) {
     yard_span span = fixture_counting(&the, BYTES, 0);
     for (int i = 0; i < 10; i++) {
         assert_ok(fixture_add(&the, the.queue, span, 1));
@@ -266,8 +253,7 @@ static void launches_are_flushed_without_a_wait(void **state) {
     assert_int_equal(mock.unflushed_launches, 0);
 }
 
-static void a_repeating_workload_creates_no_more_sub_buffers(void **state) {
-    (void)state;
+static void a_repeating_workload_creates_no_more_sub_buffers(void **) {
     enum {
         VIEWS = 300
     };
@@ -293,8 +279,7 @@ static yard_status fault_and_linger(void *has_returned) {
     return YARD_OK;
 }
 
-static void a_fault_surfaces_once_the_host_functions_have_returned(void **state) {
-    (void)state;
+static void a_fault_surfaces_once_the_host_functions_have_returned(void **) {
     atomic_bool has_returned = false;
     assert_ok(yard_queue_call(the.queue, fault_and_linger, &has_returned));
     assert_fails(yard_queue_wait(the.queue), YARD_DEVICE_ERROR, "CL_OUT_OF_RESOURCES");
@@ -305,10 +290,10 @@ static void whole_spirv_goes_to_a_driver_that_takes_it(void **state) {
     const uint32_t image[] = {0x07230203, 0x10000, 0, 1, 0, 2 << 16 | 17, 6, 1 << 16 | 56};
     yard_program *program;
     for (size_t size = sizeof *image; size < sizeof image; size++) {
-        assert_fails(yard_program_load(the.device, image, size, NULL, &program), YARD_INVALID_IMAGE,
+        assert_fails(yard_program_load(the.device, image, size, nullptr, &program), YARD_INVALID_IMAGE,
                      "truncated");
     }
-    yard_status status = yard_program_load(the.device, image, sizeof image, NULL, &program);
+    yard_status status = yard_program_load(the.device, image, sizeof image, nullptr, &program);
     if (*state != &spirv) {
         assert_fails(status, YARD_INVALID_IMAGE, "does not take");
         return;
@@ -319,8 +304,7 @@ static void whole_spirv_goes_to_a_driver_that_takes_it(void **state) {
     yard_program_destroy(program);
 }
 
-static void arguments_are_checked_where_the_driver_hides_the_parameters(void **state) {
-    (void)state;
+static void arguments_are_checked_where_the_driver_hides_the_parameters(void **) {
     yard_span span = fixture_counting(&the, BYTES, 0);
     assert_ok(fixture_add(&the, the.queue, span, 2));
     assert_span_counts_from(&the, span, 2);
@@ -330,10 +314,9 @@ static void arguments_are_checked_where_the_driver_hides_the_parameters(void **s
                  "argument 1");
 }
 
-#define ON(profile, test)                                                                                    \
-    { #test " on " #profile, test, open_profile, close_and_audit, (void *)&(profile) }
+#define ON(profile, test) {#test " on " #profile, test, open_profile, close_and_audit, (void *)&(profile)}
 
-int main(void) {
+int main() {
     if (!fixture_open(&the)) {
         return TEST_SKIPPED;
     }
@@ -369,5 +352,5 @@ int main(void) {
         ON(plain_gpu, whole_spirv_goes_to_a_driver_that_takes_it),
         ON(secretive, arguments_are_checked_where_the_driver_hides_the_parameters),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -30,12 +30,12 @@ bool fixture_open(fixture *self) {
     const yard_backend *backend = yard_backend_opencl();
     const yard_runtime_options options = {.backends = &backend, .backend_count = 1};
     const char *id = getenv("MEMYARD_TEST_DEVICE");
-    *self = (fixture){0};
+    *self = (fixture){};
     assert_ok(yard_runtime_open(&options, &self->runtime));
-    if (yard_device_find(self->runtime, id == NULL ? "opencl:0" : id, &self->device) != YARD_OK) {
+    if (yard_device_find(self->runtime, id == nullptr ? "opencl:0" : id, &self->device) != YARD_OK) {
         printf("skipped: %s\n", yard_error_message());
         yard_runtime_close(self->runtime);
-        *self = (fixture){0};
+        *self = (fixture){};
         return false;
     }
     self->info = yard_device_describe(self->device);
@@ -46,13 +46,13 @@ bool fixture_open(fixture *self) {
 void fixture_close(fixture *self) {
     yard_program_destroy(self->program);
     yard_runtime_close(self->runtime);
-    *self = (fixture){0};
+    *self = (fixture){};
 }
 
 yard_kernel *fixture_kernel(fixture *self, const char *name) {
-    if (self->program == NULL) {
+    if (self->program == nullptr) {
         assert_ok(
-            yard_program_load(self->device, fixture_source, sizeof fixture_source, NULL, &self->program));
+            yard_program_load(self->device, fixture_source, sizeof fixture_source, nullptr, &self->program));
     }
     yard_kernel *kernel;
     assert_ok(yard_program_kernel(self->program, name, &kernel));
@@ -64,7 +64,7 @@ yard_span fixture_counting(fixture *self, size_t size, uint32_t first) {
     count_from(words, size, first);
     yard_span span;
     assert_ok(yard_alloc(self->queue, YARD_MEMORY_DEVICE, size, &span));
-    assert_ok(yard_copy(self->queue, span, yard_span_at(words, size), NULL));
+    assert_ok(yard_copy(self->queue, span, yard_span_at(words, size), nullptr));
     assert_ok(yard_queue_wait(self->queue));
     free(words);
     return span;
@@ -91,16 +91,16 @@ void assert_counts_from(const uint32_t *words, size_t size, uint32_t first) {
 
 void assert_span_counts_from(fixture *self, yard_span span, uint32_t first) {
     uint32_t *words = calloc(1, span.size);
-    assert_ok(yard_copy(self->queue, yard_span_at(words, span.size), span, NULL));
+    assert_ok(yard_copy(self->queue, yard_span_at(words, span.size), span, nullptr));
     assert_ok(yard_queue_wait(self->queue));
     assert_counts_from(words, span.size, first);
     free(words);
 }
 
 shared_file shared_file_create(size_t size) {
-    shared_file file = {memfd_create("test", MFD_CLOEXEC), NULL, size};
+    shared_file file = {memfd_create("test", MFD_CLOEXEC), nullptr, size};
     assert_int_equal(ftruncate(file.descriptor, (off_t)size), 0);
-    file.words = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file.descriptor, 0);
+    file.words = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file.descriptor, 0);
     assert_ptr_not_equal(file.words, MAP_FAILED);
     count_from(file.words, size, 0);
     return file;

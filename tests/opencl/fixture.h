@@ -4,10 +4,8 @@
 #include "memyard/memyard.h"
 #include "support/test.h"
 
-enum {
-    WORDS = 1024,
-    BYTES = WORDS * sizeof(uint32_t)
-};
+constexpr int WORDS = 1024;
+constexpr int BYTES = WORDS * sizeof(uint32_t);
 
 typedef struct fixture {
     yard_runtime *runtime;

@@ -6,10 +6,8 @@
 
 #include "opencl/fixture.h"
 
-enum {
-    THREADS = 4,
-    LAUNCHES = 20
-};
+constexpr int THREADS = 4;
+constexpr int LAUNCHES = 20;
 
 static fixture the;
 static cl_context context;
@@ -24,7 +22,7 @@ static void skip_without(uint32_t offered, uint32_t needed) {
 static cl_mem counting_buffer(cl_context owner) {
     uint32_t words[WORDS];
     count_from(words, BYTES, 0);
-    cl_mem buffer = clCreateBuffer(owner, CL_MEM_COPY_HOST_PTR, BYTES, words, NULL);
+    cl_mem buffer = clCreateBuffer(owner, CL_MEM_COPY_HOST_PTR, BYTES, words, nullptr);
     assert_non_null(buffer);
     return buffer;
 }
@@ -37,51 +35,48 @@ static yard_status import_buffer(cl_mem buffer, size_t offset, size_t size, yard
 static void assert_buffer_counts_from(cl_mem buffer, size_t offset, size_t size, uint32_t first) {
     uint32_t words[WORDS];
     assert_ok(yard_queue_wait(the.queue));
-    cl_command_queue queue = clCreateCommandQueue(context, native_device, 0, NULL);
-    assert_int_equal(clEnqueueReadBuffer(queue, buffer, CL_TRUE, offset, size, words, 0, NULL, NULL),
+    cl_command_queue queue = clCreateCommandQueue(context, native_device, 0, nullptr);
+    assert_int_equal(clEnqueueReadBuffer(queue, buffer, CL_TRUE, offset, size, words, 0, nullptr, nullptr),
                      CL_SUCCESS);
     clReleaseCommandQueue(queue);
     assert_counts_from(words, size, first);
 }
 
-static void copies_work_between_an_imported_buffer_and_every_kind_of_memory(void **state) {
-    (void)state;
+static void copies_work_between_an_imported_buffer_and_every_kind_of_memory(void **) {
     cl_mem buffer = counting_buffer(context);
     yard_span span, pinned, device = fixture_counting(&the, BYTES, 50);
     assert_ok(import_buffer(buffer, 0, BYTES, &span));
     assert_ok(yard_alloc(the.queue, YARD_MEMORY_HOST, BYTES, &pinned));
-    assert_ok(yard_copy(the.queue, pinned, span, NULL));
-    assert_ok(yard_copy(the.queue, span, device, NULL));
+    assert_ok(yard_copy(the.queue, pinned, span, nullptr));
+    assert_ok(yard_copy(the.queue, span, device, nullptr));
     assert_ok(fixture_add(&the, the.queue, span, 1));
-    assert_ok(yard_copy(the.queue, device, span, NULL));
+    assert_ok(yard_copy(the.queue, device, span, nullptr));
     assert_ok(fixture_add(&the, the.queue, device, 1));
     assert_buffer_counts_from(buffer, 0, BYTES, 51);
     assert_span_counts_from(&the, device, 52);
-    assert_ok(yard_copy(the.queue, span, pinned, NULL));
+    assert_ok(yard_copy(the.queue, span, pinned, nullptr));
     assert_buffer_counts_from(buffer, 0, BYTES, 0);
     assert_ok(yard_free(the.queue, span));
     clReleaseMemObject(buffer);
 }
 
-static void many_small_uploads_each_read_their_source_at_once(void **state) {
-    (void)state;
+static void many_small_uploads_each_read_their_source_at_once(void **) {
     const uint32_t count = 200;
     uint32_t words[WORDS];
     yard_span span = fixture_counting(&the, count * BYTES, 0);
     for (uint32_t i = 0; i < count; i++) {
         count_from(words, BYTES, 9 + i * WORDS);
-        assert_ok(
-            yard_copy(the.queue, yard_span_slice(span, i * BYTES, BYTES), yard_span_at(words, BYTES), NULL));
+        assert_ok(yard_copy(the.queue, yard_span_slice(span, i * BYTES, BYTES), yard_span_at(words, BYTES),
+                            nullptr));
     }
     assert_span_counts_from(&the, span, 9);
 }
 
-static void a_kernel_takes_part_of_an_imported_sub_buffer(void **state) {
-    (void)state;
+static void a_kernel_takes_part_of_an_imported_sub_buffer(void **) {
     const size_t quarter = BYTES / 4;
     cl_mem parent = counting_buffer(context);
     cl_mem half = clCreateSubBuffer(parent, 0, CL_BUFFER_CREATE_TYPE_REGION,
-                                    &(cl_buffer_region){quarter, 2 * quarter}, NULL);
+                                    &(cl_buffer_region){quarter, 2 * quarter}, nullptr);
     yard_span span;
     assert_fails(import_buffer(half, quarter, quarter + 1, &span), YARD_OUT_OF_RANGE, "2048");
     assert_ok(import_buffer(half, quarter, quarter, &span));
@@ -96,12 +91,11 @@ static void a_kernel_takes_part_of_an_imported_sub_buffer(void **state) {
     clReleaseMemObject(parent);
 }
 
-static void a_parameter_takes_spans_buffers_and_null_in_turn(void **state) {
-    (void)state;
+static void a_parameter_takes_spans_buffers_and_null_in_turn(void **) {
     cl_mem buffer = counting_buffer(context);
     yard_span imported, own = fixture_counting(&the, BYTES, 0), total = fixture_counting(&the, BYTES, 0);
     assert_ok(import_buffer(buffer, 0, BYTES, &imported));
-    const void *null = NULL;
+    const void *null = nullptr;
     const yard_argument turns[] = {YARD_SPAN_ARGUMENT(own), YARD_SPAN_ARGUMENT(imported),
                                    YARD_SPAN_ARGUMENT(own), YARD_VALUE_ARGUMENT(null),
                                    YARD_SPAN_ARGUMENT(imported)};
@@ -117,11 +111,10 @@ static void a_parameter_takes_spans_buffers_and_null_in_turn(void **state) {
     clReleaseMemObject(buffer);
 }
 
-static void objects_of_a_foreign_context_are_refused(void **state) {
-    (void)state;
-    cl_context foreign = clCreateContext(NULL, 1, &native_device, NULL, NULL, NULL);
+static void objects_of_a_foreign_context_are_refused(void **) {
+    cl_context foreign = clCreateContext(nullptr, 1, &native_device, nullptr, nullptr, nullptr);
     cl_mem buffer = counting_buffer(foreign);
-    cl_command_queue native = clCreateCommandQueue(foreign, native_device, 0, NULL);
+    cl_command_queue native = clCreateCommandQueue(foreign, native_device, 0, nullptr);
     yard_span span;
     yard_queue *queue;
     assert_fails(import_buffer(buffer, 0, BYTES, &span), YARD_INVALID_ARGUMENT, "foreign context");
@@ -134,8 +127,7 @@ static void objects_of_a_foreign_context_are_refused(void **state) {
     clReleaseContext(foreign);
 }
 
-static void an_exported_span_is_a_buffer_and_an_offset(void **state) {
-    (void)state;
+static void an_exported_span_is_a_buffer_and_an_offset(void **) {
     yard_span span = fixture_counting(&the, BYTES, 0);
     yard_external external;
     assert_ok(yard_export(yard_span_slice(span, 16, 64), YARD_SOURCE_NATIVE, &external));
@@ -143,18 +135,17 @@ static void an_exported_span_is_a_buffer_and_an_offset(void **state) {
     assert_buffer_counts_from(external.pointer, external.offset, 64, 14);
 }
 
-static void an_adopted_queue_is_busy_with_its_owners_work(void **state) {
-    (void)state;
+static void an_adopted_queue_is_busy_with_its_owners_work(void **) {
     skip_without(the.info->capabilities, YARD_HAS_NATIVE_QUEUES);
-    cl_command_queue native = clCreateCommandQueue(context, native_device, 0, NULL);
+    cl_command_queue native = clCreateCommandQueue(context, native_device, 0, nullptr);
     yard_queue *queue;
     yard_event *start, *end;
     assert_ok(yard_queue_adopt(the.device, native, 0, &queue));
     assert_ok(yard_event_record(queue, YARD_EVENT_TIMED, &start));
     assert_ok(yard_queue_wait(queue));
 
-    cl_event gate = clCreateUserEvent(context, NULL);
-    assert_int_equal(clEnqueueBarrierWithWaitList(native, 1, &gate, NULL), CL_SUCCESS);
+    cl_event gate = clCreateUserEvent(context, nullptr);
+    assert_int_equal(clEnqueueBarrierWithWaitList(native, 1, &gate, nullptr), CL_SUCCESS);
     assert_int_equal(yard_queue_query(queue), YARD_NOT_READY);
     assert_ok(yard_event_record(queue, YARD_EVENT_TIMED, &end));
     assert_int_equal(yard_event_query(end), YARD_NOT_READY);
@@ -172,12 +163,11 @@ static void an_adopted_queue_is_busy_with_its_owners_work(void **state) {
     assert_int_equal(clReleaseCommandQueue(native), CL_SUCCESS);
 }
 
-static void an_out_of_order_queue_is_refused(void **state) {
-    (void)state;
+static void an_out_of_order_queue_is_refused(void **) {
     skip_without(the.info->capabilities, YARD_HAS_NATIVE_QUEUES);
     cl_command_queue native =
-        clCreateCommandQueue(context, native_device, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, NULL);
-    skip_without(native != NULL, true);
+        clCreateCommandQueue(context, native_device, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, nullptr);
+    skip_without(native != nullptr, true);
     yard_queue *queue;
     assert_fails(yard_queue_adopt(the.device, native, 0, &queue), YARD_INVALID_ARGUMENT, "in-order");
     clReleaseCommandQueue(native);
@@ -185,12 +175,12 @@ static void an_out_of_order_queue_is_refused(void **state) {
 
 /// The caller frees the result.
 static unsigned char *binary_of(const char *source, size_t *size) {
-    cl_program program = clCreateProgramWithSource(context, 1, &source, NULL, NULL);
-    assert_int_equal(clBuildProgram(program, 0, NULL, "", NULL, NULL), CL_SUCCESS);
-    assert_int_equal(clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof *size, size, NULL),
+    cl_program program = clCreateProgramWithSource(context, 1, &source, nullptr, nullptr);
+    assert_int_equal(clBuildProgram(program, 0, nullptr, "", nullptr, nullptr), CL_SUCCESS);
+    assert_int_equal(clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof *size, size, nullptr),
                      CL_SUCCESS);
     unsigned char *binary = malloc(*size);
-    assert_int_equal(clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof binary, &binary, NULL),
+    assert_int_equal(clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof binary, &binary, nullptr),
                      CL_SUCCESS);
     clReleaseProgram(program);
     return binary;
@@ -218,12 +208,11 @@ static void assert_kinds_are_told_apart(fixture *loaded) {
     assert_int_equal(first_long_of(out), 54321);
 }
 
-static void the_drivers_own_binary_loads_and_a_truncated_one_does_not(void **state) {
-    (void)state;
+static void the_drivers_own_binary_loads_and_a_truncated_one_does_not(void **) {
     size_t size;
     unsigned char *binary = binary_of(fixture_source, &size);
     fixture loaded = the;
-    assert_ok(yard_program_load(the.device, binary, size, NULL, &loaded.program));
+    assert_ok(yard_program_load(the.device, binary, size, nullptr, &loaded.program));
     yard_span span = fixture_counting(&the, BYTES, 0);
     assert_ok(fixture_add(&loaded, the.queue, span, 4));
     assert_span_counts_from(&the, span, 4);
@@ -234,7 +223,7 @@ static void the_drivers_own_binary_loads_and_a_truncated_one_does_not(void **sta
     for (size_t i = 0; i < sizeof cuts / sizeof *cuts; i++) {
         yard_program *program;
         unsigned char *part = memcpy(malloc(cuts[i]), binary, cuts[i]);
-        yard_status status = yard_program_load(the.device, part, cuts[i], NULL, &program);
+        yard_status status = yard_program_load(the.device, part, cuts[i], nullptr, &program);
         free(part);
         // Binaries that are text begin with a comment, which is an empty program.
         if (status == YARD_OK && binary[0] == '/') {
@@ -246,33 +235,30 @@ static void the_drivers_own_binary_loads_and_a_truncated_one_does_not(void **sta
     free(binary);
 }
 
-static void a_program_may_have_a_kernel_without_parameters(void **state) {
-    (void)state;
+static void a_program_may_have_a_kernel_without_parameters(void **) {
     const char source[] =
         "kernel void add(global uint *words, uint amount) { words[get_global_id(0)] += amount; }\n"
         "kernel void idle(void) {}";
     fixture loaded = the;
-    assert_ok(yard_program_load(the.device, source, sizeof source, NULL, &loaded.program));
+    assert_ok(yard_program_load(the.device, source, sizeof source, nullptr, &loaded.program));
     yard_span span = fixture_counting(&the, BYTES, 0);
-    assert_ok(yard_kernel_launch(the.queue, fixture_kernel(&loaded, "idle"), &(yard_launch){0}));
+    assert_ok(yard_kernel_launch(the.queue, fixture_kernel(&loaded, "idle"), &(yard_launch){}));
     assert_ok(fixture_add(&loaded, the.queue, span, 4));
     assert_span_counts_from(&the, span, 4);
     yard_program_destroy(loaded.program);
 }
 
-static void build_options_reach_the_compiler_and_its_log_comes_back(void **state) {
-    (void)state;
+static void build_options_reach_the_compiler_and_its_log_comes_back(void **) {
     const char source[] = "kernel void set(global int *out) { *out = needed_value; }";
     yard_program *program;
-    assert_fails(yard_program_load(the.device, source, strlen(source), NULL, &program), YARD_INVALID_IMAGE,
+    assert_fails(yard_program_load(the.device, source, strlen(source), nullptr, &program), YARD_INVALID_IMAGE,
                  "needed_value");
     const yard_program_options options = {.build_options = "-Dneeded_value=3"};
     assert_ok(yard_program_load(the.device, source, strlen(source), &options, &program));
     yard_program_destroy(program);
 }
 
-static void packed_arguments_are_laid_out_as_a_struct(void **state) {
-    (void)state;
+static void packed_arguments_are_laid_out_as_a_struct(void **) {
     skip_without(the.info->capabilities, YARD_HAS_POINTERS);
     yard_span out = fixture_counting(&the, BYTES, 0);
     const struct {
@@ -295,8 +281,7 @@ static void packed_arguments_are_laid_out_as_a_struct(void **state) {
                  YARD_UNSUPPORTED, "one by one");
 }
 
-static void arguments_must_match_their_parameters(void **state) {
-    (void)state;
+static void arguments_must_match_their_parameters(void **) {
     yard_span out = fixture_counting(&the, BYTES, 0);
     const cl_int triple[] = {1, 20, 300};
     yard_argument arguments[] = {YARD_SPAN_ARGUMENT(out), YARD_VALUE_ARGUMENT(triple)};
@@ -312,8 +297,7 @@ static void arguments_must_match_their_parameters(void **state) {
     assert_fails(yard_kernel_launch(the.queue, add, &launch), YARD_INVALID_ARGUMENT, "takes 2 arguments");
 }
 
-static void a_kernel_with_a_fixed_shape_runs_only_in_that(void **state) {
-    (void)state;
+static void a_kernel_with_a_fixed_shape_runs_only_in_that(void **) {
     yard_kernel *kernel = fixture_kernel(&the, "fixed_shape");
     yard_occupancy occupancy;
     assert_ok(yard_kernel_occupancy(kernel, 0, &occupancy));
@@ -323,8 +307,7 @@ static void a_kernel_with_a_fixed_shape_runs_only_in_that(void **state) {
                  YARD_INVALID_ARGUMENT, "4 x 2 x 1");
 }
 
-static void kernels_and_copies_share_a_global(void **state) {
-    (void)state;
+static void kernels_and_copies_share_a_global(void **) {
     skip_without(the.info->capabilities, YARD_HAS_GLOBALS);
     const char source[] = "global uint table[4] = {5, 6, 7, 8}; YARD_GLOBAL(table)\n"
                           "kernel void bump(void) { table[get_global_id(0)]++; }";
@@ -337,7 +320,7 @@ static void kernels_and_copies_share_a_global(void **state) {
     assert_ok(yard_program_global(program, "table", &table));
     assert_int_equal(table.size, 4 * sizeof(uint32_t));
     assert_span_counts_from(&the, table, 5);
-    assert_ok(yard_copy(the.queue, table, fixture_counting(&the, table.size, 40), NULL));
+    assert_ok(yard_copy(the.queue, table, fixture_counting(&the, table.size, 40), nullptr));
     assert_ok(yard_program_kernel(program, "bump", &bump));
     assert_ok(yard_kernel_launch(the.queue, bump, &(yard_launch){.group_count = {4}}));
     assert_span_counts_from(&the, table, 41);
@@ -357,11 +340,10 @@ static void *launch_repeatedly(void *argument) {
     for (int i = 0; i < LAUNCHES; i++) {
         self->failures += fixture_add(&the, self->queue, self->span, self->amount) != YARD_OK;
     }
-    return NULL;
+    return nullptr;
 }
 
-static void threads_that_share_a_kernel_keep_their_own_arguments(void **state) {
-    (void)state;
+static void threads_that_share_a_kernel_keep_their_own_arguments(void **) {
     launcher launchers[THREADS];
     fixture_kernel(&the, "add");
     for (uint32_t i = 0; i < THREADS; i++) {
@@ -369,18 +351,17 @@ static void threads_that_share_a_kernel_keep_their_own_arguments(void **state) {
         assert_ok(yard_queue_create(the.device, &launchers[i].queue));
     }
     for (size_t i = 0; i < THREADS; i++) {
-        assert_int_equal(pthread_create(&launchers[i].thread, NULL, launch_repeatedly, &launchers[i]), 0);
+        assert_int_equal(pthread_create(&launchers[i].thread, nullptr, launch_repeatedly, &launchers[i]), 0);
     }
     for (size_t i = 0; i < THREADS; i++) {
-        pthread_join(launchers[i].thread, NULL);
+        pthread_join(launchers[i].thread, nullptr);
         assert_int_equal(launchers[i].failures, 0);
         assert_ok(yard_queue_destroy(launchers[i].queue));
         assert_span_counts_from(&the, launchers[i].span, LAUNCHES * launchers[i].amount);
     }
 }
 
-static void misaligned_host_memory_is_refused(void **state) {
-    (void)state;
+static void misaligned_host_memory_is_refused(void **) {
     skip_without(the.info->import_sources, YARD_SOURCE_HOST);
     shared_file file = shared_file_create(BYTES);
     const yard_external external = {YARD_SOURCE_HOST, file.words, .offset = 4, .size = 64};
@@ -388,13 +369,13 @@ static void misaligned_host_memory_is_refused(void **state) {
     shared_file_destroy(file);
 }
 
-int main(void) {
+int main() {
     void *native;
     if (!fixture_open(&the) || yard_device_native(the.device, &native) != YARD_OK) {
         return TEST_SKIPPED;
     }
     context = native;
-    clGetContextInfo(context, CL_CONTEXT_DEVICES, sizeof native_device, &native_device, NULL);
+    clGetContextInfo(context, CL_CONTEXT_DEVICES, sizeof native_device, &native_device, nullptr);
     print_message("%s: %s\n", the.info->id, the.info->name);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(copies_work_between_an_imported_buffer_and_every_kind_of_memory),
@@ -415,7 +396,7 @@ int main(void) {
         cmocka_unit_test(threads_that_share_a_kernel_keep_their_own_arguments),
         cmocka_unit_test(misaligned_host_memory_is_refused),
     };
-    int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    int failures = cmocka_run_group_tests(tests, nullptr, nullptr);
     fixture_close(&the);
     return failures;
 }

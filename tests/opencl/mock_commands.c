@@ -4,11 +4,9 @@
 
 #include "opencl/mock_internal.h"
 
-enum {
-    MAX_SVM_BLOCKS = 4096,
-    MAX_BUFFER_ARGUMENTS = 32,
-    REMEMBERED_KERNELS = 256
-};
+constexpr int MAX_SVM_BLOCKS = 4096;
+constexpr int MAX_BUFFER_ARGUMENTS = 32;
+constexpr int REMEMBERED_KERNELS = 256;
 
 #define CHECK(call)                                                                                          \
     do {                                                                                                     \
@@ -40,13 +38,13 @@ static size_t history_count;
 static pthread_mutex_t guard = PTHREAD_MUTEX_INITIALIZER;
 
 /// The buffers that this thread has set as arguments since its last launch.
-static _Thread_local cl_mem arguments[MAX_BUFFER_ARGUMENTS];
-static _Thread_local cl_kernel argument_kernels[MAX_BUFFER_ARGUMENTS];
-static _Thread_local size_t argument_count;
+static thread_local cl_mem arguments[MAX_BUFFER_ARGUMENTS];
+static thread_local cl_kernel argument_kernels[MAX_BUFFER_ARGUMENTS];
+static thread_local size_t argument_count;
 
 /// The block that holds `pointer`, or one of size 0. If `is_freed`, the mock forgets it.
 static svm_block find_block(const void *pointer, bool is_freed) {
-    svm_block found = {0};
+    svm_block found = {};
     pthread_mutex_lock(&guard);
     for (int i = 0; i < mock.live_svm_blocks && found.size == 0; i++) {
         if ((uintptr_t)pointer - blocks[i].start < blocks[i].size) {
@@ -65,7 +63,7 @@ static void *allocate_svm(cl_context context, cl_svm_mem_flags flags, size_t siz
     }
     void *pointer = below->clSVMAlloc(context, flags, size, alignment);
     pthread_mutex_lock(&guard);
-    if (pointer != NULL && mock.live_svm_blocks < MAX_SVM_BLOCKS) {
+    if (pointer != nullptr && mock.live_svm_blocks < MAX_SVM_BLOCKS) {
         blocks[mock.live_svm_blocks++] = (svm_block){(uintptr_t)pointer, size, is_coarse};
     }
     pthread_mutex_unlock(&guard);
@@ -175,11 +173,11 @@ static cl_int fill_svm(cl_command_queue queue, void *pointer, const void *patter
 /// Starts a new history, in place of the oldest, for a kernel that has none.
 static kernel_history *history_of(cl_kernel kernel) {
     pthread_mutex_lock(&guard);
-    kernel_history *found = NULL;
-    for (size_t i = 0; i < REMEMBERED_KERNELS && found == NULL; i++) {
-        found = histories[i].kernel == kernel ? &histories[i] : NULL;
+    kernel_history *found = nullptr;
+    for (size_t i = 0; i < REMEMBERED_KERNELS && found == nullptr; i++) {
+        found = histories[i].kernel == kernel ? &histories[i] : nullptr;
     }
-    if (found == NULL) {
+    if (found == nullptr) {
         found = &histories[history_count++ % REMEMBERED_KERNELS];
         *found = (kernel_history){.kernel = kernel};
     }
@@ -196,7 +194,7 @@ static cl_kernel create_kernel(cl_program program, const char *name, cl_int *err
 }
 
 static cl_int set_svm_argument(cl_kernel kernel, cl_uint index, const void *pointer) {
-    if (pointer != NULL && find_block(pointer, false).size == 0) {
+    if (pointer != nullptr && find_block(pointer, false).size == 0) {
         return breach(CL_INVALID_ARG_VALUE, "an SVM argument that is not SVM");
     }
     history_of(kernel)->svm_parameters |= UINT64_C(1) << index % 64;
@@ -205,8 +203,8 @@ static cl_int set_svm_argument(cl_kernel kernel, cl_uint index, const void *poin
 
 static cl_int set_argument(cl_kernel kernel, cl_uint index, size_t size, const void *value) {
     cl_kernel_arg_address_qualifier space = 0;
-    below->clGetKernelArgInfo(kernel, index, CL_KERNEL_ARG_ADDRESS_QUALIFIER, sizeof space, &space, NULL);
-    if (space == CL_KERNEL_ARG_ADDRESS_GLOBAL && value != NULL && *(const cl_mem *)value != NULL &&
+    below->clGetKernelArgInfo(kernel, index, CL_KERNEL_ARG_ADDRESS_QUALIFIER, sizeof space, &space, nullptr);
+    if (space == CL_KERNEL_ARG_ADDRESS_GLOBAL && value != nullptr && *(const cl_mem *)value != nullptr &&
         argument_count < MAX_BUFFER_ARGUMENTS && mock.live_imports > 0) {
         argument_kernels[argument_count] = kernel;
         arguments[argument_count] = *(const cl_mem *)value;
@@ -214,8 +212,8 @@ static cl_int set_argument(cl_kernel kernel, cl_uint index, size_t size, const v
     }
     kernel_history *history = history_of(kernel);
     history->is_spoiled |= (history->svm_parameters >> index % 64 & 1) != 0;
-    // NVIDIA's driver takes NULL for a buffer with any size.
-    bool ignores_size = mock.profile.is_gpu && space == CL_KERNEL_ARG_ADDRESS_GLOBAL && value == NULL;
+    // NVIDIA's driver takes null for a buffer with any size.
+    bool ignores_size = mock.profile.is_gpu && space == CL_KERNEL_ARG_ADDRESS_GLOBAL && value == nullptr;
     return below->clSetKernelArg(kernel, index, ignores_size ? sizeof(cl_mem) : size, value);
 }
 

@@ -5,7 +5,7 @@
 
 #include "opencl/mock_internal.h"
 
-#define EXPORTED __attribute__((visibility("default")))
+#define EXPORTED [[gnu::visibility("default")]]
 
 mock_driver mock;
 const cl_icd_dispatch *below;
@@ -17,24 +17,24 @@ cl_int breach(cl_int error, const char *what) {
 }
 
 cl_mem no_buffer(cl_int *out, cl_int error) {
-    if (out != NULL) {
+    if (out != nullptr) {
         *out = error;
     }
-    return NULL;
+    return nullptr;
 }
 
 bool has_extension(const char *name) {
-    return mock.profile.extensions != NULL && strstr(mock.profile.extensions, name) != NULL;
+    return mock.profile.extensions != nullptr && strstr(mock.profile.extensions, name) != nullptr;
 }
 
 static cl_int answer(const void *value, size_t size, size_t capacity, void *out, size_t *size_out) {
-    if (out != NULL && capacity < size) {
+    if (out != nullptr && capacity < size) {
         return CL_INVALID_VALUE;
     }
-    if (out != NULL) {
+    if (out != nullptr) {
         memcpy(out, value, size);
     }
-    if (size_out != NULL) {
+    if (size_out != nullptr) {
         *size_out = size;
     }
     return CL_SUCCESS;
@@ -61,7 +61,7 @@ static cl_int get_gpu_info(cl_device_id device, cl_device_info name, size_t capa
 
 static cl_int get_device_info(cl_device_id device, cl_device_info name, size_t capacity, void *out,
                               size_t *size_out) {
-    if (name == CL_DEVICE_EXTENSIONS && mock.profile.extensions != NULL) {
+    if (name == CL_DEVICE_EXTENSIONS && mock.profile.extensions != nullptr) {
         return ANSWER_TEXT(mock.profile.extensions);
     }
     if (name == CL_DEVICE_IL_VERSION) {
@@ -72,17 +72,18 @@ static cl_int get_device_info(cl_device_id device, cl_device_info name, size_t c
 }
 
 static cl_program create_from_il(cl_context context, const void *image, size_t size, cl_int *error) {
-    if (!mock.profile.takes_spirv || image == NULL || size == 0) {
+    if (!mock.profile.takes_spirv || image == nullptr || size == 0) {
         *error = breach(CL_INVALID_OPERATION, "SPIR-V for a device that takes none");
-        return NULL;
+        return nullptr;
     }
     const char *source = "kernel void from_spirv(void) {}";
-    return below->clCreateProgramWithSource(context, 1, &source, NULL, error);
+    return below->clCreateProgramWithSource(context, 1, &source, nullptr, error);
 }
 
 static cl_int build_program(cl_program program, cl_uint count, const cl_device_id *devices,
                             const char *options, void (*notify)(cl_program, void *), void *context) {
-    if (mock.profile.hides_parameters && options != NULL && strstr(options, "-cl-kernel-arg-info") != NULL) {
+    if (mock.profile.hides_parameters && options != nullptr &&
+        strstr(options, "-cl-kernel-arg-info") != nullptr) {
         return CL_BUILD_PROGRAM_FAILURE;
     }
     return below->clBuildProgram(program, count, devices, options, notify, context);
@@ -106,7 +107,7 @@ static cl_int get_event_info(cl_event event, cl_event_info name, size_t capacity
 /// NVIDIA's driver has no time for a command that does nothing.
 static cl_int get_time(cl_event event, cl_profiling_info name, size_t capacity, void *out, size_t *size_out) {
     cl_command_type type = 0;
-    below->clGetEventInfo(event, CL_EVENT_COMMAND_TYPE, sizeof type, &type, NULL);
+    below->clGetEventInfo(event, CL_EVENT_COMMAND_TYPE, sizeof type, &type, nullptr);
     if (mock.profile.is_gpu && (type == CL_COMMAND_MARKER || type == CL_COMMAND_BARRIER)) {
         return ANSWER(cl_ulong, 0);
     }
@@ -143,7 +144,7 @@ EXPORTED cl_int clInitLayer(cl_uint count, const cl_icd_dispatch *target, cl_uin
     table.clWaitForEvents = wait_for_events;
     imports_install(&table);
     commands_install(&table);
-    mock.profile.is_gpu |= getenv("MOCK_OPENCL_GPU") != NULL;
+    mock.profile.is_gpu |= getenv("MOCK_OPENCL_GPU") != nullptr;
     mock.is_loaded = true;
     *out = &table;
     return CL_SUCCESS;

@@ -8,11 +8,8 @@
 #define CL_USE_DEPRECATED_OPENCL_1_2_APIS
 #include <CL/cl_ext.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 
-enum {
-    MOCK_GPU_ALIGNMENT = 512
-};
+constexpr int MOCK_GPU_ALIGNMENT = 512;
 
 /// Set it before opening a runtime. All-zero is PoCL as it is.
 typedef struct mock_profile {
@@ -35,4 +32,4 @@ typedef struct mock_driver {
 } mock_driver;
 
 /// MOCK_OPENCL_GPU in the environment sets `is_gpu`, for programs that do not link the mock.
-extern __attribute__((visibility("default"))) mock_driver mock;
+[[gnu::visibility("default")]] extern mock_driver mock;

@@ -10,13 +10,11 @@
 
 #include "opencl/mock_internal.h"
 
-enum {
-    DEVICE_LIST = 0x2051,
-    MAX_IMPORTS = 64
-};
+constexpr int DEVICE_LIST = 0x2051;
+constexpr int MAX_IMPORTS = 64;
 
 typedef struct import {
-    cl_mem buffer; ///< NULL in a free slot.
+    cl_mem buffer; ///< Null in a free slot.
     void *mapping; ///< Of the descriptor, if there is one.
     size_t size;
     int references;
@@ -30,10 +28,10 @@ static import imports[MAX_IMPORTS];
 static pthread_mutex_t guard = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 
 static import *find(cl_mem buffer) {
-    import *found = NULL;
+    import *found = nullptr;
     pthread_mutex_lock(&guard);
-    for (size_t i = 0; i < MAX_IMPORTS && found == NULL; i++) {
-        found = imports[i].buffer == buffer ? &imports[i] : NULL;
+    for (size_t i = 0; i < MAX_IMPORTS && found == nullptr; i++) {
+        found = imports[i].buffer == buffer ? &imports[i] : nullptr;
     }
     pthread_mutex_unlock(&guard);
     return found;
@@ -42,16 +40,16 @@ static import *find(cl_mem buffer) {
 /// The driver below may still hold the buffer, but runs no more commands on it.
 static cl_int release_buffer(cl_mem buffer) {
     import *gone = find(buffer);
-    if (gone != NULL && --gone->references == 0) {
-        if (gone->holder != NULL) {
+    if (gone != nullptr && --gone->references == 0) {
+        if (gone->holder != nullptr) {
             breach(0, "external memory was destroyed while acquired");
         }
-        if (gone->mapping != NULL) {
+        if (gone->mapping != nullptr) {
             munmap(gone->mapping, gone->size);
         }
         mock.live_imports--;
         pthread_mutex_lock(&guard);
-        gone->buffer = NULL;
+        gone->buffer = nullptr;
         pthread_mutex_unlock(&guard);
     }
     return below->clReleaseMemObject(buffer);
@@ -59,7 +57,7 @@ static cl_int release_buffer(cl_mem buffer) {
 
 static cl_int retain_buffer(cl_mem buffer) {
     import *kept = find(buffer);
-    if (kept != NULL) {
+    if (kept != nullptr) {
         kept->references++;
     }
     return below->clRetainMemObject(buffer);
@@ -67,7 +65,7 @@ static cl_int retain_buffer(cl_mem buffer) {
 
 static cl_mem keep(import made) {
     pthread_mutex_lock(&guard);
-    *find(NULL) = made;
+    *find(nullptr) = made;
     pthread_mutex_unlock(&guard);
     mock.live_imports++;
     return made.buffer;
@@ -76,16 +74,16 @@ static cl_mem keep(import made) {
 static void *map_descriptor(int descriptor, size_t size) {
     struct stat file;
     if (fstat(descriptor, &file) != 0 || (uint64_t)file.st_size < size) {
-        return NULL;
+        return nullptr;
     }
-    void *mapping = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
-    return mapping == MAP_FAILED ? NULL : mapping;
+    void *mapping = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+    return mapping == MAP_FAILED ? nullptr : mapping;
 }
 
 /// False for a property or a type that the device's extensions do not define.
 static bool read_arm_properties(const cl_import_properties_arm *properties, bool *is_dma_buf,
                                 bool *is_protected) {
-    for (; properties != NULL && properties[0] != 0; properties += 2) {
+    for (; properties != nullptr && properties[0] != 0; properties += 2) {
         if (properties[0] == CL_IMPORT_TYPE_ARM && properties[1] == CL_IMPORT_TYPE_DMA_BUF_ARM) {
             *is_dma_buf = true;
         } else if (properties[0] == CL_IMPORT_TYPE_PROTECTED_ARM &&
@@ -108,11 +106,11 @@ static cl_mem import_arm(cl_context context, cl_mem_flags flags, const cl_import
     if (!read_arm_properties(properties, &is_dma_buf, &is_protected)) {
         return no_buffer(error, CL_INVALID_PROPERTY);
     }
-    if (memory == NULL || (flags & (CL_MEM_ALLOC_HOST_PTR | CL_MEM_COPY_HOST_PTR)) != 0) {
+    if (memory == nullptr || (flags & (CL_MEM_ALLOC_HOST_PTR | CL_MEM_COPY_HOST_PTR)) != 0) {
         return no_buffer(error, breach(CL_INVALID_VALUE, "bad flags or memory for clImportMemoryARM"));
     }
-    void *mapping = is_dma_buf ? map_descriptor(*(int *)memory, size) : NULL;
-    if (is_dma_buf && mapping == NULL) {
+    void *mapping = is_dma_buf ? map_descriptor(*(int *)memory, size) : nullptr;
+    if (is_dma_buf && mapping == nullptr) {
         return no_buffer(error, CL_INVALID_OPERATION);
     }
     mock.protected_imports += is_protected;
@@ -132,15 +130,15 @@ static cl_mem import_khr(cl_context context, const cl_mem_properties *properties
         (properties[0] == CL_EXTERNAL_MEMORY_HANDLE_DMA_BUF_KHR && has_extension("external_memory_dma_buf"));
     bool ends_well = properties[2] == 0 || (properties[2] == DEVICE_LIST && properties[3] != 0 &&
                                             properties[4] == 0 && properties[5] == 0);
-    if (!is_offered || !ends_well || host != NULL) {
+    if (!is_offered || !ends_well || host != nullptr) {
         return no_buffer(error, breach(CL_INVALID_PROPERTY, "bad properties for external memory"));
     }
     void *mapping = map_descriptor((int)properties[1], size);
-    if (mapping == NULL) {
+    if (mapping == nullptr) {
         return no_buffer(error, CL_INVALID_PROPERTY);
     }
     close((int)properties[1]);
-    cl_mem buffer = below->clCreateBuffer(context, flags, size, NULL, error);
+    cl_mem buffer = below->clCreateBuffer(context, flags, size, nullptr, error);
     return keep((import){.buffer = buffer, .references = 1, .mapping = mapping, .size = size});
 }
 
@@ -153,11 +151,11 @@ static bool is_among(cl_event event, cl_uint count, const cl_event *events) {
 
 static cl_int acquire(cl_command_queue queue, cl_uint count, const cl_mem *buffers, cl_uint wait_count,
                       const cl_event *waits, cl_event *done) {
-    import *held = count == 1 ? find(buffers[0]) : NULL;
-    if (held == NULL || held->is_arm || held->holder != NULL) {
+    import *held = count == 1 ? find(buffers[0]) : nullptr;
+    if (held == nullptr || held->is_arm || held->holder != nullptr) {
         return breach(CL_INVALID_MEM_OBJECT, "an acquire of what is not released external memory");
     }
-    if (held->releaser != NULL && held->releaser != queue && !is_among(held->release, wait_count, waits)) {
+    if (held->releaser != nullptr && held->releaser != queue && !is_among(held->release, wait_count, waits)) {
         return breach(CL_INVALID_OPERATION, "an acquire that may run before another queue's release");
     }
     held->holder = queue;
@@ -168,24 +166,24 @@ static cl_int acquire(cl_command_queue queue, cl_uint count, const cl_mem *buffe
 
 static cl_int release(cl_command_queue queue, cl_uint count, const cl_mem *buffers, cl_uint wait_count,
                       const cl_event *waits, cl_event *done) {
-    import *held = count == 1 ? find(buffers[0]) : NULL;
-    if (held == NULL || held->holder != queue) {
+    import *held = count == 1 ? find(buffers[0]) : nullptr;
+    if (held == nullptr || held->holder != queue) {
         return breach(CL_INVALID_MEM_OBJECT, "a release of what the queue has not acquired");
     }
     cl_int error = below->clEnqueueReadBuffer(queue, held->buffer, CL_FALSE, 0, held->size, held->mapping,
                                               wait_count, waits, done);
-    held->holder = NULL;
+    held->holder = nullptr;
     held->releaser = queue;
-    held->release = done == NULL ? NULL : *done;
+    held->release = done == nullptr ? nullptr : *done;
     mock.acquired_imports--;
     return error;
 }
 
 cl_int imports_check_kernel(cl_command_queue queue, cl_mem buffer) {
-    cl_mem parent = NULL;
-    below->clGetMemObjectInfo(buffer, CL_MEM_ASSOCIATED_MEMOBJECT, sizeof parent, &parent, NULL);
-    const import *used = find(parent == NULL ? buffer : parent);
-    if (used != NULL && !used->is_arm && used->holder != queue) {
+    cl_mem parent = nullptr;
+    below->clGetMemObjectInfo(buffer, CL_MEM_ASSOCIATED_MEMOBJECT, sizeof parent, &parent, nullptr);
+    const import *used = find(parent == nullptr ? buffer : parent);
+    if (used != nullptr && !used->is_arm && used->holder != queue) {
         return breach(CL_INVALID_OPERATION, "a command on external memory that is not acquired");
     }
     return CL_SUCCESS;
@@ -193,7 +191,7 @@ cl_int imports_check_kernel(cl_command_queue queue, cl_mem buffer) {
 
 bool imports_forbid_sub_buffers(cl_mem buffer) {
     const import *used = find(buffer);
-    return used != NULL && used->is_arm;
+    return used != nullptr && used->is_arm;
 }
 
 cl_int imports_check_command(cl_command_queue queue, cl_mem buffer) {

@@ -133,7 +133,7 @@ def test_fetch_content_with_clang_and_without_cuda_opencl_or_libcsv(tmp_path):
 
     switches = ["-DMEMYARD_CUDA=OFF", "-DMEMYARD_OPENCL=OFF", "-DMEMYARD_WARNINGS_AS_ERRORS=ON"]
     build(
-        CONSUMER, tmp_path / "build", f"-DMEMYARD_URL=file://{origin}", "-DCMAKE_C_COMPILER=clang", *switches
+        CONSUMER, tmp_path / "build", f"-DMEMYARD_URL=file://{origin}", "-DCMAKE_C_COMPILER=clang-22", *switches
     )
     assert_the_consumer_runs(tmp_path / "build")
     assert "MEMYARD_CSV_LIBRARY" not in (tmp_path / "build/CMakeCache.txt").read_text()
@@ -158,7 +158,7 @@ def test_the_planner_needs_only_libc(prefix):
 
 
 @pytest.mark.parametrize(
-    "compiler, standard", [("gcc", "c11"), ("clang", "c11"), ("g++", "c++11"), ("clang++", "c++20")]
+    "compiler, standard", [("gcc", "c11"), ("clang-22", "c11"), ("g++", "c++11"), ("clang++-22", "c++23")]
 )
 def test_each_header_compiles_alone(prefix, tmp_path, compiler, standard):
     sources = []

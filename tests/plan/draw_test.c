@@ -10,9 +10,9 @@ static yard_status write_to_stream(void *context, const char *text, size_t lengt
 }
 
 static char *picture_of(const yard_problem *problem, yard_strategy strategy) {
-    char *text = NULL;
+    char *text = nullptr;
     size_t length = 0;
-    yard_plan *plan = NULL;
+    yard_plan *plan = nullptr;
     FILE *stream = open_memstream(&text, &length);
     assert_ok(yard_plan_create(problem, &(yard_plan_options){.strategy = strategy}, &plan));
     assert_ok(yard_plan_draw(problem, plan, write_to_stream, stream));
@@ -31,8 +31,7 @@ static size_t occurrences(const char *text, const char *word) {
     return count;
 }
 
-static void each_buffer_has_a_tooltip_and_names_stay_text(void **state) {
-    (void)state;
+static void each_buffer_has_a_tooltip_and_names_stay_text(void **) {
     yard_problem problem = {3,
                             (int64_t[]){0, 1, 2},
                             (int64_t[]){2, 3, 4},
@@ -55,15 +54,13 @@ static void each_buffer_has_a_tooltip_and_names_stay_text(void **state) {
     free(text);
 }
 
-static void an_empty_problem_has_a_picture(void **state) {
-    (void)state;
+static void an_empty_problem_has_a_picture(void **) {
     char *text = picture_of(&(yard_problem){0}, YARD_STRATEGY_DEFAULT);
     assert_int_equal(occurrences(text, "0 buffers in 0 B"), 1);
     free(text);
 }
 
-static void each_memory_has_a_panel(void **state) {
-    (void)state;
+static void each_memory_has_a_panel(void **) {
     sample *made = sample_long(1, 100, 10, ALL_FEATURES & ~WITH_BINS);
     char *text = picture_of(&made->problem, YARD_STRATEGY_GREEDY);
     assert_int_equal(occurrences(text, ">memory "), made->problem.memory_count);
@@ -72,8 +69,7 @@ static void each_memory_has_a_panel(void **state) {
     sample_destroy(made);
 }
 
-static void very_many_buffers_give_a_small_file(void **state) {
-    (void)state;
+static void very_many_buffers_give_a_small_file(void **) {
     sample *made = sample_long(1, 100000, 10, 0);
     char *text = picture_of(&made->problem, YARD_STRATEGY_GREEDY);
     assert_true(strlen(text) < 1 << 20 && occurrences(text, "<title>") > 1000);
@@ -82,19 +78,16 @@ static void very_many_buffers_give_a_small_file(void **state) {
     sample_destroy(made);
 }
 
-static yard_status refuse_to_write(void *context, const char *text, size_t length) {
-    (void)text;
-    (void)length;
+static yard_status refuse_to_write(void *context, const char *, size_t) {
     ++*(int *)context;
     return yard_fail(YARD_SYSTEM_ERROR, "the disk is full");
 }
 
-static void a_failure_to_write_ends_the_picture(void **state) {
-    (void)state;
+static void a_failure_to_write_ends_the_picture(void **) {
     sample *made = sample_long(1, 10, 3, 0);
-    yard_plan *plan = NULL;
+    yard_plan *plan = nullptr;
     int calls = 0;
-    assert_ok(yard_plan_create(&made->problem, NULL, &plan));
+    assert_ok(yard_plan_create(&made->problem, nullptr, &plan));
     assert_fails(yard_plan_draw(&made->problem, plan, refuse_to_write, &calls), YARD_SYSTEM_ERROR,
                  "disk is full");
     assert_int_equal(calls, 1);
@@ -105,7 +98,7 @@ static void a_failure_to_write_ends_the_picture(void **state) {
     sample_destroy(made);
 }
 
-int main(void) {
+int main() {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_buffer_has_a_tooltip_and_names_stay_text),
         cmocka_unit_test(an_empty_problem_has_a_picture),
@@ -113,5 +106,5 @@ int main(void) {
         cmocka_unit_test(very_many_buffers_give_a_small_file),
         cmocka_unit_test(a_failure_to_write_ends_the_picture),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -14,20 +14,18 @@
         }                                                                                                    \
     } while (0)
 
-enum {
-    AMPLE_WORK = 1000000000
-};
+constexpr int AMPLE_WORK = 1000000000;
 
 static const yard_plan_options one_thread = {.threads = 1};
 
 /// MEMYARD_TEST_ROUNDS multiplies the number of problems, for a longer run by hand.
 static uint64_t scaled(uint64_t count) {
     const char *rounds = getenv("MEMYARD_TEST_ROUNDS");
-    return count * (rounds != NULL ? strtoull(rounds, NULL, 10) : 1);
+    return count * (rounds != nullptr ? strtoull(rounds, nullptr, 10) : 1);
 }
 
 static void expect_verdict(uint64_t seed, yard_problem problem, uint64_t capacity, yard_verdict verdict) {
-    yard_plan *plan = NULL;
+    yard_plan *plan = nullptr;
     problem.capacity = capacity;
     assert_ok(yard_plan_create(&problem, &one_thread, &plan));
     assert_for_seed(seed, plan->verdict == verdict);
@@ -40,7 +38,7 @@ static void expect_verdict(uint64_t seed, yard_problem problem, uint64_t capacit
 /// Returns whether the optimum is above the max load, so that it took a proof.
 static bool expect_least_size(uint64_t seed, const yard_problem *problem) {
     uint64_t least = oracle_solve(problem).size;
-    yard_plan *plan = NULL;
+    yard_plan *plan = nullptr;
     yard_status status = yard_plan_create(problem, &one_thread, &plan);
     assert_for_seed(seed, status == (least == IMPOSSIBLE ? YARD_INVALID_ARGUMENT : YARD_OK));
     if (status != YARD_OK) {
@@ -58,8 +56,7 @@ static bool expect_least_size(uint64_t seed, const yard_problem *problem) {
     return took_proof;
 }
 
-static void one_arena_is_as_small_as_brute_force_finds(void **state) {
-    (void)state;
+static void one_arena_is_as_small_as_brute_force_finds(void **) {
     uint64_t proofs = 0;
     for (uint64_t seed = 0; seed < scaled(3000); seed++) {
         sample *made = sample_small(seed, seed & ONE_ARENA_FEATURES);
@@ -69,8 +66,7 @@ static void one_arena_is_as_small_as_brute_force_finds(void **state) {
     assert_true(proofs > 500);
 }
 
-static void capped_arenas_and_bins_are_as_small_as_brute_force_finds(void **state) {
-    (void)state;
+static void capped_arenas_and_bins_are_as_small_as_brute_force_finds(void **) {
     for (uint64_t seed = 0; seed < scaled(900); seed++) {
         unsigned splits[] = {WITH_ARENA_LIMIT, WITH_BINS, WITH_ARENA_LIMIT | WITH_BINS};
         sample *made = sample_small(seed, (seed & ONE_ARENA_FEATURES) | splits[seed % 3]);
@@ -79,16 +75,15 @@ static void capped_arenas_and_bins_are_as_small_as_brute_force_finds(void **stat
     }
 }
 
-static void several_memories_cost_as_little_as_brute_force_finds(void **state) {
-    (void)state;
+static void several_memories_cost_as_little_as_brute_force_finds(void **) {
     uint64_t refusals = 0;
     for (uint64_t seed = 0; seed < scaled(1000); seed++) {
         sample *made = sample_small(seed, (seed & ALL_FEATURES) | WITH_MEMORIES);
         truth least = oracle_solve(&made->problem);
-        yard_plan *plan = NULL;
+        yard_plan *plan = nullptr;
         yard_status status = yard_plan_create(&made->problem, &one_thread, &plan);
         assert_for_seed(seed, status == (least.size == IMPOSSIBLE ? YARD_INVALID_ARGUMENT : YARD_OK));
-        if (plan != NULL) {
+        if (plan != nullptr) {
             assert_for_seed(seed,
                             plan->verdict == (least.cost == IMPOSSIBLE ? YARD_DOES_NOT_FIT : YARD_FITS));
             assert_for_seed(seed, least.cost == IMPOSSIBLE || (plan->cost == least.cost && plan->optimal));
@@ -111,7 +106,7 @@ static outcome search_alone(const yard_problem *problem, uint64_t capacity, uint
     planner self;
     model source;
     outcome result;
-    assert_ok(supervisor_init(&shared, NULL, 0));
+    assert_ok(supervisor_init(&shared, nullptr, 0));
     planner_init(&self, &shared, seed);
     assert_ok(model_build(&self.memory, problem, &source));
     uint64_t *blocks = scratch_take(&self.memory, problem->count, sizeof *blocks);
@@ -125,16 +120,15 @@ static outcome search_alone(const yard_problem *problem, uint64_t capacity, uint
     }
     yard_problem capped = *problem;
     capped.capacity = capacity;
-    assert_for_seed(seed, result != OUTCOME_FITS ||
-                              yard_plan_check(&capped, &(yard_placement){.offset = offsets}, NULL, NULL) ==
-                                  YARD_OK);
+    assert_for_seed(seed,
+                    result != OUTCOME_FITS || yard_plan_check(&capped, &(yard_placement){.offset = offsets},
+                                                              nullptr, nullptr) == YARD_OK);
     scratch_rewind(&self.memory, 0);
     supervisor_destroy(&shared);
     return result;
 }
 
-static void the_search_alone_agrees_with_brute_force(void **state) {
-    (void)state;
+static void the_search_alone_agrees_with_brute_force(void **) {
     const uint64_t first = 1033000; // This range has a gap that leaves a section empty below a low ceiling.
     for (uint64_t seed = first; seed < first + scaled(4000); seed++) {
         sample *made = sample_small(seed, seed & ONE_ARENA_FEATURES);
@@ -151,9 +145,9 @@ static void the_search_alone_agrees_with_brute_force(void **state) {
 /// Adds constraints that the cut itself meets.
 static void constrain_cut(sample *made, uint64_t seed) {
     uint64_t random = seed;
-    made->problem.alignment = seed & 1 ? made->alignment : NULL;
-    made->problem.fixed_offset = seed & 2 ? made->fixed_offset : NULL;
-    made->problem.parent = seed & 4 ? made->parent : NULL;
+    made->problem.alignment = seed & 1 ? made->alignment : nullptr;
+    made->problem.fixed_offset = seed & 2 ? made->fixed_offset : nullptr;
+    made->problem.parent = seed & 4 ? made->parent : nullptr;
     for (uint32_t i = 0; i < made->problem.count; i++) {
         uint64_t alignment = 2 + random_below(&random, 3);
         uint32_t parent = (uint32_t)random_below(&random, i + 1);
@@ -169,8 +163,7 @@ static void constrain_cut(sample *made, uint64_t seed) {
     }
 }
 
-static void the_search_never_refutes_a_perfect_packing(void **state) {
-    (void)state;
+static void the_search_never_refutes_a_perfect_packing(void **) {
     uint64_t found = 0;
     for (uint64_t seed = 0; seed < scaled(600); seed++) {
         sample *made = sample_cut(seed, 10 + (uint32_t)(seed % 37), 60);
@@ -183,13 +176,12 @@ static void the_search_never_refutes_a_perfect_packing(void **state) {
     assert_true(found > scaled(570));
 }
 
-static void the_checker_agrees_with_brute_force_on_damaged_plans(void **state) {
-    (void)state;
-    uint64_t verdicts[2] = {0};
+static void the_checker_agrees_with_brute_force_on_damaged_plans(void **) {
+    uint64_t verdicts[2] = {};
     for (uint64_t seed = 0; seed < scaled(3000); seed++) {
         sample *made = sample_small(seed, seed & ALL_FEATURES);
         const yard_problem *problem = &made->problem;
-        yard_plan *plan = NULL;
+        yard_plan *plan = nullptr;
         uint64_t random = seed;
         yard_plan_options options = {.strategy = (yard_strategy)(YARD_STRATEGY_GREEDY + seed % 3)};
         for (int trial = 0; trial < 6 && yard_plan_create(problem, &options, &plan) == YARD_OK; trial++) {
@@ -200,7 +192,7 @@ static void the_checker_agrees_with_brute_force_on_damaged_plans(void **state) {
             at.arena[victim] = trial >= 3 ? (uint32_t)random_below(&random, 3) : at.arena[victim];
             at.memory[victim] = trial == 5 ? (uint32_t)random_below(&random, 3) : at.memory[victim];
             bool is_valid = oracle_accepts(problem, &at);
-            assert_for_seed(seed, yard_plan_check(problem, &at, NULL, NULL) ==
+            assert_for_seed(seed, yard_plan_check(problem, &at, nullptr, nullptr) ==
                                       (is_valid ? YARD_OK : YARD_INVALID_PLAN));
             verdicts[is_valid]++;
             yard_plan_destroy(plan);
@@ -210,7 +202,7 @@ static void the_checker_agrees_with_brute_force_on_damaged_plans(void **state) {
     assert_true(verdicts[false] > 1000 && verdicts[true] > 1000);
 }
 
-int main(void) {
+int main() {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(one_arena_is_as_small_as_brute_force_finds),
         cmocka_unit_test(capped_arenas_and_bins_are_as_small_as_brute_force_finds),
@@ -219,5 +211,5 @@ int main(void) {
         cmocka_unit_test(the_search_never_refutes_a_perfect_packing),
         cmocka_unit_test(the_checker_agrees_with_brute_force_on_damaged_plans),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -3,10 +3,8 @@
 
 #include <sys/param.h>
 
-enum {
-    SUBSETS = 1 << SAMPLE_BUFFERS,
-    MAX_OFFSET = 200,
-};
+constexpr int SUBSETS = 1 << SAMPLE_BUFFERS;
+constexpr int MAX_OFFSET = 200;
 
 typedef struct bytes {
     uint64_t low, high;
@@ -52,14 +50,14 @@ static void oracle_init(oracle *state, const yard_problem *problem) {
     *state = (oracle){.problem = problem};
     for (uint32_t i = 0; i < problem->count; i++) {
         uint32_t root = i;
-        for (; problem->parent != NULL && problem->parent[root] != YARD_NO_INDEX;
+        for (; problem->parent != nullptr && problem->parent[root] != YARD_NO_INDEX;
              root = problem->parent[root]) {
             state->shift[i] += problem->parent_offset[root];
         }
         state->root[i] = root;
         state->roots |= 1U << root;
         state->fixed_roots |=
-            problem->fixed_offset != NULL && problem->fixed_offset[i] != YARD_NO_OFFSET ? 1U << root : 0;
+            problem->fixed_offset != nullptr && problem->fixed_offset[i] != YARD_NO_OFFSET ? 1U << root : 0;
         for (int time = 0; time < SAMPLE_TIMES; time++) {
             bytes own = held_by(problem, i, time);
             bytes *all = &state->held[root][time];
@@ -82,8 +80,8 @@ static bool allows_offset(const oracle *state, uint32_t root, uint64_t offset) {
     for (uint32_t i = 0; i < problem->count && allowed; i++) {
         uint64_t own = offset + state->shift[i];
         allowed = state->root[i] != root ||
-                  ((problem->alignment == NULL || own % MAX(problem->alignment[i], 1) == 0) &&
-                   (problem->fixed_offset == NULL || problem->fixed_offset[i] == YARD_NO_OFFSET ||
+                  ((problem->alignment == nullptr || own % MAX(problem->alignment[i], 1) == 0) &&
+                   (problem->fixed_offset == nullptr || problem->fixed_offset[i] == YARD_NO_OFFSET ||
                     problem->fixed_offset[i] == own));
     }
     return allowed;
@@ -91,7 +89,7 @@ static bool allows_offset(const oracle *state, uint32_t root, uint64_t offset) {
 
 static bool allows_memory(const oracle *state, uint32_t root, uint32_t memory) {
     bool is_tied = false;
-    for (uint32_t i = 0; i < state->problem->count && state->problem->memory != NULL; i++) {
+    for (uint32_t i = 0; i < state->problem->count && state->problem->memory != nullptr; i++) {
         if (state->root[i] == root && state->problem->memory[i] != YARD_NO_INDEX) {
             if (state->problem->memory[i] != memory) {
                 return false;
@@ -146,7 +144,7 @@ static bool fits(oracle *state, unsigned placed, unsigned left, uint64_t capacit
 /// No set takes less than its subsets do, or than its load.
 static uint64_t least_arena(oracle *state, unsigned set) {
     uint64_t size = 0;
-    uint64_t loads[SAMPLE_TIMES] = {0};
+    uint64_t loads[SAMPLE_TIMES] = {};
     for (unsigned left = set; left != 0; left &= left - 1) {
         int root = __builtin_ctz(left);
         size = MAX(size, state->arena_size[set & ~(1U << root)]);
@@ -187,7 +185,7 @@ static uint64_t capacity_of(const yard_problem *problem, uint32_t memory) {
 /// `code` has a digit for each buffer, which for a root is its memory.
 static truth judge_assignment(const oracle *state, uint32_t code, uint32_t memory_count) {
     const yard_problem *problem = state->problem;
-    unsigned sets[SAMPLE_MEMORIES] = {0};
+    unsigned sets[SAMPLE_MEMORIES] = {};
     uint32_t memory_of[SAMPLE_BUFFERS];
     for (uint32_t i = 0; i < problem->count; i++, code /= memory_count) {
         memory_of[i] = code % memory_count;
@@ -253,8 +251,8 @@ static bool accepts_buffer(const oracle *state, const yard_placement *at, uint32
 bool oracle_accepts(const yard_problem *problem, const yard_placement *placement) {
     oracle state;
     oracle_init(&state, problem);
-    uint64_t arena_sizes[2 * SAMPLE_BUFFERS] = {0};
-    uint64_t used[SAMPLE_MEMORIES] = {0};
+    uint64_t arena_sizes[2 * SAMPLE_BUFFERS] = {};
+    uint64_t used[SAMPLE_MEMORIES] = {};
     for (uint32_t i = 0; i < problem->count; i++) {
         state.offset[i] = placement->offset[i];
     }

@@ -3,7 +3,7 @@
 
 #include "plan/sample.h"
 
-#define IMPOSSIBLE UINT64_MAX
+constexpr uint64_t IMPOSSIBLE = UINT64_MAX;
 
 typedef struct truth {
     uint64_t size; ///< The least of all arenas together, capacities aside. IMPOSSIBLE for a contradiction.

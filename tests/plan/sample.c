@@ -27,12 +27,12 @@ static sample *sample_create(uint32_t count, unsigned features) {
     made->weight = take(count, sizeof *made->weight, 0);
     made->parent = take(count, sizeof *made->parent, 0xff);
     made->memory = take(count, sizeof *made->memory, 0xff);
-    problem->alignment = features & WITH_ALIGNMENT ? made->alignment : NULL;
-    problem->fixed_offset = features & WITH_FIXED ? made->fixed_offset : NULL;
-    problem->hint = features & WITH_HINTS ? made->hint : NULL;
-    problem->parent = features & WITH_ALIASES ? made->parent : NULL;
-    problem->memory = features & WITH_MEMORIES ? made->memory : NULL;
-    problem->weight = features & WITH_MEMORIES ? made->weight : NULL;
+    problem->alignment = features & WITH_ALIGNMENT ? made->alignment : nullptr;
+    problem->fixed_offset = features & WITH_FIXED ? made->fixed_offset : nullptr;
+    problem->hint = features & WITH_HINTS ? made->hint : nullptr;
+    problem->parent = features & WITH_ALIASES ? made->parent : nullptr;
+    problem->memory = features & WITH_MEMORIES ? made->memory : nullptr;
+    problem->weight = features & WITH_MEMORIES ? made->weight : nullptr;
     problem->bins = features & WITH_BINS;
     return made;
 }

@@ -3,11 +3,9 @@
 
 #include "memyard/plan.h"
 
-enum {
-    SAMPLE_BUFFERS = 8,
-    SAMPLE_TIMES = 7,
-    SAMPLE_MEMORIES = 3,
-};
+constexpr int SAMPLE_BUFFERS = 8;
+constexpr int SAMPLE_TIMES = 7;
+constexpr int SAMPLE_MEMORIES = 3;
 
 /// Which constraints a sample may have.
 typedef enum feature {

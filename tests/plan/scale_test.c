@@ -6,16 +6,16 @@
 #include "support/test.h"
 
 static yard_plan *checked_plan(const yard_problem *problem, const yard_plan_options *options) {
-    yard_plan *plan = NULL;
+    yard_plan *plan = nullptr;
     assert_ok(yard_plan_create(problem, options, &plan));
     assert_true(plan->max_load <= plan->lower_bound && plan->lower_bound <= plan->arena_size);
     yard_problem checked = *problem;
-    yard_plan_memory unlimited[SAMPLE_MEMORIES] = {0};
+    yard_plan_memory unlimited[SAMPLE_MEMORIES] = {};
     if (plan->verdict != YARD_FITS) {
         checked.capacity = 0;
         checked.memories = unlimited;
     }
-    assert_ok(yard_plan_check(&checked, &plan->placement, NULL, NULL));
+    assert_ok(yard_plan_check(&checked, &plan->placement, nullptr, nullptr));
     return plan;
 }
 
@@ -26,8 +26,7 @@ static uint64_t checked_size(const yard_problem *problem, const yard_plan_option
     return size;
 }
 
-static void every_strategy_meets_every_constraint(void **state) {
-    (void)state;
+static void every_strategy_meets_every_constraint(void **) {
     for (unsigned features = 0; features <= ALL_FEATURES; features++) {
         sample *made = sample_long(features, 200 + features, 5 + features % 23, features);
         for (int strategy = 0; strategy < YARD_STRATEGY_CALLBACK; strategy++) {
@@ -39,8 +38,7 @@ static void every_strategy_meets_every_constraint(void **state) {
     }
 }
 
-static void long_problems_stay_valid_through_their_windows(void **state) {
-    (void)state;
+static void long_problems_stay_valid_through_their_windows(void **) {
     const unsigned features[] = {0, WITH_ALIGNMENT | WITH_FIXED, ONE_ARENA_FEATURES,
                                  ALL_FEATURES & ~WITH_BINS};
     for (size_t i = 0; i < sizeof features / sizeof *features; i++) {
@@ -50,8 +48,7 @@ static void long_problems_stay_valid_through_their_windows(void **state) {
     }
 }
 
-static void strategies_differ_as_their_names_say(void **state) {
-    (void)state;
+static void strategies_differ_as_their_names_say(void **) {
     sample *made = sample_long(1, 400, 20, 0);
     uint64_t sizes[YARD_STRATEGY_CALLBACK];
     uint64_t total = 0;
@@ -66,15 +63,14 @@ static void strategies_differ_as_their_names_say(void **state) {
     assert_true(sizes[YARD_STRATEGY_GREEDY] < total / 10);
     assert_int_equal(sizes[YARD_STRATEGY_NO_REUSE], total);
     made->problem.bins = true;
-    assert_int_equal(sizes[YARD_STRATEGY_BINS], checked_size(&made->problem, NULL));
+    assert_int_equal(sizes[YARD_STRATEGY_BINS], checked_size(&made->problem, nullptr));
     sample_destroy(made);
 }
 
-static void perfect_packings_are_found_and_proven(void **state) {
-    (void)state;
+static void perfect_packings_are_found_and_proven(void **) {
     for (uint64_t seed = 0; seed < 10; seed++) {
         sample *made = sample_cut(seed, 150, 1 << 20);
-        yard_plan *plan = checked_plan(&made->problem, NULL);
+        yard_plan *plan = checked_plan(&made->problem, nullptr);
         assert_true(plan->arena_size == 1 << 20 && plan->optimal);
         yard_plan_destroy(plan);
         sample_destroy(made);
@@ -90,8 +86,7 @@ static uint64_t fingerprint(const yard_plan *plan) {
 }
 
 /// The fingerprints change with any tuning. What matters is that every machine and compiler gets the same.
-static void a_plan_is_the_same_on_any_machine_and_thread_count(void **state) {
-    (void)state;
+static void a_plan_is_the_same_on_any_machine_and_thread_count(void **) {
     const struct {
         uint32_t count, life;
         unsigned features;
@@ -130,10 +125,9 @@ static bool lose_patience(void *context) {
     return seen->calls++ >= seen->patience;
 }
 
-static void cancelling_gives_the_best_plan_so_far_and_proves_nothing(void **state) {
-    (void)state;
+static void cancelling_gives_the_best_plan_so_far_and_proves_nothing(void **) {
     sample *made = sample_long(3, 1000, 200, 0);
-    assert_ok(yard_plan_lower_bound(&made->problem, NULL, &made->problem.capacity));
+    assert_ok(yard_plan_lower_bound(&made->problem, nullptr, &made->problem.capacity));
     for (unsigned patience = 0; patience <= 30; patience += 30) {
         watcher seen = {pthread_self(), .patience = patience};
         yard_plan_options options = {
@@ -149,8 +143,7 @@ static void cancelling_gives_the_best_plan_so_far_and_proves_nothing(void **stat
     sample_destroy(made);
 }
 
-static void a_valid_hint_is_never_made_worse(void **state) {
-    (void)state;
+static void a_valid_hint_is_never_made_worse(void **) {
     sample *made = sample_cut(1, 5000, 1 << 20);
     yard_plan_options at_once = {.cancel = lose_patience, .context = &(watcher){.caller = pthread_self()}};
     assert_true(checked_size(&made->problem, &at_once) > 1 << 20);
@@ -163,19 +156,17 @@ static void a_valid_hint_is_never_made_worse(void **state) {
     sample_destroy(made);
 }
 
-static void many_fixed_offsets_leave_an_easy_problem(void **state) {
-    (void)state;
+static void many_fixed_offsets_leave_an_easy_problem(void **) {
     sample *made = sample_cut(2, 600, 1 << 20);
     made->problem.fixed_offset = made->fixed_offset;
     for (size_t i = 0; i < made->problem.count; i += 2) {
         made->fixed_offset[i] = made->hint[i];
     }
-    assert_int_equal(checked_size(&made->problem, NULL), 1 << 20);
+    assert_int_equal(checked_size(&made->problem, nullptr), 1 << 20);
     sample_destroy(made);
 }
 
-static void a_chain_of_aliases_may_be_as_deep_as_the_problem_is_long(void **state) {
-    (void)state;
+static void a_chain_of_aliases_may_be_as_deep_as_the_problem_is_long(void **) {
     const uint32_t count = 200000;
     sample *made = sample_long(0, count, 3, 0);
     made->problem.parent = made->parent;
@@ -184,12 +175,11 @@ static void a_chain_of_aliases_may_be_as_deep_as_the_problem_is_long(void **stat
         made->parent[i] = i + 1 < count ? i + 1 : YARD_NO_INDEX;
         made->parent_offset[i] = i % 2;
     }
-    assert_int_equal(checked_size(&made->problem, NULL), count);
+    assert_int_equal(checked_size(&made->problem, nullptr), count);
     sample_destroy(made);
 }
 
-static void fast_memory_goes_to_the_buffers_that_gain_most(void **state) {
-    (void)state;
+static void fast_memory_goes_to_the_buffers_that_gain_most(void **) {
     sample *made = sample_long(5, 1000, 10, 0);
     made->problem.memories = (yard_plan_memory[]){{"dram", 0, 10}, {"sram", 40000, 1}};
     made->problem.memory_count = 2;
@@ -198,7 +188,7 @@ static void fast_memory_goes_to_the_buffers_that_gain_most(void **state) {
         made->size[i] *= i % 5 == 0 ? 1 : 10;
         made->weight[i] = i % 5 == 0 ? 1000000 : 1;
     }
-    yard_plan *plan = checked_plan(&made->problem, NULL);
+    yard_plan *plan = checked_plan(&made->problem, nullptr);
     size_t others = 0;
     for (size_t i = 0; i < made->problem.count; i++) {
         assert_true(i % 5 != 0 || plan->placement.memory[i] == 1);
@@ -216,7 +206,7 @@ typedef struct ledger {
 static void *allocate_or_fail(void *context, size_t size) {
     ledger *books = context;
     if (books->calls++ == books->failing_call) {
-        return NULL;
+        return nullptr;
     }
     books->bytes += size;
     return malloc(size);
@@ -227,8 +217,7 @@ static void release_and_count(void *context, void *pointer, size_t size) {
     free(pointer);
 }
 
-static void any_allocation_may_fail_without_a_leak(void **state) {
-    (void)state;
+static void any_allocation_may_fail_without_a_leak(void **) {
     size_t failures = 0;
     for (unsigned features = ONE_ARENA_FEATURES; features <= ALL_FEATURES;
          features += ONE_ARENA_FEATURES + 1) {
@@ -238,7 +227,7 @@ static void any_allocation_may_fail_without_a_leak(void **state) {
             ledger books = {.failing_call = call};
             yard_plan_options options = {.threads = 1,
                                          .allocator = {allocate_or_fail, release_and_count, &books}};
-            yard_plan *plan = NULL;
+            yard_plan *plan = nullptr;
             status = yard_plan_create(&made->problem, &options, &plan);
             assert_int_equal(status, books.calls > call ? YARD_OUT_OF_MEMORY : YARD_OK);
             yard_plan_destroy(plan);
@@ -249,7 +238,7 @@ static void any_allocation_may_fail_without_a_leak(void **state) {
     assert_true(failures > 500);
 }
 
-int main(void) {
+int main() {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_strategy_meets_every_constraint),
         cmocka_unit_test(long_problems_stay_valid_through_their_windows),
@@ -263,5 +252,5 @@ int main(void) {
         cmocka_unit_test(fast_memory_goes_to_the_buffers_that_gain_most),
         cmocka_unit_test(any_allocation_may_fail_without_a_leak),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -2,10 +2,8 @@
 #include "heap.h"
 #include "support/test.h"
 
-enum {
-    SLOTS = 200,
-    MEBIBYTE = 1 << 20,
-};
+constexpr int SLOTS = 200;
+constexpr int MEBIBYTE = 1 << 20;
 
 typedef struct slot {
     unsigned char *pointer;
@@ -25,18 +23,18 @@ static char streams[2];
 
 static void free_all(rig *test) {
     for (size_t i = 0; i < SLOTS; i++) {
-        if (test->slots[i].pointer != NULL) {
+        if (test->slots[i].pointer != nullptr) {
             heap_free(&test->heap, test->slots[i].pointer);
-            test->slots[i].pointer = NULL;
+            test->slots[i].pointer = nullptr;
         }
     }
 }
 
 static int open_rig(void **state) {
     static rig test;
-    test = (rig){0};
+    test = (rig){};
     yard_device *cpu;
-    assert_ok(yard_runtime_open(NULL, &test.runtime));
+    assert_ok(yard_runtime_open(nullptr, &test.runtime));
     assert_ok(yard_device_find(test.runtime, "cpu", &cpu));
     assert_ok(yard_queue_create(cpu, &test.queue));
     assert_ok(yard_device_pool(cpu, YARD_MEMORY_DEVICE, &test.pool));
@@ -68,7 +66,7 @@ static void churn(rig *test, size_t steps) {
     for (size_t step = 0; step < steps; step++) {
         size_t index = random_below(&test->seed, SLOTS);
         slot *chosen = &test->slots[index];
-        if (chosen->pointer != NULL) {
+        if (chosen->pointer != nullptr) {
             heap_free(&test->heap, chosen->pointer);
         }
         chosen->size = 1 + random_below(&test->seed, (uint64_t)4 << random_below(&test->seed, 23));
@@ -123,18 +121,19 @@ static void a_request_that_cannot_fit_changes_nothing(void **state) {
     rig *test = *state;
     void *pointer;
     assert_ok(yard_pool_set_limit(test->pool, (size_t)32 * MEBIBYTE));
-    assert_fails(heap_alloc(&test->heap, test->pool, NULL, (size_t)33 * MEBIBYTE, &pointer),
+    assert_fails(heap_alloc(&test->heap, test->pool, nullptr, (size_t)33 * MEBIBYTE, &pointer),
                  YARD_OUT_OF_MEMORY, "limit");
-    assert_fails(heap_alloc(&test->heap, test->pool, NULL, SIZE_MAX, &pointer), YARD_OUT_OF_MEMORY, "cannot");
+    assert_fails(heap_alloc(&test->heap, test->pool, nullptr, SIZE_MAX, &pointer), YARD_OUT_OF_MEMORY,
+                 "cannot");
     assert_int_equal(test->heap.count, 0);
 }
 
-int main(void) {
+int main() {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(live_blocks_stay_apart_through_trims, open_rig, close_rig),
         cmocka_unit_test_setup_teardown(only_its_own_stream_gets_a_freed_block, open_rig, close_rig),
         cmocka_unit_test_setup_teardown(blocks_come_back_at_their_old_addresses, open_rig, close_rig),
         cmocka_unit_test_setup_teardown(a_request_that_cannot_fit_changes_nothing, open_rig, close_rig),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -14,7 +14,7 @@ static atomic_size_t allocations_until_failure;
 static atomic_size_t failed_allocations;
 static atomic_bool all_allocations_fail;
 
-static bool allocation_fails(void) {
+static bool allocation_fails() {
     size_t left = allocations_until_failure;
     while (left > 0 && !atomic_compare_exchange_weak(&allocations_until_failure, &left, left - 1)) {
     }
@@ -32,13 +32,13 @@ static bool allocation_fails(void) {
         return allocation_fails() ? (failure) : __real_##name arguments;                                     \
     }
 
-WRAP(void *, malloc, (size_t size), (size), NULL)
-WRAP(void *, calloc, (size_t count, size_t size), (count, size), NULL)
-WRAP(void *, realloc, (void *old, size_t size), (old, size), NULL)
-WRAP(void *, aligned_alloc, (size_t alignment, size_t size), (alignment, size), NULL)
+WRAP(void *, malloc, (size_t size), (size), nullptr)
+WRAP(void *, calloc, (size_t count, size_t size), (count, size), nullptr)
+WRAP(void *, realloc, (void *old, size_t size), (old, size), nullptr)
+WRAP(void *, aligned_alloc, (size_t alignment, size_t size), (alignment, size), nullptr)
 WRAP(int, posix_memalign, (void **out, size_t alignment, size_t size), (out, alignment, size), ENOMEM)
-WRAP(char *, strdup, (const char *text), (text), NULL)
-WRAP(char *, strndup, (const char *text, size_t size), (text, size), NULL)
+WRAP(char *, strdup, (const char *text), (text), nullptr)
+WRAP(char *, strndup, (const char *text, size_t size), (text, size), nullptr)
 // NOLINTEND(bugprone-reserved-identifier,bugprone-macro-parentheses)
 
 typedef struct sweep {
@@ -48,43 +48,41 @@ typedef struct sweep {
     bool fails_backend;
 } sweep;
 
-enum {
-    ABANDONED = 1,
-    /// A driver's failure may be returned by its call, and again by the next wait.
-    MAX_REPORTS = 2,
-};
+constexpr int ABANDONED = 1;
+/// A driver's failure may be returned by its call, and again by the next wait.
+constexpr int MAX_REPORTS = 2;
 
 static jmp_buf escape;
 static size_t ordinal;
 static size_t reports;
 
-static bool has_failed(void) {
+static bool has_failed() {
     return failed_allocations > 0 || mock_has_failed();
 }
 
 static bool explains(yard_status status) {
     const char *message = yard_error_message();
-    bool names_cause = strstr(message, "on cue") != NULL || strstr(message, "memory") != NULL ||
+    bool names_cause = strstr(message, "on cue") != nullptr || strstr(message, "memory") != nullptr ||
                        (status == YARD_OUT_OF_MEMORY && message[0] != '\0');
     return status != YARD_OK && has_failed() && names_cause && ++reports <= MAX_REPORTS;
 }
 
-static void abandon(void) {
+static void abandon() {
     longjmp(escape, ABANDONED);
 }
 
-void suite_skip(void) {
+void suite_skip() {
     skip();
 }
 
-static void disarm(void) {
+static void disarm() {
     allocations_until_failure = 0;
     all_allocations_fail = false;
     mock_fail(MOCK_ANY, 0);
-    suite_injection = (struct suite_injection){0};
+    suite_injection = (struct suite_injection){};
 }
 
-static void expect_runtime_to_work(void) {
+static void expect_runtime_to_work() {
     yard_queue *queue = new_queue(subject.device);
     yard_span span = take_filled(default_pool(YARD_MEMORY_DEVICE), queue, 100, 1);
     expect_filled(span, 1);
@@ -107,11 +105,11 @@ static bool run_with_failure(const sweep *plan) {
     }
     bool was_reached = has_failed();
     disarm();
-    if (subject.queue != NULL) {
+    if (subject.queue != nullptr) {
         expect_runtime_to_work();
     }
     const char *problem = subject_close();
-    if (problem != NULL) {
+    if (problem != nullptr) {
         fail_msg("%s", problem);
     }
     return was_reached;
@@ -128,19 +126,18 @@ static void run_sweep(void **state) {
     ordinal = 0;
 }
 
-static int close_after_failure(void **state) {
-    (void)state;
+static int close_after_failure(void **) {
     disarm();
     if (ordinal != 0) {
         print_error("the call that was made to fail was number %zu\n", ordinal);
     }
     ordinal = 0;
-    return subject_close() != NULL;
+    return subject_close() != nullptr;
 }
 
 static void freeing_never_allocates(void **state) {
     subject_open(*state);
-    yard_queue *queues[] = {subject.queue, new_queue(subject.device), NULL, new_queue(subject.device)};
+    yard_queue *queues[] = {subject.queue, new_queue(subject.device), nullptr, new_queue(subject.device)};
     yard_span spans[600];
     for (size_t i = 0; i < COUNT_OF(spans); i++) {
         yard_pool *pool = default_pool(i % 5 == 0 ? YARD_MEMORY_HOST : YARD_MEMORY_DEVICE);
@@ -168,11 +165,11 @@ int main(int count, char **arguments) {
         bool fails_backend = i % 2 == 1;
         if (!fails_backend) {
             (void)snprintf(sweeps[total].name, sizeof sweeps->name, "%s/freeing_never_allocates", device);
-            tests[total] = (struct CMUnitTest){sweeps[total].name, freeing_never_allocates, NULL,
+            tests[total] = (struct CMUnitTest){sweeps[total].name, freeing_never_allocates, nullptr,
                                                close_after_failure, (void *)device};
             total++;
         }
-        for (const test_case *entry = suite_cases; entry != NULL && total + 1 < COUNT_OF(sweeps);
+        for (const test_case *entry = suite_cases; entry != nullptr && total + 1 < COUNT_OF(sweeps);
              entry = entry->next) {
             sweep *plan = &sweeps[total];
             *plan = (sweep){.device = device, .scenario = entry, .fails_backend = fails_backend};
@@ -180,10 +177,11 @@ int main(int count, char **arguments) {
                            fails_backend ? "backend" : "host", entry->name);
             if (entry->role == ROLE_SCENARIO && !(fails_backend && strcmp(device, "cpu") == 0) &&
                 fnmatch(count > 1 ? arguments[1] : "*", plan->name, 0) == 0) {
-                tests[total++] = (struct CMUnitTest){plan->name, run_sweep, NULL, close_after_failure, plan};
+                tests[total++] =
+                    (struct CMUnitTest){plan->name, run_sweep, nullptr, close_after_failure, plan};
             }
         }
     }
-    (void)setvbuf(stdout, NULL, _IOLBF, 0);
-    return _cmocka_run_group_tests("failures", tests, total, NULL, NULL) != 0;
+    (void)setvbuf(stdout, nullptr, _IOLBF, 0);
+    return _cmocka_run_group_tests("failures", tests, total, nullptr, nullptr) != 0;
 }

@@ -20,23 +20,23 @@ typedef enum flaw {
 #ifndef ENTRY
 #define ENTRY yard_backend_module
 #else
-YARD_API const yard_backend *ENTRY(void);
+YARD_API const yard_backend *ENTRY();
 #endif
 
 static yard_status fail_to_start(const yard_backend_host *host, yard_backend_state **out, size_t *count) {
-    *out = NULL;
+    *out = nullptr;
     *count = 0;
     return host->fail(YARD_DEVICE_ERROR, "the driver is not installed");
 }
 
-const yard_backend *ENTRY(void) {
+const yard_backend *ENTRY() {
     static yard_backend table;
     const flaw chosen = FLAW;
     table = *yard_backend_cpu();
     table.name = NAME;
     table.major += MAJOR_AHEAD;
     table.minor += MINOR_AHEAD;
-    table.copy = chosen == NO_COPY ? NULL : table.copy;
+    table.copy = chosen == NO_COPY ? nullptr : table.copy;
     table.start = chosen == NO_DRIVER ? fail_to_start : table.start;
-    return chosen == NO_TABLE ? NULL : &table;
+    return chosen == NO_TABLE ? nullptr : &table;
 }

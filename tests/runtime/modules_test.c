@@ -6,7 +6,7 @@
 
 #include "support/suite.h"
 
-void suite_skip(void) {
+void suite_skip() {
     skip();
 }
 
@@ -27,11 +27,10 @@ static void open_with(yard_runtime_options options) {
     assert_ok(yard_runtime_open(&options, &subject.runtime));
 }
 
-static int close_runtime(void **state) {
-    (void)state;
+static int close_runtime(void **) {
     unsetenv("MEMYARD_BACKEND_PATH");
     unsetenv("MEMYARD_BACKENDS");
-    return subject_close() != NULL;
+    return subject_close() != nullptr;
 }
 
 /// The first backend whose name or file contains `name`. It has no name if there is none.
@@ -39,29 +38,29 @@ static yard_backend_info backend_named(const char *name) {
     for (size_t i = 0; i < yard_backend_count(subject.runtime); i++) {
         yard_backend_info info;
         assert_ok(yard_backend_describe(subject.runtime, i, &info));
-        if (strstr(info.name, name) != NULL || (info.path != NULL && strstr(strrchr(info.path, '/'), name))) {
+        if (strstr(info.name, name) != nullptr ||
+            (info.path != nullptr && strstr(strrchr(info.path, '/'), name))) {
             return info;
         }
     }
-    return (yard_backend_info){0};
+    return (yard_backend_info){};
 }
 
 static bool has_device(const char *id) {
-    yard_device *device = NULL;
+    yard_device *device = nullptr;
     return yard_device_find(subject.runtime, id, &device) == YARD_OK;
 }
 
 static void expect_absent(const char *name, const char *words) {
     yard_backend_info info = backend_named(name);
-    if (info.absence_reason == NULL || strstr(info.absence_reason, words) == NULL) {
+    if (info.absence_reason == nullptr || strstr(info.absence_reason, words) == nullptr) {
         fail_msg("%s is absent for the reason \"%s\"", name, info.absence_reason ? info.absence_reason : "");
     }
     assert_int_equal(info.device_count, 0);
     assert_false(has_device(name));
 }
 
-static void module_gives_a_working_device(void **state) {
-    (void)state;
+static void module_gives_a_working_device(void **) {
     open_with((yard_runtime_options){.backend_path = folder("first"), .backend_names = "twin"});
     assert_ok(yard_device_find(subject.runtime, "twin:0", &subject.device));
     yard_span span = place(YARD_MEMORY_DEVICE, 100);
@@ -70,16 +69,14 @@ static void module_gives_a_working_device(void **state) {
     assert_string_equal(backend_named("twin").path, folder("first/twin.so"));
 }
 
-static void first_of_two_duplicates_wins(void **state) {
-    (void)state;
+static void first_of_two_duplicates_wins(void **) {
     open_with((yard_runtime_options){.backend_path = both(folder("second"), folder("first")),
                                      .backend_names = "twin"});
     assert_string_equal(backend_named("twin").path, folder("second/twin.so"));
     assert_int_equal(yard_device_count(subject.runtime), 2);
 }
 
-static void linked_backend_wins_over_a_module(void **state) {
-    (void)state;
+static void linked_backend_wins_over_a_module(void **) {
     static yard_backend linked;
     linked = *yard_backend_cpu();
     linked.name = "twin";
@@ -91,8 +88,7 @@ static void linked_backend_wins_over_a_module(void **state) {
     assert_int_equal(yard_device_count(subject.runtime), 2);
 }
 
-static void bad_modules_are_skipped_with_their_reasons(void **state) {
-    (void)state;
+static void bad_modules_are_skipped_with_their_reasons(void **) {
     open_with((yard_runtime_options){.backend_path = folder("bad"),
                                      .backend_names = "good,new_major,new_minor,no_entry,no_table,no_copy,"
                                                       "no_driver,text,notes"});
@@ -106,17 +102,16 @@ static void bad_modules_are_skipped_with_their_reasons(void **state) {
     assert_null(backend_named("notes").name);
     assert_true(has_device("good"));
 
-    yard_device *device = NULL;
+    yard_device *device = nullptr;
     assert_fails(yard_device_find(subject.runtime, "no_driver:0", &device), YARD_NOT_FOUND, "not installed");
 }
 
-static void working_folder_is_never_searched(void **state) {
-    (void)state;
+static void working_folder_is_never_searched(void **) {
     const char *paths[] = {".", "", ":", "../first", "./:/nowhere"};
     assert_int_equal(chdir(folder("first")), 0);
     for (size_t i = 0; i < COUNT_OF(paths); i++) {
-        yard_runtime *runtime = NULL;
-        yard_device *device = NULL;
+        yard_runtime *runtime = nullptr;
+        yard_device *device = nullptr;
         yard_runtime_options options = {.backend_path = paths[i], .backend_names = "twin"};
         if (yard_runtime_open(&options, &runtime) == YARD_OK) {
             assert_fails(yard_device_find(runtime, "twin", &device), YARD_NOT_FOUND, "twin");
@@ -125,11 +120,10 @@ static void working_folder_is_never_searched(void **state) {
     }
 }
 
-static void environment_gives_the_defaults(void **state) {
-    (void)state;
+static void environment_gives_the_defaults(void **) {
     setenv("MEMYARD_BACKEND_PATH", both("/nowhere", both(folder("first"), folder("bad"))), 1);
     setenv("MEMYARD_BACKENDS", "twin,goo", 1);
-    open_with((yard_runtime_options){0});
+    open_with((yard_runtime_options){});
     assert_true(has_device("twin") && has_device("cpu"));
     assert_false(has_device("good"));
     open_with((yard_runtime_options){.backend_names = "good"});
@@ -137,8 +131,7 @@ static void environment_gives_the_defaults(void **state) {
     assert_false(has_device("twin"));
 }
 
-static void driver_starts_only_when_it_is_asked_for(void **state) {
-    (void)state;
+static void driver_starts_only_when_it_is_asked_for(void **) {
     open_with((yard_runtime_options){.backends = mock_backends, .backend_count = MOCK_BACKEND_COUNT});
     assert_true(has_device("cpu"));
     assert_int_equal(mock_calls(MOCK_START), 0);
@@ -146,27 +139,25 @@ static void driver_starts_only_when_it_is_asked_for(void **state) {
     assert_true(mock_calls(MOCK_START) > 0);
 }
 
-static void default_device_is_the_first_gpu_or_else_the_cpu(void **state) {
-    (void)state;
+static void default_device_is_the_first_gpu_or_else_the_cpu(void **) {
     const char *choices[][2] = {{"discrete,slabs", "discrete:0"}, {"handles", "handles:0"}, {"cpu", "cpu"}};
     for (size_t i = 0; i < COUNT_OF(choices); i++) {
-        yard_device *device = NULL;
+        yard_device *device = nullptr;
         open_with((yard_runtime_options){
             .backends = mock_backends, .backend_count = MOCK_BACKEND_COUNT, .backend_names = choices[i][0]});
-        assert_ok(yard_device_find(subject.runtime, NULL, &device));
+        assert_ok(yard_device_find(subject.runtime, nullptr, &device));
         assert_string_equal(yard_device_describe(device)->id, choices[i][1]);
     }
 }
 
-static void reserved_options_are_refused(void **state) {
-    (void)state;
-    yard_runtime *runtime = NULL;
+static void reserved_options_are_refused(void **) {
+    yard_runtime *runtime = nullptr;
     assert_fails(yard_runtime_open(&(yard_runtime_options){.reserved = {1}}, &runtime), YARD_INVALID_ARGUMENT,
                  "reserved");
     assert_null(runtime);
 }
 
-int main(void) {
+int main() {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_teardown(module_gives_a_working_device, close_runtime),
         cmocka_unit_test_teardown(first_of_two_duplicates_wins, close_runtime),
@@ -178,5 +169,5 @@ int main(void) {
         cmocka_unit_test_teardown(default_device_is_the_first_gpu_or_else_the_cpu, close_runtime),
         cmocka_unit_test_teardown(reserved_options_are_refused, close_runtime),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -12,24 +12,22 @@
 #include "memory/pools.h"
 #include "runtime/resources.h"
 
-void suite_skip(void) {
+void suite_skip() {
     skip();
 }
 
-static int watch(void **state) {
-    (void)state;
+static int watch(void **) {
     suite_watch("process", "a test");
     return 0;
 }
 
-static int close_subject(void **state) {
-    (void)state;
-    return subject_close() != NULL;
+static int close_subject(void **) {
+    return subject_close() != nullptr;
 }
 
 /// The child ends with exit(), so that the library's own exit code runs too.
 static void expect_clean_child(void (*run)(void)) {
-    (void)fflush(NULL);
+    (void)fflush(nullptr);
     pid_t child = fork();
     if (child == 0) {
         setenv("CMOCKA_TEST_ABORT", "1", 1);
@@ -45,26 +43,24 @@ static void expect_clean_child(void (*run)(void)) {
 static void round_trip(size_t size) {
     const unsigned char *bytes = pattern(size, 1);
     yard_span span = place(YARD_MEMORY_DEVICE, size);
-    ok(yard_copy(subject.queue, span, yard_span_at(bytes, size), NULL));
+    ok(yard_copy(subject.queue, span, yard_span_at(bytes, size), nullptr));
     expect_bytes(span, bytes);
 }
 
-static void leave_work_pending(void) {
+static void leave_work_pending() {
     subject_open("cpu");
     round_trip(8 * MIB);
     gate_close(subject.queue);
     queue_fill(subject.queue, place(YARD_MEMORY_DEVICE, MIB), 1);
 }
 
-static void exit_does_not_wait_for_pending_work(void **state) {
-    (void)state;
-    time_t start = time(NULL);
+static void exit_does_not_wait_for_pending_work(void **) {
+    time_t start = time(nullptr);
     expect_clean_child(leave_work_pending);
-    assert_in_range(time(NULL) - start, 0, 15);
+    assert_in_range(time(nullptr) - start, 0, 15);
 }
 
-static void closing_waits_for_pending_work(void **state) {
-    (void)state;
+static void closing_waits_for_pending_work(void **) {
     subject_open("discrete");
     yard_span result = place(YARD_MEMORY_ORDINARY, 3 * MIB);
     yard_span span = place(YARD_MEMORY_DEVICE, 3 * MIB);
@@ -72,14 +68,14 @@ static void closing_waits_for_pending_work(void **state) {
     gate *closed = gate_close(subject.queue);
     queue_fill(subject.queue, span, 1);
     ok(yard_queue_await(other, new_event(subject.queue, 0)));
-    ok(yard_copy(other, result, span, NULL));
+    ok(yard_copy(other, result, span, nullptr));
     gate_open_soon(closed);
     yard_runtime_close(subject.runtime);
-    subject.runtime = NULL;
+    subject.runtime = nullptr;
     assert_null(memchr(result.pointer, 0, result.size));
 }
 
-static void use_one_processor(void) {
+static void use_one_processor() {
     cpu_set_t processors;
     CPU_ZERO(&processors);
     CPU_SET(sched_getcpu(), &processors);
@@ -94,16 +90,15 @@ static void use_one_processor(void) {
     }
 }
 
-static void one_processor_is_enough(void **state) {
-    (void)state;
+static void one_processor_is_enough(void **) {
     expect_clean_child(use_one_processor);
 }
 
-static void trace_to_unfit_places(void) {
+static void trace_to_unfit_places() {
     char folder[] = "/tmp/memyard-test-XXXXXX";
     assert_non_null(mkdtemp(folder));
     assert_int_equal(chdir(folder), 0);
-    yard_runtime *runtime = NULL;
+    yard_runtime *runtime = nullptr;
     setenv("MEMYARD_TRACE", "missing/trace.csv", 1);
     refused(suite_open_runtime("cpu", &runtime), YARD_SYSTEM_ERROR, "missing/trace.csv");
 
@@ -124,12 +119,11 @@ static void trace_to_unfit_places(void) {
     assert_int_equal(rmdir(folder), 0);
 }
 
-static void trace_is_written_whole_or_not_at_all(void **state) {
-    (void)state;
+static void trace_is_written_whole_or_not_at_all(void **) {
     expect_clean_child(trace_to_unfit_places);
 }
 
-static size_t count_mappings(void) {
+static size_t count_mappings() {
     size_t count = 0;
     FILE *maps = fopen("/proc/self/maps", "r");
     assert_non_null(maps);
@@ -140,7 +134,7 @@ static size_t count_mappings(void) {
     return count;
 }
 
-static size_t heap_in_use(void) {
+static size_t heap_in_use() {
     struct mallinfo2 heap = mallinfo2();
     return heap.uordblks + heap.hblkhd;
 }
@@ -154,8 +148,7 @@ static void open_use_and_close(size_t times) {
     }
 }
 
-static void thousand_opens_leave_nothing_behind(void **state) {
-    (void)state;
+static void thousand_opens_leave_nothing_behind(void **) {
     open_use_and_close(20);
     size_t threads = count_threads();
     size_t descriptors = count_descriptors();
@@ -171,7 +164,7 @@ static void thousand_opens_leave_nothing_behind(void **state) {
 
 static yard_span inherited[2];
 
-static void scribble_on_inherited_memory(void) {
+static void scribble_on_inherited_memory() {
     for (size_t i = 0; i < COUNT_OF(inherited); i++) {
         assert_null(memchr(inherited[i].pointer, 0, inherited[i].size));
         memset(inherited[i].pointer, 2, inherited[i].size);
@@ -186,8 +179,7 @@ static void scribble_on_inherited_memory(void) {
     _exit(0);
 }
 
-static void child_gets_private_host_memory_and_a_runtime_of_its_own(void **state) {
-    (void)state;
+static void child_gets_private_host_memory_and_a_runtime_of_its_own(void **) {
     subject_open("cpu");
     yard_span device = place(YARD_MEMORY_DEVICE, 5 * MIB);
     put_filled(device, 1);
@@ -199,7 +191,7 @@ static void child_gets_private_host_memory_and_a_runtime_of_its_own(void **state
     expect_filled(device, 1);
 }
 
-static void close_the_parents_runtime(void) {
+static void close_the_parents_runtime() {
     yard_span span;
     refused(yard_alloc(subject.queue, YARD_MEMORY_DEVICE, 1, &span), YARD_UNSUPPORTED, "fork");
     refused(yard_queue_wait(subject.queue), YARD_UNSUPPORTED, "fork");
@@ -207,8 +199,7 @@ static void close_the_parents_runtime(void) {
     _exit(0);
 }
 
-static void child_that_closes_its_parents_runtime_harms_nobody(void **state) {
-    (void)state;
+static void child_that_closes_its_parents_runtime_harms_nobody(void **) {
     subject_open("cpu");
     yard_span device = place(YARD_MEMORY_DEVICE, 5 * MIB);
     put_filled(device, 1);
@@ -222,7 +213,7 @@ static void churn(yard_span *spans, size_t count, yard_queue **queues, uint64_t 
     for (size_t step = 0; step < 40000; step++) {
         yard_span *span = &spans[random_below(random, count)];
         yard_queue *queue = queues[random_below(random, 2)];
-        if (span->region != NULL) {
+        if (span->region != nullptr) {
             ok(yard_free(queue, *span));
         }
         ok(yard_alloc(queue, YARD_MEMORY_DEVICE, 1 + random_below(random, MIB >> step % 14), span));
@@ -237,11 +228,10 @@ static void churn(yard_span *spans, size_t count, yard_queue **queues, uint64_t 
     }
 }
 
-static void long_run_reaches_a_steady_state(void **state) {
-    (void)state;
+static void long_run_reaches_a_steady_state(void **) {
     subject_open("discrete:0");
     mock_set_delay(0);
-    yard_span spans[1000] = {0};
+    yard_span spans[1000] = {};
     yard_queue *queues[] = {subject.queue, new_queue(subject.device)};
     uint64_t random = 1;
     churn(spans, COUNT_OF(spans), queues, &random);
@@ -257,7 +247,7 @@ static void long_run_reaches_a_steady_state(void **state) {
 
 #define WATCHED(test) cmocka_unit_test_setup_teardown(test, watch, close_subject)
 
-int main(void) {
+int main() {
     const struct CMUnitTest tests[] = {
         WATCHED(exit_does_not_wait_for_pending_work),
         WATCHED(one_processor_is_enough),
@@ -268,5 +258,5 @@ int main(void) {
         WATCHED(child_that_closes_its_parents_runtime_harms_nobody),
         WATCHED(long_run_reaches_a_steady_state),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

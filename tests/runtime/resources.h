@@ -8,17 +8,17 @@
 static inline size_t count_entries(const char *path) {
     size_t count = 0;
     DIR *folder = opendir(path);
-    while (folder != NULL && readdir(folder) != NULL) {
+    while (folder != nullptr && readdir(folder) != nullptr) {
         count++;
     }
-    return folder != NULL && closedir(folder) == 0 ? count : 0;
+    return folder != nullptr && closedir(folder) == 0 ? count : 0;
 }
 
-static inline size_t count_descriptors(void) {
+static inline size_t count_descriptors() {
     return count_entries("/proc/self/fd");
 }
 
-static inline size_t count_threads(void) {
+static inline size_t count_threads() {
     return count_entries("/proc/self/task");
 }
 

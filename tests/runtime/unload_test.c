@@ -7,39 +7,38 @@
 #include "runtime/resources.h"
 #include "support/test.h"
 
-#define CALL(name) ((__typeof__(&(name)))dlsym(library, #name))
+#define CALL(name) ((typeof(&(name)))dlsym(library, #name))
 
 static void *use_and_unload(void *failures) {
     void *library = dlopen(LIBRARY, RTLD_NOW);
-    yard_runtime *runtime = NULL;
-    yard_device *device = NULL;
-    yard_queue *queue = NULL;
+    yard_runtime *runtime = nullptr;
+    yard_device *device = nullptr;
+    yard_queue *queue = nullptr;
     yard_span span;
-    if (library == NULL) {
+    if (library == nullptr) {
         ++*(int *)failures;
-        return NULL;
+        return nullptr;
     }
     *(int *)failures += CALL(yard_runtime_open)(&(yard_runtime_options){.backend_names = "cpu"}, &runtime) ||
                         CALL(yard_device_find)(runtime, "unknown", &device) != YARD_NOT_FOUND ||
                         CALL(yard_device_find)(runtime, "cpu", &device) ||
                         CALL(yard_queue_create)(device, &queue) ||
                         CALL(yard_alloc)(queue, YARD_MEMORY_DEVICE, 8 << 20, &span) ||
-                        CALL(yard_fill)(queue, span, "x", 1, NULL);
+                        CALL(yard_fill)(queue, span, "x", 1, nullptr);
     CALL(yard_runtime_close)(runtime);
     *(int *)failures += dlclose(library) != 0;
-    return NULL;
+    return nullptr;
 }
 
-static void unloading_leaves_no_thread_descriptor_or_handler_behind(void **state) {
-    (void)state;
+static void unloading_leaves_no_thread_descriptor_or_handler_behind(void **) {
     int failures = 0;
     size_t threads = 0;
     size_t descriptors = count_descriptors();
     for (int round = 0; round < 10; round++) {
         // The thread ends after the library has gone, so a destructor left behind would crash it.
         pthread_t thread;
-        assert_int_equal(pthread_create(&thread, NULL, use_and_unload, &failures), 0);
-        pthread_join(thread, NULL);
+        assert_int_equal(pthread_create(&thread, nullptr, use_and_unload, &failures), 0);
+        pthread_join(thread, nullptr);
         threads = round == 0 ? count_threads() : threads;
     }
     assert_int_equal(failures, 0);
@@ -56,8 +55,8 @@ static void unloading_leaves_no_thread_descriptor_or_handler_behind(void **state
     assert_int_equal(status, 0);
 }
 
-int main(void) {
+int main() {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(unloading_leaves_no_thread_descriptor_or_handler_behind)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -17,9 +17,7 @@
 
 #include "memyard/backend.h"
 
-enum {
-    MOCK_BACKEND_COUNT = 3
-};
+constexpr int MOCK_BACKEND_COUNT = 3;
 
 extern const yard_backend *const mock_backends[MOCK_BACKEND_COUNT];
 
@@ -55,7 +53,7 @@ typedef enum mock_call {
 
 /// Has the `ordinal`th such call from now fail, once, with "failed on cue". 0 withdraws the cue.
 void mock_fail(mock_call call, size_t ordinal);
-bool mock_has_failed(void);
+bool mock_has_failed();
 
 /// How many such calls there have been since mock_finish().
 size_t mock_calls(mock_call call);
@@ -70,14 +68,14 @@ void mock_set_capacity(size_t bytes);
 size_t mock_bytes_held(const yard_device *device, yard_memory_kind kind);
 
 /// Counts the allocations, pages, mappings, queues, events and programs that exist.
-size_t mock_objects(void);
+size_t mock_objects();
 
 /// While a native queue captures, its work is dropped, and to wait for or query it is a breach.
 void mock_set_capturing(void *native, bool capturing);
 
-/// The first breach of the contract so far, or NULL.
-const char *mock_breach(void);
+/// The first breach of the contract so far, or null.
+const char *mock_breach();
 
-/// Call this once every runtime is closed. Returns the first breach or leak, or NULL, and restores the
+/// Call this once every runtime is closed. Returns the first breach or leak, or null, and restores the
 /// defaults.
-const char *mock_finish(void);
+const char *mock_finish();

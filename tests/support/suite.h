@@ -10,8 +10,8 @@
 #include "support/mock.h"
 #include "support/test.h"
 
-#define KIB ((size_t)1 << 10)
-#define MIB ((size_t)1 << 20)
+constexpr size_t KIB = (size_t)1 << 10;
+constexpr size_t MIB = (size_t)1 << 20;
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
 /// What the running case tests.
@@ -31,7 +31,7 @@ typedef enum case_role {
 
 typedef struct test_case {
     const char *name;
-    void (*run)(void);
+    void (*run)();
     case_role role;
     struct test_case *next;
 } test_case;
@@ -40,12 +40,12 @@ extern test_case *suite_cases;
 void suite_add(test_case *entry);
 
 #define SUITE_DEFINE(name, role)                                                                             \
-    static void name(void);                                                                                  \
-    __attribute__((constructor)) static void add_##name(void) {                                              \
-        static test_case entry = {#name, name, role, NULL};                                                  \
+    static void name();                                                                                      \
+    [[gnu::constructor]] static void add_##name() {                                                          \
+        static test_case entry = {#name, name, role, nullptr};                                               \
         suite_add(&entry);                                                                                   \
     }                                                                                                        \
-    static void name(void)
+    static void name()
 
 #define CASE(name) SUITE_DEFINE(name, ROLE_CASE)
 
@@ -57,13 +57,13 @@ void suite_add(test_case *entry);
 #define CHILD(name) SUITE_DEFINE(name, ROLE_CHILD)
 
 /// As assert_ok() and assert_fails(), but a call that was made to fail is tried again: it changed nothing.
-#define ok(call) refused(call, YARD_OK, NULL)
+#define ok(call) refused(call, YARD_OK, nullptr)
 #define refused(call, status, words)                                                                         \
     while (suite_should_retry((call), (status), (words), false, __FILE__, __LINE__)) {                       \
     }
 
 /// For a call that reports the failure of earlier work, after which a scenario cannot go on.
-#define waited(call) (void)suite_should_retry((call), YARD_OK, NULL, true, __FILE__, __LINE__)
+#define waited(call) (void)suite_should_retry((call), YARD_OK, nullptr, true, __FILE__, __LINE__)
 #define finish(queue) waited(yard_queue_wait(queue))
 
 /// Skips the case unless `condition` holds.
@@ -72,12 +72,12 @@ void suite_add(test_case *entry);
 /// Set while failures are being injected.
 extern struct suite_injection {
     bool (*explains)(yard_status status); ///< Whether the injected failure accounts for this one.
-    void (*abandon)(void);                ///< Does not return.
+    void (*abandon)();                    ///< Does not return.
 } suite_injection;
 
 bool suite_should_retry(yard_status actual, yard_status expected, const char *words, bool is_final,
                         const char *file, int line);
-void suite_skip(void);
+void suite_skip();
 
 /// Ends the process with a message that names the case, unless it is called again in time.
 void suite_watch(const char *device, const char *name);
@@ -85,11 +85,11 @@ void suite_watch(const char *device, const char *name);
 /// Opens a runtime with the mock drivers, and with the installed ones unless `device` is a mock or the CPU.
 yard_status suite_open_runtime(const char *device, yard_runtime **out);
 void subject_open(const char *device);
-/// Returns what went wrong in the background, or NULL.
-const char *subject_close(void);
+/// Returns what went wrong in the background, or null.
+const char *subject_close();
 
 /// How many seeds a random test tries: MEMYARD_TEST_SEEDS, or else 1.
-uint64_t suite_seed_count(void);
+uint64_t suite_seed_count();
 
 bool has(yard_capability capability);
 bool is_backend(const char *name);
@@ -104,10 +104,10 @@ bool has_kind(const yard_device *device, yard_memory_kind kind);
 void at_end(void (*run)(void *context), void *context);
 
 /// The device under test in a second runtime, whose memory and work are foreign to the first.
-yard_device *twin_device(void);
+yard_device *twin_device();
 
 /// A mock device of another backend than the one under test.
-yard_device *another_mock(void);
+yard_device *another_mock();
 
 /// Zeroed ordinary memory that outlives the case's runtime.
 void *scratch(size_t size);
@@ -126,7 +126,7 @@ void put_bytes(yard_span span, const void *bytes);
 void put_filled(yard_span span, unsigned char byte);
 void check_contents(yard_span span, const void *bytes, int filling, const char *file, int line);
 #define expect_bytes(span, bytes) check_contents((span), (bytes), 0, __FILE__, __LINE__)
-#define expect_filled(span, byte) check_contents((span), NULL, (byte), __FILE__, __LINE__)
+#define expect_filled(span, byte) check_contents((span), nullptr, (byte), __FILE__, __LINE__)
 
 void queue_fill(yard_queue *queue, yard_span span, unsigned char byte);
 
@@ -144,7 +144,7 @@ void gate_open_soon(gate *closed);
 bool gate_was_passed(gate *closed);
 
 /// Gives work that wrongly does not wait the time to show it.
-void dawdle(void);
+void dawdle();
 
 /// The path of a file beside the test program, in scratch memory.
 const char *beside_program(const char *name);
@@ -152,6 +152,4 @@ const char *beside_program(const char *name);
 /// Runs a CHILD, which gets `descriptor` as CHILD_DESCRIPTOR unless it is negative. Returns the wait status.
 int child_run(const char *name, int descriptor);
 
-enum {
-    CHILD_DESCRIPTOR = 100
-};
+constexpr int CHILD_DESCRIPTOR = 100;

@@ -59,7 +59,7 @@ def _compile(output: Path) -> None:
     # No run path is needed: every library that the adapter links is loaded before it.
     command: list[str | Path] = [
         *shlex.split(os.environ.get("CXX", "c++")),
-        *("-std=c++20", "-O2", "-DNDEBUG", "-shared", "-fPIC", "-fvisibility=hidden"),
+        *("-std=c++23", "-O2", "-DNDEBUG", "-shared", "-fPIC", "-fvisibility=hidden"),
         f"-I{PACKAGE / 'include'}",
         *(f"-isystem{folder}" for folder in (TORCH / "include", *_cuda_header_folders())),
         PACKAGE / "adapter/allocator.cpp",

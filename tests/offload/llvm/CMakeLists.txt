@@ -1,7 +1,7 @@
 # Builds LLVM's tests of the Offload API against Debian's header and library, as any program of a user was built.
 # It is a project of its own: see `run` beside this file.
 
-cmake_minimum_required(VERSION 3.21)
+cmake_minimum_required(VERSION 4.4)
 project(llvm_offload_suite LANGUAGES CXX)
 
 set(SUITE "" CACHE PATH "offload/unittests/OffloadAPI of LLVM's source")

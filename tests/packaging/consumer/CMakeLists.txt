@@ -1,6 +1,6 @@
 # A user's project. It takes memyard from MEMYARD_URL if that is set, and else from an installed package.
 
-cmake_minimum_required(VERSION 3.21)
+cmake_minimum_required(VERSION 4.4)
 project(consumer C)
 
 if(MEMYARD_URL)

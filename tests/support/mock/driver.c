@@ -11,8 +11,8 @@
 
 #include "support/random.h"
 
-#define DEFAULT_CAPACITY ((size_t)(sizeof(size_t) > 4 ? (uint64_t)4 << 30 : 1 << 28))
-#define DEFAULT_DELAY 200
+constexpr size_t DEFAULT_CAPACITY = (size_t)(sizeof(size_t) > 4 ? (uint64_t)4 << 30 : 1 << 28);
+constexpr int DEFAULT_DELAY = 200;
 
 struct yard_backend_state {
     yard_backend_device *devices;
@@ -47,7 +47,7 @@ static char breach[256];
 
 void *mock_new(size_t size) {
     void *bytes = memalign(16, size);
-    if (bytes == NULL) {
+    if (bytes == nullptr) {
         abort();
     }
     return memset(bytes, 0, size);
@@ -66,7 +66,7 @@ uint64_t mock_random_below(uint64_t bound) {
     return random_below(&state, bound);
 }
 
-void mock_delay(void) {
+void mock_delay() {
     unsigned longest = atomic_load_explicit(&delay, memory_order_relaxed);
     uint64_t draw = mock_random_below(64);
     if (longest > 0 && draw < 16) {
@@ -119,7 +119,7 @@ void mock_fail(mock_call call, size_t ordinal) {
     cues[call] = ordinal == 0 ? 0 : calls[call] + ordinal;
 }
 
-bool mock_has_failed(void) {
+bool mock_has_failed() {
     return has_failed;
 }
 
@@ -145,7 +145,7 @@ size_t mock_bytes_held(const yard_device *device, yard_memory_kind kind) {
     return held;
 }
 
-size_t mock_objects(void) {
+size_t mock_objects() {
     long total = 0;
     for (size_t object = MOCK_OBJECT_MEMORY; object < MOCK_OBJECT_COUNT; object++) {
         total += objects[object];
@@ -153,14 +153,14 @@ size_t mock_objects(void) {
     return (size_t)total;
 }
 
-const char *mock_breach(void) {
+const char *mock_breach() {
     lock_acquire(&breach_guard);
     bool is_clean = breach[0] == '\0';
     lock_release(&breach_guard);
-    return is_clean ? NULL : breach;
+    return is_clean ? nullptr : breach;
 }
 
-const char *mock_finish(void) {
+const char *mock_finish() {
     for (size_t object = 0; object < MOCK_OBJECT_COUNT; object++) {
         long left = atomic_exchange(&objects[object], 0);
         if (left != 0) {
@@ -178,7 +178,7 @@ const char *mock_finish(void) {
     static char first[sizeof breach];
     memcpy(first, breach, sizeof first);
     breach[0] = '\0';
-    return first[0] == '\0' ? NULL : first;
+    return first[0] == '\0' ? nullptr : first;
 }
 
 static yard_status start(mock_variant variant, yard_backend_state **out, size_t *device_count) {
@@ -189,23 +189,19 @@ static yard_status start(mock_variant variant, yard_backend_state **out, size_t 
     return YARD_OK;
 }
 
-static yard_status start_discrete(const yard_backend_host *host, yard_backend_state **out, size_t *count) {
-    (void)host;
+static yard_status start_discrete(const yard_backend_host *, yard_backend_state **out, size_t *count) {
     return start(MOCK_DISCRETE, out, count);
 }
 
-static yard_status start_slabs(const yard_backend_host *host, yard_backend_state **out, size_t *count) {
-    (void)host;
+static yard_status start_slabs(const yard_backend_host *, yard_backend_state **out, size_t *count) {
     return start(MOCK_SLABS, out, count);
 }
 
-static yard_status start_handles(const yard_backend_host *host, yard_backend_state **out, size_t *count) {
-    (void)host;
+static yard_status start_handles(const yard_backend_host *, yard_backend_state **out, size_t *count) {
     return start(MOCK_HANDLES, out, count);
 }
 
-static void stop(yard_backend_state *state) {
-    (void)state;
+static void stop(yard_backend_state *) {
     mock_count(MOCK_OBJECT_STATE, -1);
 }
 
@@ -251,8 +247,7 @@ static yard_status device_open(yard_backend_state *state, size_t index, yard_bac
     return YARD_OK;
 }
 
-static void device_close(yard_backend_device *device) {
-    (void)device;
+static void device_close(yard_backend_device *) {
     mock_count(MOCK_OBJECT_DEVICE, -1);
 }
 

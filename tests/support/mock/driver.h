@@ -75,13 +75,13 @@ void *mock_new(size_t size);
 void *mock_duplicate(const void *bytes, size_t size);
 void mock_count(mock_object object, int change);
 uint64_t mock_random_below(uint64_t bound);
-void mock_delay(void);
+void mock_delay();
 
 /// Counts a call, and fails it if that is the cue.
 yard_status mock_enter(mock_call call);
 
 /// Records a breach of the contract, and returns a failure.
-yard_status mock_report(const char *format, ...) __attribute__((format(printf, 1, 2)));
+[[gnu::format(printf, 1, 2)]] yard_status mock_report(const char *format, ...);
 
 /// Takes `size` from the device's capacity, or gives it back if `size` is negative.
 yard_status mock_charge(yard_backend_device *device, yard_memory_kind kind, ptrdiff_t size);

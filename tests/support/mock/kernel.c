@@ -24,7 +24,7 @@ typedef struct add_parameters {
 static yard_status load(yard_backend_device *device, const void *image, size_t size,
                         const yard_program_options *options, yard_backend_program **out) {
     YARD_TRY(mock_enter(MOCK_PROGRAM));
-    if (options == NULL) {
+    if (options == nullptr) {
         return mock_report("load without options");
     }
     if (size < strlen(MOCK_IMAGE) || memcmp(image, MOCK_IMAGE, strlen(MOCK_IMAGE)) != 0) {
@@ -39,7 +39,7 @@ static yard_status load(yard_backend_device *device, const void *image, size_t s
 }
 
 static void unload(yard_backend_program *program) {
-    if (program->kernel_count != 0 || mock_is_in_use((mock_range){NULL, 0}, program)) {
+    if (program->kernel_count != 0 || mock_is_in_use((mock_range){nullptr, 0}, program)) {
         mock_report("unload of a program that has kernels or pending work");
     }
     mock_release(program->device, &program->table);
@@ -75,14 +75,12 @@ static yard_status global_find(yard_backend_program *program, const char *name, 
     return YARD_OK;
 }
 
-static yard_status occupancy(yard_backend_kernel *kernel, size_t shared_bytes, yard_occupancy *out) {
-    (void)kernel;
-    *out = (yard_occupancy){256, 128, shared_bytes > 0 ? 1 : 2, {0}};
+static yard_status occupancy(yard_backend_kernel *, size_t shared_bytes, yard_occupancy *out) {
+    *out = (yard_occupancy){256, 128, shared_bytes > 0 ? 1 : 2, {}};
     return mock_enter(MOCK_PROGRAM);
 }
 
-static bool run_fault(mock_work *work) {
-    (void)work;
+static bool run_fault(mock_work *) {
     return false;
 }
 
@@ -97,13 +95,13 @@ static bool run_add(mock_work *work) {
 
 static yard_status read_parameters(const yard_launch *launch, const yard_backend_argument *arguments,
                                    add_parameters *parameters, yard_backend_address *words) {
-    if (launch->packed != NULL && launch->packed_size == sizeof *parameters) {
+    if (launch->packed != nullptr && launch->packed_size == sizeof *parameters) {
         memcpy(parameters, launch->packed, sizeof *parameters);
         *words = (yard_backend_address){.pointer = parameters->words, .kind = YARD_MEMORY_DEVICE};
         return YARD_OK;
     }
-    if (launch->argument_count != 3 || arguments[0].value != NULL || arguments[1].size != sizeof(uint32_t) ||
-        arguments[2].size != sizeof(uint32_t)) {
+    if (launch->argument_count != 3 || arguments[0].value != nullptr ||
+        arguments[1].size != sizeof(uint32_t) || arguments[2].size != sizeof(uint32_t)) {
         return yard_fail(YARD_INVALID_ARGUMENT, "the kernel takes a span and two numbers as arguments");
     }
     *words = arguments[0].address;
@@ -124,8 +122,8 @@ static yard_status launch_kernel(yard_backend_queue *queue, yard_backend_kernel 
     if (kernel->faults) {
         return mock_submit(queue, mock_work_new(run_fault, 0), YARD_OK);
     }
-    add_parameters parameters = {0};
-    yard_backend_address words = {0};
+    add_parameters parameters = {};
+    yard_backend_address words = {};
     YARD_TRY(read_parameters(launch, arguments, &parameters, &words));
     mock_work *work = mock_work_new(run_add, 1);
     work->program = kernel->program;

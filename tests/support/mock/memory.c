@@ -6,13 +6,13 @@
 #include "support/mock/driver.h"
 
 /// What malloc promises, and less than any caller wants.
-#define POOR_ALIGNMENT 16
+constexpr int POOR_ALIGNMENT = 16;
 
 static list memories = {&memories, &memories};
 
 char *mock_map_bytes(size_t size, int protection, int descriptor) {
     int flags = descriptor >= 0 ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
-    void *bytes = mmap(NULL, size, protection, flags, descriptor, 0);
+    void *bytes = mmap(nullptr, size, protection, flags, descriptor, 0);
     if (bytes == MAP_FAILED) {
         abort();
     }
@@ -29,7 +29,7 @@ yard_backend_memory mock_memory_publish(mock_memory *memory) {
     bool on_host = memory->kind != YARD_MEMORY_DEVICE;
     if (on_host) {
         memory->pointer = memory->bytes;
-    } else if (memory->pointer == NULL && memory->device->variant != MOCK_HANDLES) {
+    } else if (memory->pointer == nullptr && memory->device->variant != MOCK_HANDLES) {
         memory->pointer = mock_map_bytes(memory->skew + memory->size, PROT_NONE, -1) + memory->skew;
         memory->owns_pointer = true;
     }
@@ -63,12 +63,12 @@ void mock_memory_destroy(mock_memory *memory) {
 }
 
 static mock_memory *find(const void *handle, const void *pointer) {
-    mock_memory *found = NULL;
+    mock_memory *found = nullptr;
     lock_acquire(&mock_guard);
     LIST_EACH(link, &memories) {
         mock_memory *memory = CONTAINER_OF(link, mock_memory, link);
         bool holds =
-            memory->pointer != NULL && (uintptr_t)pointer - (uintptr_t)memory->pointer < memory->size;
+            memory->pointer != nullptr && (uintptr_t)pointer - (uintptr_t)memory->pointer < memory->size;
         if (memory == handle || holds) {
             found = memory;
             break;
@@ -79,11 +79,11 @@ static mock_memory *find(const void *handle, const void *pointer) {
 }
 
 mock_memory *mock_memory_of_handle(const void *handle) {
-    return find(handle, NULL);
+    return find(handle, nullptr);
 }
 
 mock_memory *mock_memory_at(const void *pointer) {
-    return find(NULL, pointer);
+    return find(nullptr, pointer);
 }
 
 yard_status mock_allocate(yard_backend_device *device, yard_memory_kind kind, size_t size,
@@ -104,10 +104,10 @@ yard_status mock_allocate(yard_backend_device *device, yard_memory_kind kind, si
 
 void mock_release(yard_backend_device *device, const yard_backend_memory *memory) {
     mock_memory *ours = mock_memory_of_handle(memory->handle);
-    if (ours == NULL || ours->device != device || ours->pointer != memory->pointer ||
+    if (ours == nullptr || ours->device != device || ours->pointer != memory->pointer ||
         ours->size != memory->size || ours->kind != memory->kind) {
         mock_report("release of memory that %s did not give", device->id);
-    } else if (mock_is_in_use((mock_range){ours->bytes, ours->size}, NULL)) {
+    } else if (mock_is_in_use((mock_range){ours->bytes, ours->size}, nullptr)) {
         mock_report("release of %zu bytes under pending work", ours->size);
     } else {
         mock_memory_destroy(ours);
@@ -115,7 +115,7 @@ void mock_release(yard_backend_device *device, const yard_backend_memory *memory
 }
 
 static bool is_backed(const mock_memory *memory, size_t offset, size_t size) {
-    if (memory->mapped == NULL || size == 0) {
+    if (memory->mapped == nullptr || size == 0) {
         return true;
     }
     size_t granule = memory->device->granule;
@@ -129,10 +129,10 @@ static bool is_backed(const mock_memory *memory, size_t offset, size_t size) {
 }
 
 static yard_status check_handle(const mock_memory *memory, yard_backend_address at) {
-    if (memory == NULL) {
+    if (memory == nullptr) {
         return mock_report("a handle that the driver does not know");
     }
-    if (at.pointer != (memory->pointer == NULL ? NULL : memory->pointer + at.offset)) {
+    if (at.pointer != (memory->pointer == nullptr ? nullptr : memory->pointer + at.offset)) {
         return mock_report("an address whose pointer and offset disagree");
     }
     if (at.kind != memory->kind) {
@@ -142,18 +142,18 @@ static yard_status check_handle(const mock_memory *memory, yard_backend_address 
 }
 
 yard_status mock_resolve(yard_backend_device *device, yard_backend_address at, size_t size, mock_range *out) {
-    const mock_memory *memory = find(at.handle, at.handle == NULL ? at.pointer : NULL);
-    if (at.handle != NULL) {
+    const mock_memory *memory = find(at.handle, at.handle == nullptr ? at.pointer : nullptr);
+    if (at.handle != nullptr) {
         YARD_TRY(check_handle(memory, at));
-    } else if (at.kind == YARD_MEMORY_ORDINARY && (memory == NULL || memory->kind != YARD_MEMORY_DEVICE)) {
+    } else if (at.kind == YARD_MEMORY_ORDINARY && (memory == nullptr || memory->kind != YARD_MEMORY_DEVICE)) {
         *out = (mock_range){at.pointer, size};
-        return at.pointer == NULL ? mock_report("a NULL address") : YARD_OK;
+        return at.pointer == nullptr ? mock_report("a NULL address") : YARD_OK;
     }
-    if (memory == NULL || memory->device->variant != device->variant) {
+    if (memory == nullptr || memory->device->variant != device->variant) {
         return mock_report("%s was given an address of kind %d that it cannot reach", device->id,
                            (int)at.kind);
     }
-    size_t offset = at.handle != NULL ? at.offset : (size_t)((char *)at.pointer - memory->pointer);
+    size_t offset = at.handle != nullptr ? at.offset : (size_t)((char *)at.pointer - memory->pointer);
     if (offset > memory->size || size > memory->size - offset) {
         return mock_report("%zu bytes at offset %zu of an allocation of %zu", size, offset, memory->size);
     }

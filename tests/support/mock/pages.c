@@ -56,9 +56,10 @@ static yard_status reserve(yard_backend_device *device, size_t size, void **addr
 
 static void unreserve(yard_backend_device *device, void *address, size_t size) {
     mock_memory *memory = mock_memory_at(address);
-    if (memory == NULL || memory->mapped == NULL || memory->pointer != address || memory->size != size) {
+    if (memory == nullptr || memory->mapped == nullptr || memory->pointer != address ||
+        memory->size != size) {
         mock_report("unreserve of a range that was not reserved");
-    } else if (memchr(memory->mapped, true, size / device->granule) != NULL) {
+    } else if (memchr(memory->mapped, true, size / device->granule) != nullptr) {
         mock_report("unreserve of a range in which pages are mapped");
     } else {
         mock_memory_destroy(memory);
@@ -100,7 +101,7 @@ static void destroy(yard_backend_device *device, uint64_t handle, size_t size) {
 static yard_status map_page(mock_memory *memory, size_t offset, page *backing) {
     size_t unit = memory->device->granule;
     if (offset % unit != 0 || backing->size > memory->size - offset || backing->device != memory->device ||
-        memchr(memory->mapped + offset / unit, true, backing->size / unit) != NULL) {
+        memchr(memory->mapped + offset / unit, true, backing->size / unit) != nullptr) {
         return mock_report("map at offset %zu, which is misaligned, out of range or taken", offset);
     }
     if (mmap(memory->bytes + offset, backing->size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file,
@@ -120,7 +121,7 @@ static yard_status map(yard_backend_device *device, void *address, const uint64_
                        size_t page_size) {
     YARD_TRY(mock_enter(MOCK_PAGE_MAP));
     mock_memory *memory = mock_memory_at(address);
-    if (memory == NULL || memory->mapped == NULL || memory->device != device) {
+    if (memory == nullptr || memory->mapped == nullptr || memory->device != device) {
         return mock_report("map outside any reservation");
     }
     size_t offset = (size_t)((char *)address - memory->pointer);
@@ -152,12 +153,12 @@ static bool forget_mapping(const void *address, size_t page_size) {
 
 static void unmap(yard_backend_device *device, void *address, size_t page_size) {
     mock_memory *memory = mock_memory_at(address);
-    if (memory == NULL || memory->mapped == NULL) {
+    if (memory == nullptr || memory->mapped == nullptr) {
         mock_report("unmap outside any reservation");
         return;
     }
     size_t offset = (size_t)((char *)address - memory->pointer);
-    bool is_in_use = mock_is_in_use((mock_range){memory->bytes + offset, page_size}, NULL);
+    bool is_in_use = mock_is_in_use((mock_range){memory->bytes + offset, page_size}, nullptr);
     lock_acquire(&mock_guard);
     if (!forget_mapping(address, page_size)) {
         mock_report("unmap at offset %zu, where no such page is mapped", offset);

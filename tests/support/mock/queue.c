@@ -23,7 +23,7 @@ struct yard_backend_event {
 
 static list queues = {&queues, &queues};
 static condition progress = PTHREAD_COND_INITIALIZER;
-static _Thread_local bool is_in_host_function;
+static thread_local bool is_in_host_function;
 
 yard_backend_device *mock_queue_device(const yard_backend_queue *queue) {
     return queue->device;
@@ -38,7 +38,7 @@ mock_work *mock_work_new(bool (*run)(mock_work *work), size_t range_count) {
 
 /// Locked.
 static void event_drop(yard_backend_event *event) {
-    if (event != NULL && --event->references == 0) {
+    if (event != nullptr && --event->references == 0) {
         free(event);
     }
 }
@@ -53,15 +53,15 @@ static void work_destroy(mock_work *work) {
 
 /// As in CUDA, a device runs its host functions one at a time.
 static bool takes_turns(const yard_backend_queue *queue, const mock_work *work) {
-    return work->function != NULL && !work->blocks && queue->device->variant == MOCK_DISCRETE;
+    return work->function != nullptr && !work->blocks && queue->device->variant == MOCK_DISCRETE;
 }
 
 static bool run(mock_work *work) {
-    if (work->function != NULL) {
+    if (work->function != nullptr) {
         is_in_host_function = !work->blocks;
         mock_delay();
         work->function(work->context);
-    } else if (work->run != NULL) {
+    } else if (work->run != nullptr) {
         mock_delay();
         return mock_enter(MOCK_WORK) == YARD_OK && work->run(work);
     }
@@ -73,7 +73,7 @@ static void do_first_work(yard_backend_queue *queue) {
     mock_work *work = CONTAINER_OF(queue->pending.next, mock_work, link);
     // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): work leaves the list before it is freed.
     bool takes_turn = takes_turns(queue, work);
-    while ((work->awaits != NULL && !work->awaits->is_complete) ||
+    while ((work->awaits != nullptr && !work->awaits->is_complete) ||
            (takes_turn && queue->device->in_host_function)) {
         condition_wait(&progress, &mock_guard);
     }
@@ -83,7 +83,7 @@ static void do_first_work(yard_backend_queue *queue) {
     lock_acquire(&mock_guard);
     queue->device->in_host_function &= !takes_turn;
     queue->has_faulted |= !succeeded;
-    if (work->signals != NULL) {
+    if (work->signals != nullptr) {
         work->signals->is_complete = true;
         work->signals->has_faulted = queue->has_faulted;
         clock_gettime(CLOCK_MONOTONIC, &work->signals->time);
@@ -105,7 +105,7 @@ static void *serve(void *context) {
         }
     }
     lock_release(&mock_guard);
-    return NULL;
+    return nullptr;
 }
 
 yard_status mock_queue_create(yard_backend_device *device, yard_backend_queue **out) {
@@ -117,7 +117,7 @@ yard_status mock_queue_create(yard_backend_device *device, yard_backend_queue **
     lock_acquire(&mock_guard);
     list_append(&queues, &queue->link);
     lock_release(&mock_guard);
-    if (pthread_create(&queue->thread, NULL, serve, queue) != 0) {
+    if (pthread_create(&queue->thread, nullptr, serve, queue) != 0) {
         abort();
     }
     mock_count(MOCK_OBJECT_QUEUE, 1);
@@ -128,7 +128,7 @@ yard_status mock_queue_create(yard_backend_device *device, yard_backend_queue **
 /// Locked. An event that was recorded on an idle queue does not make it busy.
 static bool is_busy(const yard_backend_queue *queue) {
     LIST_EACH(link, &queue->pending) {
-        if (CONTAINER_OF(link, mock_work, link)->signals == NULL) {
+        if (CONTAINER_OF(link, mock_work, link)->signals == nullptr) {
             return true;
         }
     }
@@ -145,7 +145,7 @@ void mock_queue_destroy(yard_backend_queue *queue) {
     condition_wake_one(&queue->has_work);
     lock_release(&mock_guard);
     if (is_last) {
-        pthread_join(queue->thread, NULL);
+        pthread_join(queue->thread, nullptr);
         lock_acquire(&mock_guard);
         list_remove(&queue->link);
         lock_release(&mock_guard);
@@ -163,7 +163,7 @@ static void check_caller(const char *call) {
 yard_status mock_submit(yard_backend_queue *queue, mock_work *work, yard_status status) {
     check_caller("a submission");
     lock_acquire(&mock_guard);
-    if (work->signals != NULL) {
+    if (work->signals != nullptr) {
         work->signals->is_captured = queue->is_capturing;
     }
     if (status != YARD_OK || queue->is_capturing) {
@@ -218,7 +218,7 @@ bool mock_is_in_use(mock_range range, const yard_backend_program *program) {
         const yard_backend_queue *queue = CONTAINER_OF(entry, yard_backend_queue, link);
         is_used |= touches(queue, range, 1);
         LIST_EACH(link, &queue->pending) {
-            is_used |= program != NULL && CONTAINER_OF(link, mock_work, link)->program == program;
+            is_used |= program != nullptr && CONTAINER_OF(link, mock_work, link)->program == program;
         }
     }
     lock_release(&mock_guard);
@@ -250,7 +250,7 @@ yard_status mock_queue_wait(yard_backend_queue *queue, bool block) {
 
 yard_status mock_queue_await(yard_backend_queue *queue, yard_backend_event *event) {
     YARD_TRY(mock_enter(MOCK_AWAIT));
-    mock_work *work = mock_work_new(NULL, 0);
+    mock_work *work = mock_work_new(nullptr, 0);
     lock_acquire(&mock_guard);
     bool is_valid = event->device == queue->device && event->is_captured == queue->is_capturing;
     work->awaits = event;
@@ -263,7 +263,7 @@ yard_status mock_queue_await(yard_backend_queue *queue, yard_backend_event *even
 yard_status mock_queue_call(yard_backend_queue *queue, void (*function)(void *context), void *context,
                             bool blocks) {
     YARD_TRY(mock_enter(MOCK_CALL));
-    mock_work *work = mock_work_new(NULL, 0);
+    mock_work *work = mock_work_new(nullptr, 0);
     work->function = function;
     work->context = context;
     work->blocks = blocks;
@@ -275,7 +275,7 @@ yard_status mock_event_record(yard_backend_queue *queue, bool timed, yard_backen
     yard_backend_event *event = mock_new(sizeof *event);
     *event = (yard_backend_event){.device = queue->device, .references = 2, .is_timed = timed};
     mock_count(MOCK_OBJECT_EVENT, 1);
-    mock_work *work = mock_work_new(NULL, 0);
+    mock_work *work = mock_work_new(nullptr, 0);
     work->signals = *out = event;
     return mock_submit(queue, work, YARD_OK);
 }
@@ -325,7 +325,7 @@ static void *native_queue(yard_backend_queue *queue) {
 static yard_status adopt(yard_backend_device *device, void *native, yard_backend_queue **out) {
     YARD_TRY(mock_enter(MOCK_QUEUE_CREATE));
     yard_backend_queue *queue = native;
-    if (queue == NULL || queue->device != device) {
+    if (queue == nullptr || queue->device != device) {
         return yard_fail(YARD_INVALID_ARGUMENT, "the queue is not of this device's context");
     }
     lock_acquire(&mock_guard);

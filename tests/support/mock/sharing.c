@@ -33,7 +33,7 @@ static yard_status import_native(const yard_external *external, mock_memory *mem
     bool is_handle = memory->device->variant == MOCK_HANDLES;
     const mock_memory *owner =
         is_handle ? mock_memory_of_handle(external->pointer) : mock_memory_at(external->pointer);
-    if (owner == NULL || owner->device != memory->device) {
+    if (owner == nullptr || owner->device != memory->device) {
         return yard_fail(YARD_INVALID_ARGUMENT, "the memory is not of this device's context");
     }
     size_t start = external->offset + (is_handle ? 0 : (size_t)((char *)external->pointer - owner->pointer));
@@ -42,7 +42,7 @@ static yard_status import_native(const yard_external *external, mock_memory *mem
     }
     memory->kind = owner->kind;
     memory->bytes = owner->bytes + start;
-    memory->pointer = is_handle ? NULL : owner->pointer + start;
+    memory->pointer = is_handle ? nullptr : owner->pointer + start;
     *offset = 0;
     return YARD_OK;
 }
@@ -98,7 +98,7 @@ static yard_status allocate_exportable(yard_backend_device *device, size_t size,
 static yard_status export_descriptor(yard_backend_device *device, void *handle, int *descriptor) {
     YARD_TRY(mock_enter(MOCK_EXPORT));
     const mock_memory *memory = mock_memory_of_handle(handle);
-    if (memory == NULL || memory->device != device || memory->descriptor < 0) {
+    if (memory == nullptr || memory->device != device || memory->descriptor < 0) {
         return mock_report("export of memory that was not allocated for it");
     }
     *descriptor = fcntl(memory->descriptor, F_DUPFD_CLOEXEC, 0);

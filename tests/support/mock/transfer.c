@@ -6,12 +6,12 @@
 
 /// Stands before the bytes that `map` gives out.
 typedef struct host_view {
-    _Alignas(16) mock_range range;
+    alignas(16) mock_range range;
     unsigned access;
 } host_view;
 
 static bool run_rows(mock_work *work) {
-    const char *from = work->copied != NULL ? work->copied : work->ranges[1].bytes;
+    const char *from = work->copied != nullptr ? work->copied : work->ranges[1].bytes;
     for (size_t row = 0; row < work->rows.rows; row++) {
         memcpy(work->ranges[0].bytes + row * work->rows.to_pitch, from + row * work->rows.from_pitch,
                work->rows.width);
@@ -20,14 +20,14 @@ static bool run_rows(mock_work *work) {
 }
 
 static bool is_on_host(yard_backend_address at) {
-    const mock_memory *memory = at.kind == YARD_MEMORY_ORDINARY ? mock_memory_at(at.pointer) : NULL;
-    yard_memory_kind kind = memory != NULL ? memory->kind : at.kind;
+    const mock_memory *memory = at.kind == YARD_MEMORY_ORDINARY ? mock_memory_at(at.pointer) : nullptr;
+    yard_memory_kind kind = memory != nullptr ? memory->kind : at.kind;
     return kind == YARD_MEMORY_HOST || kind == YARD_MEMORY_ORDINARY;
 }
 
 static bool is_protected(yard_backend_address at) {
     const mock_memory *memory = mock_memory_of_handle(at.handle);
-    return memory != NULL && memory->is_protected;
+    return memory != nullptr && memory->is_protected;
 }
 
 static yard_status resolve_ends(yard_backend_queue *queue, yard_backend_address to, yard_backend_address from,
@@ -51,7 +51,7 @@ yard_status mock_copy(yard_backend_queue *queue, yard_backend_address to, yard_b
     mock_work *work = mock_work_new(run_rows, 2);
     work->rows = (yard_backend_rows){size, 1, size, size};
     yard_status status = resolve_ends(queue, to, from, work);
-    if (status != YARD_OK || from.kind != YARD_MEMORY_ORDINARY || mock_memory_at(from.pointer) != NULL) {
+    if (status != YARD_OK || from.kind != YARD_MEMORY_ORDINARY || mock_memory_at(from.pointer) != nullptr) {
         return mock_submit(queue, work, status);
     }
     work->copied = mock_duplicate(from.pointer, size);
@@ -107,7 +107,8 @@ static bool run_scatter(mock_work *work) {
 static yard_status resolve_raw(yard_backend_queue *queue, uint64_t pointer, uint64_t size, mock_range *out) {
     yard_backend_address at = {.pointer = (void *)(uintptr_t)pointer, .kind = YARD_MEMORY_DEVICE};
     const mock_memory *memory = mock_memory_at(at.pointer);
-    if (memory != NULL && memory->kind == YARD_MEMORY_DEVICE && memory->device != mock_queue_device(queue)) {
+    if (memory != nullptr && memory->kind == YARD_MEMORY_DEVICE &&
+        memory->device != mock_queue_device(queue)) {
         return mock_report("scatter with another device's memory");
     }
     return mock_resolve(mock_queue_device(queue), at, (size_t)size, out);
@@ -128,7 +129,8 @@ static yard_status scatter(yard_backend_queue *queue, const yard_backend_move *m
 
 static yard_memory_kind identify(yard_backend_device *device, const void *pointer) {
     const mock_memory *memory = mock_memory_at(pointer);
-    return memory != NULL && memory->device->variant == device->variant ? memory->kind : YARD_MEMORY_ORDINARY;
+    return memory != nullptr && memory->device->variant == device->variant ? memory->kind
+                                                                           : YARD_MEMORY_ORDINARY;
 }
 
 /// Gives a copy, so that a missing unmap or a wrong access loses data.
@@ -137,7 +139,7 @@ static yard_status map(yard_backend_device *device, yard_backend_address at, siz
     YARD_TRY(mock_enter(MOCK_MAP));
     mock_range range;
     YARD_TRY(mock_resolve(device, at, size, &range));
-    if (size == 0 || mock_is_in_use(range, NULL)) {
+    if (size == 0 || mock_is_in_use(range, nullptr)) {
         return mock_report("map of %zu bytes that are none, or under pending work", size);
     }
     host_view *view = mock_new(sizeof *view + size);

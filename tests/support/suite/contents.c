@@ -18,10 +18,10 @@ yard_span place_on(yard_device *device, yard_memory_kind kind, size_t size) {
     if (kind == YARD_MEMORY_ORDINARY) {
         return yard_span_at(scratch(size), size);
     }
-    yard_pool *pool = NULL;
-    yard_span span = {0};
+    yard_pool *pool = nullptr;
+    yard_span span = {};
     ok(yard_device_pool(device, kind, &pool));
-    ok(yard_pool_alloc(pool, NULL, size, NULL, &span));
+    ok(yard_pool_alloc(pool, nullptr, size, nullptr, &span));
     return span;
 }
 
@@ -30,13 +30,13 @@ yard_span place(yard_memory_kind kind, size_t size) {
 }
 
 yard_queue *new_queue(yard_device *device) {
-    yard_queue *queue = NULL;
+    yard_queue *queue = nullptr;
     ok(yard_queue_create(device, &queue));
     return queue;
 }
 
 yard_event *new_event(yard_queue *queue, unsigned flags) {
-    yard_event *event = NULL;
+    yard_event *event = nullptr;
     ok(yard_event_record(queue, flags, &event));
     return event;
 }
@@ -50,7 +50,7 @@ void put_filled(yard_span span, unsigned char byte) {
 }
 
 void queue_fill(yard_queue *queue, yard_span span, unsigned char byte) {
-    ok(yard_fill(queue, span, &byte, 1, NULL));
+    ok(yard_fill(queue, span, &byte, 1, nullptr));
 }
 
 typedef struct host_write {
@@ -91,19 +91,19 @@ static unsigned char *comparison_room(size_t size) {
         capacity = 2 * size + 1;
         room = memalign(64, capacity);
     }
-    if (room == NULL) {
+    if (room == nullptr) {
         abort();
     }
     return room;
 }
 
 void check_contents(yard_span span, const void *bytes, int filling, const char *file, int line) {
-    unsigned char *actual = comparison_room(span.size * (bytes != NULL ? 1 : 2));
-    const unsigned char *expected = bytes != NULL ? bytes : memset(actual + span.size, filling, span.size);
+    unsigned char *actual = comparison_room(span.size * (bytes != nullptr ? 1 : 2));
+    const unsigned char *expected = bytes != nullptr ? bytes : memset(actual + span.size, filling, span.size);
     // What an earlier comparison left here must not pass for the contents.
     memset(actual, span.size == 0 ? 0 : ~expected[0], span.size);
     yard_status status = yard_copy_now(subject.device, yard_span_at(actual, span.size), span);
-    (void)suite_should_retry(status, YARD_OK, NULL, true, file, line);
+    (void)suite_should_retry(status, YARD_OK, nullptr, true, file, line);
 
     size_t index = first_difference(actual, expected, span.size);
     if (index < span.size) {

@@ -5,11 +5,11 @@
 #include <time.h>
 #include <unistd.h>
 
-#define PATIENCE_SECONDS 20
+constexpr int PATIENCE_SECONDS = 20;
 /// No sanitizer or emulator slows a real GPU down, and its time is dear.
-#define GPU_PATIENCE_SECONDS 3
-#define POLL_MICROSECONDS 50
-#define DAWDLE_MICROSECONDS 4000
+constexpr int GPU_PATIENCE_SECONDS = 3;
+constexpr int POLL_MICROSECONDS = 50;
+constexpr int DAWDLE_MICROSECONDS = 4000;
 
 struct gate {
     atomic_bool is_open, opens_soon, was_passed;
@@ -20,16 +20,16 @@ struct gate {
 static gate *gates;
 static atomic_bool has_given_up;
 
-void dawdle(void) {
+void dawdle() {
     usleep(DAWDLE_MICROSECONDS);
 }
 
 static yard_status wait_at_gate(void *context) {
     gate *closed = context;
-    time_t deadline = time(NULL) + closed->patience;
+    time_t deadline = time(nullptr) + closed->patience;
     while (!closed->is_open && !closed->opens_soon && !has_given_up) {
         usleep(POLL_MICROSECONDS);
-        if (time(NULL) > deadline) {
+        if (time(nullptr) > deadline) {
             has_given_up = true;
         }
     }
@@ -42,7 +42,7 @@ static yard_status wait_at_gate(void *context) {
 
 gate *gate_close(yard_queue *queue) {
     gate *closed = scratch(sizeof *closed);
-    bool is_gpu = is_backend("cuda") || strstr(subject.info->vendor, "NVIDIA") != NULL;
+    bool is_gpu = is_backend("cuda") || strstr(subject.info->vendor, "NVIDIA") != nullptr;
     closed->patience = is_gpu ? GPU_PATIENCE_SECONDS : PATIENCE_SECONDS;
     closed->next = gates;
     gates = closed;
@@ -65,12 +65,12 @@ bool gate_was_passed(gate *closed) {
     return closed->was_passed;
 }
 
-void gates_open_all(void) {
-    for (; gates != NULL; gates = gates->next) {
+void gates_open_all() {
+    for (; gates != nullptr; gates = gates->next) {
         gates->is_open = true;
     }
 }
 
-const char *gates_finish(void) {
-    return atomic_exchange(&has_given_up, false) ? "a call blocked behind a host function" : NULL;
+const char *gates_finish() {
+    return atomic_exchange(&has_given_up, false) ? "a call blocked behind a host function" : nullptr;
 }

@@ -3,7 +3,7 @@
 
 #include "support/suite.h"
 
-void gates_open_all(void);
+void gates_open_all();
 
-/// Forgets the gates. Returns a complaint if one of them gave up, or NULL.
-const char *gates_finish(void);
+/// Forgets the gates. Returns a complaint if one of them gave up, or null.
+const char *gates_finish();

@@ -17,7 +17,7 @@ typedef struct tally {
 
 static tally total;
 
-void suite_skip(void) {
+void suite_skip() {
     total.skipped++;
     skip();
 }
@@ -28,15 +28,14 @@ static void run_case(void **state) {
     subject_open(planned->device);
     planned->entry->run();
     const char *problem = subject_close();
-    if (problem != NULL) {
+    if (problem != nullptr) {
         fail_msg("%s", problem);
     }
 }
 
-static int close_after_failure(void **state) {
-    (void)state;
-    const char *problem = subject.runtime != NULL ? subject_close() : NULL;
-    if (problem != NULL) {
+static int close_after_failure(void **) {
+    const char *problem = subject.runtime != nullptr ? subject_close() : nullptr;
+    if (problem != nullptr) {
         print_error("%s\n", problem);
     }
     return 0;
@@ -48,7 +47,7 @@ static bool is_chosen(const test_case *entry, const char *names) {
 
 static int count_chosen(const char *names) {
     int count = 0;
-    for (const test_case *entry = suite_cases; entry != NULL; entry = entry->next) {
+    for (const test_case *entry = suite_cases; entry != nullptr; entry = entry->next) {
         count += is_chosen(entry, names);
     }
     return count;
@@ -56,10 +55,11 @@ static int count_chosen(const char *names) {
 
 /// The mocks' leaks are counted after each case, so only a real driver can be kept started between them.
 static yard_runtime *keep_driver_started(const char *id) {
-    yard_runtime *runtime = NULL;
-    yard_device *device = NULL;
-    void *context = NULL;
-    if (yard_runtime_open(NULL, &runtime) == YARD_OK && yard_device_find(runtime, id, &device) == YARD_OK) {
+    yard_runtime *runtime = nullptr;
+    yard_device *device = nullptr;
+    void *context = nullptr;
+    if (yard_runtime_open(nullptr, &runtime) == YARD_OK &&
+        yard_device_find(runtime, id, &device) == YARD_OK) {
         (void)yard_device_native(device, &context);
     }
     return runtime;
@@ -70,18 +70,18 @@ static void run_on_device(const char *device, const char *names) {
     planned_case *planned = calloc(count + 1, sizeof *planned);
     struct CMUnitTest *tests = calloc(count + 1, sizeof *tests);
     size_t index = 0;
-    for (const test_case *entry = suite_cases; entry != NULL; entry = entry->next) {
+    for (const test_case *entry = suite_cases; entry != nullptr; entry = entry->next) {
         if (is_chosen(entry, names)) {
             planned[index] = (planned_case){.device = device, .entry = entry};
             (void)snprintf(planned[index].name, sizeof planned->name, "%s/%s", device, entry->name);
-            tests[index] = (struct CMUnitTest){planned[index].name, run_case, NULL, close_after_failure,
+            tests[index] = (struct CMUnitTest){planned[index].name, run_case, nullptr, close_after_failure,
                                                &planned[index]};
             index++;
         }
     }
     bool is_real_driver = strncmp(device, "cuda", 4) == 0 || strncmp(device, "opencl", 6) == 0;
-    yard_runtime *anchor = is_real_driver ? keep_driver_started(device) : NULL;
-    total.failed += _cmocka_run_group_tests(device, tests, count, NULL, NULL);
+    yard_runtime *anchor = is_real_driver ? keep_driver_started(device) : nullptr;
+    total.failed += _cmocka_run_group_tests(device, tests, count, nullptr, nullptr);
     total.run += (int)count;
     yard_runtime_close(anchor);
     free(tests);
@@ -89,14 +89,14 @@ static void run_on_device(const char *device, const char *names) {
 }
 
 typedef struct device_list {
-    char ids[32][sizeof((yard_device_info *)NULL)->id];
+    char ids[32][sizeof((yard_device_info *)nullptr)->id];
     size_t count;
 } device_list;
 
 static void count_absent_backends(yard_runtime *runtime, const char *wanted, const char *names) {
     for (size_t i = 0; i < yard_backend_count(runtime); i++) {
         yard_backend_info backend;
-        if (yard_backend_describe(runtime, i, &backend) == YARD_OK && backend.absence_reason != NULL &&
+        if (yard_backend_describe(runtime, i, &backend) == YARD_OK && backend.absence_reason != nullptr &&
             (strcmp(wanted, "all") == 0 || strncmp(wanted, backend.name, strlen(backend.name)) == 0)) {
             printf("%s is absent: %s\n", backend.name, backend.absence_reason);
             total.run += count_chosen(names);
@@ -106,8 +106,8 @@ static void count_absent_backends(yard_runtime *runtime, const char *wanted, con
 }
 
 static device_list find_devices(const char *wanted, const char *names) {
-    device_list found = {0};
-    yard_runtime *runtime = NULL;
+    device_list found = {};
+    yard_runtime *runtime = nullptr;
     assert_ok(suite_open_runtime(wanted, &runtime));
     for (size_t i = 0; i < yard_device_count(runtime) && found.count < COUNT_OF(found.ids); i++) {
         const yard_device_info *info = yard_device_describe(yard_device_at(runtime, i));
@@ -129,7 +129,7 @@ static device_list find_devices(const char *wanted, const char *names) {
 static int run_child(const char *device, const char *name) {
     // Outside a test, cmocka says why an assertion failed only if it also aborts.
     setenv("CMOCKA_TEST_ABORT", "1", 1);
-    for (const test_case *entry = suite_cases; entry != NULL; entry = entry->next) {
+    for (const test_case *entry = suite_cases; entry != nullptr; entry = entry->next) {
         if (entry->role == ROLE_CHILD && strcmp(entry->name, name) == 0) {
             planned_case planned = {.device = device, .entry = entry};
             run_case(&(void *){&planned});
@@ -140,7 +140,7 @@ static int run_child(const char *device, const char *name) {
 }
 
 int main(int count, char **arguments) {
-    (void)setvbuf(stdout, NULL, _IOLBF, 0);
+    (void)setvbuf(stdout, nullptr, _IOLBF, 0);
     if (count == 4 && strcmp(arguments[1], "--child") == 0) {
         return run_child(arguments[2], arguments[3]);
     }

@@ -10,8 +10,8 @@
 
 #include "support/suite/gate.h"
 
-#define WATCHDOG_SECONDS 120
-#define CANNOT_EXECUTE 127
+constexpr int WATCHDOG_SECONDS = 120;
+constexpr int CANNOT_EXECUTE = 127;
 
 typedef struct ending {
     void (*run)(void *context);
@@ -20,7 +20,7 @@ typedef struct ending {
 } ending;
 
 typedef struct scratch_block {
-    _Alignas(64) struct scratch_block *next;
+    alignas(64) struct scratch_block *next;
 } scratch_block;
 
 struct test_subject subject;
@@ -33,7 +33,7 @@ static char alarm_text[256];
 
 void suite_add(test_case *entry) {
     test_case **end = &suite_cases;
-    while (*end != NULL) {
+    while (*end != nullptr) {
         end = &(*end)->next;
     }
     *end = entry;
@@ -41,8 +41,9 @@ void suite_add(test_case *entry) {
 
 bool suite_should_retry(yard_status actual, yard_status expected, const char *words, bool is_final,
                         const char *file, int line) {
-    bool is_expected = actual == expected && (words == NULL || strstr(yard_error_message(), words) != NULL);
-    if (!is_expected && suite_injection.explains != NULL && suite_injection.explains(actual)) {
+    bool is_expected =
+        actual == expected && (words == nullptr || strstr(yard_error_message(), words) != nullptr);
+    if (!is_expected && suite_injection.explains != nullptr && suite_injection.explains(actual)) {
         if (is_final) {
             suite_injection.abandon();
         }
@@ -52,8 +53,7 @@ bool suite_should_retry(yard_status actual, yard_status expected, const char *wo
     return false;
 }
 
-static void on_alarm(int signal_number) {
-    (void)signal_number;
+static void on_alarm(int) {
     _exit(write(STDERR_FILENO, alarm_text, strlen(alarm_text)) < 0 ? 2 : 1);
 }
 
@@ -61,7 +61,7 @@ void suite_watch(const char *device, const char *name) {
     alarm(WATCHDOG_SECONDS);
     (void)snprintf(alarm_text, sizeof alarm_text, "\n[  FAILED  ] %s/%s hangs\n", device, name);
     struct sigaction action = {.sa_handler = on_alarm};
-    sigaction(SIGALRM, &action, NULL);
+    sigaction(SIGALRM, &action, nullptr);
 }
 
 static bool is_mock(const char *device) {
@@ -77,9 +77,9 @@ yard_status suite_open_runtime(const char *device, yard_runtime **out) {
     yard_runtime_options options = {
         .backends = mock_backends,
         .backend_count = MOCK_BACKEND_COUNT,
-        .backend_names = is_mock(device) || strcmp(device, "cpu") == 0 ? "discrete,slabs,handles" : NULL,
+        .backend_names = is_mock(device) || strcmp(device, "cpu") == 0 ? "discrete,slabs,handles" : nullptr,
         // More than a small machine has, so that work is split there too.
-        .threads = getenv("MEMYARD_THREADS") == NULL && sysconf(_SC_NPROCESSORS_ONLN) < 4 ? 4 : 0,
+        .threads = getenv("MEMYARD_THREADS") == nullptr && sysconf(_SC_NPROCESSORS_ONLN) < 4 ? 4 : 0,
     };
     return yard_runtime_open(&options, out);
 }
@@ -92,26 +92,26 @@ void subject_open(const char *device) {
     subject.queue = new_queue(subject.device);
 }
 
-const char *subject_close(void) {
+const char *subject_close() {
     gates_open_all();
-    for (; endings != NULL; endings = endings->next) {
+    for (; endings != nullptr; endings = endings->next) {
         endings->run(endings->context);
     }
     yard_runtime_close(subject.runtime);
-    subject.runtime = NULL;
+    subject.runtime = nullptr;
     const char *gate_problem = gates_finish();
     const char *mock_problem = mock_finish();
-    while (scratch_blocks != NULL) {
+    while (scratch_blocks != nullptr) {
         scratch_block *next = scratch_blocks->next;
         free(scratch_blocks);
         scratch_blocks = next;
     }
-    return mock_problem != NULL ? mock_problem : gate_problem;
+    return mock_problem != nullptr ? mock_problem : gate_problem;
 }
 
-uint64_t suite_seed_count(void) {
+uint64_t suite_seed_count() {
     const char *count = getenv("MEMYARD_TEST_SEEDS");
-    return count == NULL ? 1 : strtoull(count, NULL, 10);
+    return count == nullptr ? 1 : strtoull(count, nullptr, 10);
 }
 
 bool has(yard_capability capability) {
@@ -137,25 +137,25 @@ static void close_runtime(void *runtime) {
     yard_runtime_close(runtime);
 }
 
-yard_device *twin_device(void) {
-    yard_runtime *other = NULL;
-    yard_device *twin = NULL;
+yard_device *twin_device() {
+    yard_runtime *other = nullptr;
+    yard_device *twin = nullptr;
     ok(suite_open_runtime(subject.info->id, &other));
     at_end(close_runtime, other);
     ok(yard_device_find(other, subject.info->id, &twin));
     return twin;
 }
 
-yard_device *another_mock(void) {
-    yard_device *peer = NULL;
+yard_device *another_mock() {
+    yard_device *peer = nullptr;
     waited(yard_device_find(subject.runtime, is_backend("slabs") ? "handles" : "slabs", &peer));
     return peer;
 }
 
 void *scratch(size_t size) {
     // Tests wrap the usual functions to make them fail, and leave this one alone.
-    scratch_block *block = memalign(_Alignof(scratch_block), sizeof *block + size);
-    if (block == NULL) {
+    scratch_block *block = memalign(alignof(scratch_block), sizeof *block + size);
+    if (block == nullptr) {
         abort();
     }
     block->next = scratch_blocks;
@@ -163,7 +163,7 @@ void *scratch(size_t size) {
     return memset(block + 1, 0, size);
 }
 
-static char *program_path(void) {
+static char *program_path() {
     char *path = scratch((size_t)2 * PATH_MAX);
     assert_true(readlink("/proc/self/exe", path, PATH_MAX) > 0);
     return path;
@@ -176,14 +176,14 @@ const char *beside_program(const char *name) {
 }
 
 int child_run(const char *name, int descriptor) {
-    char *arguments[] = {program_path(), "--child", (char *)subject.info->id, (char *)name, NULL};
+    char *arguments[] = {program_path(), "--child", (char *)subject.info->id, (char *)name, nullptr};
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     if (descriptor >= 0) {
         posix_spawn_file_actions_adddup2(&actions, descriptor, CHILD_DESCRIPTOR);
     }
     pid_t child = 0;
-    int error = posix_spawn(&child, arguments[0], &actions, NULL, arguments, environ);
+    int error = posix_spawn(&child, arguments[0], &actions, nullptr, arguments, environ);
     posix_spawn_file_actions_destroy(&actions);
 
     // An emulator may be unable to start another program of the architecture that it emulates.
