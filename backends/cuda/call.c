@@ -3,8 +3,6 @@
 // They go through cuStreamAddCallback because cuLaunchHostFunc drops them after a fault. The driver runs the
 // callbacks of all streams on one thread, which may neither block nor call it. So a function that blocks is
 // handed to its queue's gate: a thread, and a pinned word for which the stream waits.
-#include <signal.h>
-
 #include "driver.h"
 
 struct cuda_call {
@@ -109,16 +107,6 @@ static void free_gate(cuda_gate *gate) {
     free(gate);
 }
 
-/// Signals are for the application's threads.
-static bool start_thread(cuda_gate *gate) {
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    bool started = pthread_create(&gate->thread, nullptr, keep_gate, gate) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, nullptr);
-    return started;
-}
-
 static yard_status create_gate(yard_backend_queue *queue) {
     cuda_gate *gate = calloc(1, sizeof *gate);
     if (gate == nullptr) {
@@ -127,7 +115,7 @@ static yard_status create_gate(yard_backend_queue *queue) {
     gate->device = queue->device;
     pthread_cond_init(&gate->call_due, nullptr);
     STAILQ_INIT(&gate->due_calls);
-    if (!take_word(gate) || !start_thread(gate)) {
+    if (!take_word(gate) || !gate->device->host->start_thread(&gate->thread, keep_gate, gate)) {
         free_gate(gate);
         queue->device->host->fail(
             YARD_SYSTEM_ERROR, "cannot start a thread for the queue (at most %d have one)", CUDA_MAX_GATES);

@@ -1,8 +1,6 @@
 // Runs a queue's host functions, each between a marker and a user event, and flushes the queue in batches.
 #include "attendant.h"
 
-#include <signal.h>
-#include <string.h>
 #include <time.h>
 
 /// Long enough that waking the thread is under 1% of a burst of launches.
@@ -108,15 +106,9 @@ yard_status attendant_start(attendant *self, yard_backend_device *device, cl_com
     pthread_cond_init(&self->has_work, nullptr);
     pthread_cond_init(&self->call_ended, nullptr);
 
-    // The program's signals are for the program's threads.
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(&self->thread, nullptr, attend, self);
-    pthread_sigmask(SIG_SETMASK, &before, nullptr);
-    if (error != 0) {
+    if (!device->host->start_thread(&self->thread, attend, self)) {
         attendant_destroy(self);
-        return device->host->fail(YARD_SYSTEM_ERROR, "cannot start the queue's thread: %s", strerror(error));
+        return device->host->fail(YARD_SYSTEM_ERROR, "cannot start the queue's thread");
     }
     return YARD_OK;
 }

@@ -6,6 +6,8 @@
 #ifndef MEMYARD_BACKEND_H
 #define MEMYARD_BACKEND_H
 
+#include <pthread.h>
+
 #include "memyard/copy.h"
 #include "memyard/kernel.h"
 #include "memyard/share.h"
@@ -31,6 +33,8 @@ struct yard_backend_host {
     void (*parallel_for)(const yard_backend_host *host, size_t count,
                          void (*run)(void *context, size_t index), void *context);
     unsigned threads;
+    /// Starts a thread that leaves signals to the application's threads. False if the system refuses.
+    bool (*start_thread)(pthread_t *thread, void *(*run)(void *context), void *context);
 };
 
 /// What the driver allocated or imported. At least one of `handle` and `pointer` is set.

@@ -42,7 +42,7 @@ yard_status runtime_init(yard_runtime *runtime, const yard_runtime_options *opti
     pthread_once(&once, watch_forks);
 
     runtime->forks = process_forks;
-    runtime->host = (yard_backend_host){yard_fail, yard_error_message, parallel_for, 1};
+    runtime->host = (yard_backend_host){yard_fail, yard_error_message, parallel_for, 1, os_thread_start};
     yard_status status = choose_threads(options, &runtime->host.threads);
     workers_init(&runtime->workers, runtime->host.threads);
     timeline_init(&runtime->timeline);

@@ -6,6 +6,10 @@
 backend_rig rig;
 
 /// Backwards, since nothing may depend on the order.
+static bool start_thread(pthread_t *thread, void *(*run)(void *context), void *context) {
+    return pthread_create(thread, nullptr, run, context) == 0;
+}
+
 static void run_each(const yard_backend_host *, size_t count, void (*run)(void *context, size_t index),
                      void *context) {
     while (count-- > 0) {
@@ -14,7 +18,7 @@ static void run_each(const yard_backend_host *, size_t count, void (*run)(void *
 }
 
 yard_status rig_open(const yard_backend *table) {
-    static const yard_backend_host host = {yard_fail, yard_error_message, run_each, 3};
+    static const yard_backend_host host = {yard_fail, yard_error_message, run_each, 3, start_thread};
     size_t device_count = 0;
     rig = (backend_rig){.table = table};
     YARD_TRY(table->start(&host, &rig.state, &device_count));
