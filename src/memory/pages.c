@@ -55,7 +55,6 @@ static yard_status reserve(pages *set) {
         unreserve(set);
         status = try_reserve(set, size / 2);
     }
-    set->holdings->driver_refused = status == YARD_OUT_OF_MEMORY;
     YARD_TRY(device_result(set->device, status));
     // The driver aligns only to its granule, and resizable blocks count on whole slots.
     set->base = (char *)align_up((uintptr_t)set->reservation, page_size(set));
@@ -179,7 +178,7 @@ static void unmap(pages *set, slot *at) {
 
 static yard_status page_create(pages *set, const claim *user, page **out) {
     if (set->count >= user->ceiling >> set->page_shift) {
-        return yard_fail(YARD_OUT_OF_MEMORY, "the pool is at its limit");
+        return fail_at_limit(set->holdings);
     }
     page *created = calloc(1, sizeof *created);
     if (created == nullptr) {
@@ -189,7 +188,6 @@ static yard_status page_create(pages *set, const claim *user, page **out) {
     yard_status status = driver(set)->create(set->device->native, page_size(set), &created->handle);
     if (status != YARD_OK) {
         free(created);
-        set->holdings->driver_refused = true;
         return device_result(set->device, status);
     }
     list_append(&set->idle, &created->in_idle);
@@ -236,6 +234,7 @@ static yard_status choose_pages(pages *set, size_t count, const claim *user) {
                 return status;
             }
             allowance = status == YARD_OK ? allowance : 0;
+            set->holdings->at_limit = false;
         }
         occupy(set, next);
         set->handles.items[set->chosen.count] = next->handle;
@@ -319,8 +318,7 @@ yard_status pages_attach(pages *set, uintptr_t start, size_t size, const claim *
         }
     }
     if (missing > 0) {
-        yard_status status = mappable ? choose_pages(set, missing, user)
-                                      : yard_fail(YARD_OUT_OF_MEMORY, "the addresses are still in use");
+        yard_status status = mappable ? choose_pages(set, missing, user) : fail_at_limit(set->holdings);
         status = status == YARD_OK ? map_missing(set, first, end) : status;
         if (status != YARD_OK) {
             abandon_attach(set, first, end);

@@ -24,8 +24,13 @@ static inline bool claim_covers(const claim *user, stamp work) {
 typedef struct holdings {
     size_t held, peak_held;
     uint64_t driver_calls;
-    bool driver_refused; ///< The last failure was the driver's, not the limit's.
+    bool at_limit; ///< The last failure was the limit's, not the driver's or the host's.
 } holdings;
+
+static inline yard_status fail_at_limit(holdings *own) {
+    own->at_limit = true;
+    return yard_fail(YARD_OUT_OF_MEMORY, "the pool is at its limit");
+}
 
 typedef struct page {
     uint64_t handle;

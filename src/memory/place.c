@@ -89,12 +89,11 @@ static yard_status push_frontier(yard_pool *pool, const request *wanted, spot *o
         start = align_up(frontier(within), wanted->alignment);
     }
     if (!has_addresses(within, start, wanted)) {
-        pool->holdings.driver_refused = true;
         return yard_fail(YARD_OUT_OF_MEMORY, "the pool has no %s of addresses left",
                          yard_size_text_of(wanted->capacity).text);
     }
     if (quote_for(pool, start, wanted) == QUOTE_REFUSED) {
-        return yard_fail(YARD_OUT_OF_MEMORY, "the pool is at its limit");
+        return fail_at_limit(&pool->holdings);
     }
     if (start + wanted->capacity > frontier(within)) {
         block *added = records_take(&pool->memory->blocks);
@@ -208,7 +207,7 @@ static yard_status check_excess(yard_pool *pool, const request *wanted) {
     if (pool->holdings.held > limit && pool->taken + wanted->backed > limit) {
         pool_empty_caches(pool);
         if (pool->taken_blocks > 0 && pool->taken + wanted->backed > limit) {
-            return yard_fail(YARD_OUT_OF_MEMORY, "the pool is at its limit");
+            return fail_at_limit(&pool->holdings);
         }
     }
     return YARD_OK;

@@ -35,7 +35,7 @@ static size_t ceiling_for(const yard_pool *pool, const request *wanted, bool pat
 /// The state of the pool after a failed attempt.
 typedef struct shortage {
     stamp freed;
-    bool driver_refused;
+    bool at_limit;
     uint64_t live;
     yard_pressure_function on_pressure;
     void *context;
@@ -44,7 +44,7 @@ typedef struct shortage {
 static yard_status try_once(yard_pool *pool, request *wanted, attempt_function attempt, bool patient,
                             shortage *after) {
     lock_acquire(&pool->guard);
-    pool->holdings.driver_refused = false;
+    pool->holdings.at_limit = false;
     wanted->claim.ceiling = ceiling_for(pool, wanted, patient);
     yard_status status = attempt(pool, wanted);
     if (status == YARD_OK) {
@@ -52,7 +52,7 @@ static yard_status try_once(yard_pool *pool, request *wanted, attempt_function a
     } else {
         wanted->pressed = true;
         pool_settle_tallies(pool);
-        *after = (shortage){stamp_remainder(pool->timeline, pool->freed), pool->holdings.driver_refused,
+        *after = (shortage){stamp_remainder(pool->timeline, pool->freed), pool->holdings.at_limit,
                             (uint64_t)pool->tally.live, pool->on_pressure, pool->pressure_context};
     }
     lock_release(&pool->guard);
@@ -108,7 +108,7 @@ static yard_status try_everything(yard_pool *pool, request *wanted, attempt_func
         shrink_for_retry(pool);
         status = try_once(pool, wanted, attempt, false, state);
     }
-    if (status == YARD_OUT_OF_MEMORY && state->driver_refused) {
+    if (status == YARD_OUT_OF_MEMORY && !state->at_limit) {
         stamp_wait(pool->timeline, stamp_now(pool->timeline, ALL_QUEUES));
         shrink_other_pools(pool);
         status = try_once(pool, wanted, attempt, false, state);
@@ -118,7 +118,7 @@ static yard_status try_everything(yard_pool *pool, request *wanted, attempt_func
 
 static yard_status explain(const yard_pool *pool, const request *wanted, const shortage *state) {
     const char *id = pool->device->info.id;
-    if (state->driver_refused) {
+    if (!state->at_limit) {
         return yard_fail(
             YARD_OUT_OF_MEMORY, "%s: cannot allocate %s: %s is in use, and no more can be had (%s)", id,
             yard_size_text_of(wanted->size).text, yard_size_text_of(state->live).text, yard_error_message());

@@ -24,7 +24,7 @@ static yard_status grow(yard_pool *pool, request *wanted) {
         pool_reclaim(pool, wanted->lane, &wanted->claim);
     }
     if (pages_quote(&pool->pages, start, added, &wanted->claim) == QUOTE_REFUSED) {
-        return yard_fail(YARD_OUT_OF_MEMORY, "the pool is at its limit");
+        return fail_at_limit(&pool->holdings);
     }
     YARD_TRY(pages_attach(&pool->pages, start, added, &wanted->claim));
     set_size(pool, item, wanted->size);

@@ -35,12 +35,9 @@ static yard_status take_memory(yard_pool *pool, size_t size, size_t alignment, s
     made->offset = 0;
     made->memory = (yard_backend_memory){};
     pool->holdings.driver_calls++;
-    yard_status status =
-        pool->has_allocator
-            ? take_custom(pool, MAX(alignment, device->info.import_alignment), made)
-            : device_result(device, device->table->allocate(device->native, pool->kind, size, &made->memory));
-    pool->holdings.driver_refused = status != YARD_OK;
-    YARD_TRY(status);
+    YARD_TRY(pool->has_allocator ? take_custom(pool, MAX(alignment, device->info.import_alignment), made)
+                                 : device_result(device, device->table->allocate(device->native, pool->kind,
+                                                                                 size, &made->memory)));
     made->origin = (uintptr_t)made->memory.pointer;
     pool->holdings.held += size;
     return YARD_OK;
@@ -64,7 +61,7 @@ static yard_status take_at_least(yard_pool *pool, const request *wanted, size_t 
     uint64_t largest = pool->device->info.max_allocation_size;
     size_t room = room_below(pool, wanted->claim.ceiling);
     if (needed > room) {
-        return yard_fail(YARD_OUT_OF_MEMORY, "the pool is at its limit");
+        return fail_at_limit(&pool->holdings);
     }
     size_t shared = MIN(MAX(pool->holdings.held / GROWTH_DIVISOR, SMALLEST_SLAB), LARGEST_SHARED_SLAB);
     size_t preferred = align_up(needed <= shared / 2 ? shared : needed, SLAB_STEP);
