@@ -3,13 +3,17 @@
 
 #include "driver.h"
 
-/// These are fixed by transfer.ptx, except for the last.
+// These are fixed by transfer.ptx.
 constexpr int GROUP_THREADS = 256;
 constexpr int LEAST_LANE_BITS = 2;
 constexpr int MOST_LANE_BITS = 8;
 constexpr int VECTOR_SIZE = 16;
-constexpr int TILE_SIZE = 1024;
+constexpr size_t LONGEST_PATTERN = 1024;
+
+constexpr int VECTORS_IN_LINE = 8; ///< Of the device's cache.
 constexpr int FILL_GROUPS_PER_UNIT = 4;
+/// Uploading this much and waiting takes 8 us, and a kernel 10.
+constexpr size_t LARGEST_UPLOADED_FILL = 8192;
 
 static const char kernels_text[] = {
 #embed "transfer.ptx"
@@ -105,24 +109,29 @@ static yard_status scatter(yard_backend_queue *queue, const yard_backend_move *m
     return launch(queue, queue->device->scatter, count << lane_bits, arguments);
 }
 
+/// The driver takes up to 64 KiB of ordinary memory into the stream itself, with no wait.
+static yard_status fill_by_upload(yard_backend_queue *queue, CUdeviceptr to, size_t size, const char *pattern,
+                                  size_t pattern_size) {
+    char bytes[LARGEST_UPLOADED_FILL];
+    memcpy(bytes, pattern, pattern_size);
+    for (size_t done = pattern_size; done < size; done *= 2) {
+        memcpy(bytes + done, bytes, MIN(done, size - done));
+    }
+    CUDA_ENTER_TO_QUEUE(queue->device);
+    return cuda_check(queue->device, cuMemcpyHtoDAsync(to, bytes, size, queue->stream), "queue a fill");
+}
+
 static yard_status fill_by_kernel(yard_backend_queue *queue, CUdeviceptr to, size_t size, const char *pattern,
                                   size_t pattern_size) {
-    size_t common_multiple = pattern_size;
-    while (common_multiple <= TILE_SIZE && common_multiple % VECTOR_SIZE != 0) {
-        common_multiple *= 2;
-    }
-    if (common_multiple < VECTOR_SIZE || common_multiple > TILE_SIZE) {
+    if (pattern_size > LONGEST_PATTERN) {
         return YARD_UNSUPPORTED;
     }
-    uint32_t period = (uint32_t)common_multiple, head = (uint32_t)MIN(size, -to % VECTOR_SIZE);
-    alignas(VECTOR_SIZE) char tile[TILE_SIZE] = {};
-    for (size_t i = 0, from = head % pattern_size; i < period; i++) {
-        tile[i] = pattern[from];
-        from = from + 1 == pattern_size ? 0 : from + 1;
-    }
+    char padded[LONGEST_PATTERN] = {};
+    memcpy(padded, pattern, pattern_size);
+    uint32_t length = (uint32_t)pattern_size, head = (uint32_t)MIN(size, -to % VECTOR_SIZE);
     size_t most = (size_t)MAX(queue->device->compute_units, 1) * FILL_GROUPS_PER_UNIT * GROUP_THREADS;
-    uint32_t threads = (uint32_t)roundup(MIN(size / VECTOR_SIZE + 1, most), period / VECTOR_SIZE);
-    void *arguments[] = {&to, &size, &head, &period, &threads, tile};
+    uint32_t threads = (uint32_t)roundup(MIN(size / VECTOR_SIZE + 1, most), pattern_size * VECTORS_IN_LINE);
+    void *arguments[] = {&to, &size, &head, &length, &threads, padded};
     return launch(queue, queue->device->fill, threads, arguments);
 }
 
@@ -144,11 +153,14 @@ static CUresult fill_by_driver(yard_backend_queue *queue, CUdeviceptr to, size_t
 static yard_status fill(yard_backend_queue *queue, yard_backend_address to, size_t size, const void *pattern,
                         size_t pattern_size) {
     CUdeviceptr target = cuda_address(to.pointer);
-    if (4 % pattern_size != 0 || target % pattern_size != 0) {
-        return fill_by_kernel(queue, target, size, pattern, pattern_size);
+    if (4 % pattern_size == 0 && target % pattern_size == 0) {
+        return cuda_check(queue->device, fill_by_driver(queue, target, size, pattern, pattern_size),
+                          "queue a fill");
     }
-    return cuda_check(queue->device, fill_by_driver(queue, target, size, pattern, pattern_size),
-                      "queue a fill");
+    // The bytes to upload are on the stack, so nothing may read them later.
+    bool uploads = size <= LARGEST_UPLOADED_FILL && to.kind == YARD_MEMORY_DEVICE &&
+                   !queue->device->reads_pageable_memory && !cuda_is_capturing(queue);
+    return (uploads ? fill_by_upload : fill_by_kernel)(queue, target, size, pattern, pattern_size);
 }
 
 static yard_memory_kind identify(yard_backend_device *device, const void *pointer) {

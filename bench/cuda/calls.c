@@ -22,6 +22,7 @@ typedef struct caller {
     CUfunction function;
     CUevent event;
     bool context_is_current; ///< A program that uses only memyard has none.
+    bool fills_first;        ///< Before a host function.
     uint32_t launched;
 } caller;
 
@@ -88,13 +89,23 @@ static yard_status do_nothing_ours(void *) {
 static void do_nothing_theirs(void *) {}
 
 static void function_ours(void *context, size_t) {
-    const rig *bench = ((const caller *)context)->bench;
+    const caller *calls = context;
+    const rig *bench = calls->bench;
+    uint32_t zero = 0;
+    if (calls->fills_first) {
+        bench_ok(yard_fill(bench->queue, yard_span_slice(bench->ours, 0, sizeof zero), &zero, sizeof zero,
+                           nullptr));
+    }
     bench_ok(yard_queue_call(bench->queue, do_nothing_ours, nullptr));
     bench_ok(yard_queue_wait(bench->queue));
 }
 
 static void function_theirs(void *context, size_t) {
-    const rig *bench = ((const caller *)context)->bench;
+    const caller *calls = context;
+    const rig *bench = calls->bench;
+    if (calls->fills_first) {
+        driver_ok(cuMemsetD32Async(bench->theirs, 0, 1, bench->stream));
+    }
     driver_ok(cuLaunchHostFunc(bench->stream, do_nothing_theirs, nullptr));
     driver_ok(cuStreamSynchronize(bench->stream));
 }
@@ -115,8 +126,12 @@ void measure_calls(rig *bench) {
     if (bench_name(&row, "cuda:0 fill, event and its wait")) {
         bench_compare(&row, (bench_side){event_ours, &calls}, (bench_side){event_theirs, &calls});
     }
-    if (bench_name(&row, "cuda:0 host function and wait")) {
-        bench_compare(&row, (bench_side){function_ours, &calls}, (bench_side){function_theirs, &calls});
+    for (int fills = 0; fills < 2; fills++) {
+        calls.fills_first = fills;
+        if (bench_name(&row, "cuda:0 host function and wait, %s",
+                       fills ? "after a fill" : "in an idle loop")) {
+            bench_compare(&row, (bench_side){function_ours, &calls}, (bench_side){function_theirs, &calls});
+        }
     }
 
     driver_ok(cuEventDestroy(calls.event));

@@ -114,15 +114,25 @@ static void fill_theirs(void *context, size_t round) {
     driver_ok(cuStreamSynchronize(fill->bench->stream));
 }
 
-/// The driver has no wider patterns, so its four bytes are the limit for those.
+static void upload_theirs(void *context, size_t) {
+    const filling *fill = context;
+    const rig *bench = fill->bench;
+    driver_ok(cuMemcpyHtoDAsync(bench->theirs, bench->pinned.pointer, fill->size, bench->stream));
+    driver_ok(cuStreamSynchronize(bench->stream));
+}
+
+/// The driver has no pattern of over four bytes. Its way to a few such bytes is to upload them ready-made,
+/// and for many its own fill is the limit.
 static void measure_fill(const rig *bench, size_t size, size_t pattern_size) {
     filling fill = {bench, size / pattern_size * pattern_size, pattern_size};
+    bool uploads = pattern_size > 4 && size < BENCH_MIB;
     bench_row row = {
-        .peer = "cuMemsetD32Async", .must = pattern_size == 4 ? BENCH_PAR : 0, .bytes = fill.size};
+        .peer = uploads ? "a pinned upload" : "cuMemsetD32Async", .must = BENCH_PAR, .bytes = fill.size};
     if (!bench_name(&row, "cuda:0 fill %s, pattern of %zu", yard_size_text_of(size).text, pattern_size)) {
         return;
     }
-    bench_compare(&row, (bench_side){fill_ours, &fill}, (bench_side){fill_theirs, &fill});
+    bench_compare(&row, (bench_side){fill_ours, &fill},
+                  (bench_side){uploads ? upload_theirs : fill_theirs, &fill});
     const char *filled = rig_read_device(bench, fill.size);
     bench_verify(&row, filled, bench->expected, pattern_size);
     bench_verify(&row, filled + pattern_size, filled, fill.size - pattern_size);

@@ -71,6 +71,14 @@ static yard_status fill(yard_queue *queue, endpoint *target, size_t size, const 
     return fill_with_tile(queue, target, size, pattern, pattern_size);
 }
 
+/// Most wide patterns are zeros or ones, and every driver is quickest with a narrow one.
+static size_t narrow(const char *pattern, size_t size) {
+    while (size > sizeof(uint32_t) && size % 2 == 0 && memcmp(pattern, pattern + size / 2, size / 2) == 0) {
+        size /= 2;
+    }
+    return size;
+}
+
 yard_status yard_fill(yard_queue *queue, yard_span to, const void *pattern, size_t pattern_size,
                       yard_event **done) {
     REQUIRE_QUEUE(queue);
@@ -85,6 +93,8 @@ yard_status yard_fill(yard_queue *queue, yard_span to, const void *pattern, size
                          "the span's size (%zu) must be a multiple of the pattern's (%zu)", to.size,
                          pattern_size);
     }
-    return finish_with_event(to.size == 0 ? YARD_OK : fill(queue, &target, to.size, pattern, pattern_size),
-                             queue, done);
+    if (to.size > 0) {
+        YARD_TRY(fill(queue, &target, to.size, pattern, narrow(pattern, pattern_size)));
+    }
+    return finish_with_event(YARD_OK, queue, done);
 }
