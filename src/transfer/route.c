@@ -3,6 +3,7 @@
 
 /// Below this, waking threads costs more than a driver loses by copying ordinary memory on one.
 constexpr size_t SMALLEST_STAGED = MIB;
+constexpr size_t LARGEST_TINY = 2 * KIB;
 
 static yard_status queue_copy(yard_queue *queue, yard_backend_address to, yard_backend_address from,
                               size_t size) {
@@ -71,9 +72,10 @@ static bool suits_driver(const yard_device *device, const transfer *work, side h
     if (device->info.type == YARD_DEVICE_CPU) {
         return true;
     }
-    // Small downloads are faster staged (11 us against 19 on NVIDIA's OpenCL), unless that means asking the
-    // driver about the pointer first.
-    return work->shape.size < SMALLEST_STAGED && (host_side == FROM || device->transfers.identify != nullptr);
+    // Downloads are faster staged on NVIDIA's OpenCL (11 us against 19), and on CUDA if they are tiny.
+    size_t size = work->shape.size;
+    return size < SMALLEST_STAGED &&
+           (host_side == FROM || (device->transfers.identify != nullptr && size > LARGEST_TINY));
 }
 
 /// A driver that cannot identify pointers does not know that a raw one may lie in an import.

@@ -11,11 +11,9 @@
 constexpr size_t SMALLEST_CHUNK = 512 * KIB;
 constexpr size_t LARGEST_RING = 32 * MIB;
 
-enum {
-    CONDUCTED_SLOTS = 8,
-    QUEUED_SLOTS =
-        2, ///< Each host function leaves the device idle for a moment, so few large chunks are best.
-};
+constexpr size_t CONDUCTED_SLOTS = 8;
+/// Each host function leaves the device idle for a moment, so few large chunks are best.
+constexpr size_t QUEUED_SLOTS = 2;
 
 typedef struct ring {
     workers *threads;
@@ -122,7 +120,23 @@ static yard_status conduct_download(conductor *state) {
     return YARD_OK;
 }
 
+/// With one chunk there is nothing to overlap, and waiting for the queue is quicker than for an event.
+static yard_status download_whole(yard_queue *queue, const transfer *work) {
+    ring chunk;
+    YARD_TRY(ring_open(&chunk, queue, work, TO, 1));
+    yard_status status = queue_on_device(&chunk, queue, 0);
+    if (status == YARD_OK) {
+        queue_finish(queue, true);
+        host_copy_now(queue->device->runtime, &chunk.host_leg);
+    }
+    yard_free(queue, chunk.memory);
+    return status;
+}
+
 yard_status stage_now(yard_queue *queue, const transfer *work, side host_side) {
+    if (host_side == TO && work->shape.size <= SMALLEST_CHUNK) {
+        return download_whole(queue, work);
+    }
     conductor state = {.queue = queue};
     YARD_TRY(ring_open(&state.ring, queue, work, host_side, CONDUCTED_SLOTS));
     yard_status status = host_side == FROM ? conduct_upload(&state) : conduct_download(&state);
