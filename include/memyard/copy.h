@@ -8,8 +8,8 @@
 // a host function, another device's event, or what others put on a native queue. Behind such work, the whole
 // copy is queued.
 //
-// Where `done` is not NULL it receives an event for the end of the work. If the driver fails halfway, the
-// target's contents are undefined.
+// Where `done` is not NULL it receives an event for the end of the work. If a call fails halfway, the
+// target's contents are undefined, and part of the work may be pending until the queue has been waited for.
 #ifndef MEMYARD_COPY_H
 #define MEMYARD_COPY_H
 

@@ -1,9 +1,11 @@
 // Copies that involve another device: a queue of that device does its share, in step with the caller's.
+#include <stdio.h>
+
+#include "base/status.h"
 #include "transfer/transfer.h"
 
 constexpr size_t BOUNCE_CHUNK = 8 * MIB;
-
-constexpr int BOUNCE_SLOTS = 2;
+constexpr size_t BOUNCE_SLOTS = 2;
 
 typedef struct bridge {
     yard_queue *caller;
@@ -77,7 +79,7 @@ static yard_status relay(const bridge *state, const transfer *work) {
         staging_alloc(writer, MIN(work->shape.size, BOUNCE_SLOTS * BOUNCE_CHUNK), !state->blocking, &bounce));
     transfer legs[SIDES];
     transfer_split(work, &bounce, &legs[FROM], &legs[TO]);
-    yard_event *emptied[BOUNCE_SLOTS] = {nullptr};
+    yard_event *emptied[BOUNCE_SLOTS] = {};
     // Memory that was allocated in the writer's order is the reader's only after the writer's earlier work.
     yard_status status = state->blocking ? YARD_OK : follow_queue(state, state->queues[FROM], writer);
     for (size_t i = 0; status == YARD_OK && i < divide_up(work->shape.size, BOUNCE_CHUNK); i++) {
@@ -111,6 +113,26 @@ static yard_device *owner_of(const transfer *work, side end, yard_device *local)
     return work->ends[endpoint_reach(&work->ends[end], local) == REACH_REMOTE ? end : other].region->device;
 }
 
+/// After a failure, the borrowed queue may still have work on the caller's memory. Once the caller has waited
+/// for its own queue it will let go of that memory, so the work must end before such a wait does.
+static void rein_in(const bridge *state, yard_queue *borrowed, yard_status failure) {
+    char cause[MESSAGE_CAPACITY];
+    snprintf(cause, sizeof cause, "%s", yard_error_message());
+    if (state->blocking || follow_queue(state, state->caller, borrowed) != YARD_OK) {
+        queue_finish(borrowed, true);
+    }
+    yard_fail(failure, "%s", cause);
+}
+
+static void hand_back(const bridge *state, yard_queue *borrowed, const transfer *work, yard_status status) {
+    if (status == YARD_OK) {
+        transfer_unmark(work, borrowed); // The caller's queue comes after it, and is marked.
+    } else {
+        rein_in(state, borrowed, status);
+    }
+    queue_hand_back(borrowed);
+}
+
 yard_status bridge_submit(yard_queue *queue, transfer *work) {
     yard_device *owners[SIDES];
     for (side end = TO; end < SIDES; end++) {
@@ -130,16 +152,11 @@ yard_status bridge_submit(yard_queue *queue, transfer *work) {
         status = queue_borrow(owners[FROM], queue, &state.queues[FROM]);
     }
     status = status == YARD_OK ? cross(&state, work) : status;
-    for (side end = TO; end < SIDES && status == YARD_OK; end++) {
-        if (state.queues[end] != queue) {
-            transfer_unmark(work, state.queues[end]); // The caller's queue comes after it, and is marked.
-        }
-    }
     if (state.queues[TO] != queue) {
-        queue_hand_back(state.queues[TO]);
+        hand_back(&state, state.queues[TO], work, status);
     }
     if (state.queues[FROM] != queue && state.queues[FROM] != state.queues[TO]) {
-        queue_hand_back(state.queues[FROM]);
+        hand_back(&state, state.queues[FROM], work, status);
     }
     return status;
 }
