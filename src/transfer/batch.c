@@ -32,7 +32,7 @@ typedef struct packing {
     host_moves before, after; ///< The kernel.
     yard_backend_move *moves;
     size_t move_count;
-    char *data;
+    char *data; ///< Where the next piece's bytes go.
 } packing;
 
 typedef struct batch {
@@ -149,18 +149,32 @@ static yard_status sort_pieces(batch *state, const yard_copy_piece *pieces, size
     return YARD_OK;
 }
 
-constexpr int BYTES_FOR_PIECE = 2 * sizeof(host_move) + sizeof(yard_backend_move);
-constexpr int HEADER_BYTES = 4 * CACHE_LINE; ///< The packing, and room to align the data.
+// A slice's staging memory holds its packing, three lists with room for every piece, and then the data.
+constexpr size_t LISTED_FOR_PIECE = sizeof(yard_backend_move) + 2 * sizeof(host_move);
 
-static_assert(sizeof(packing) <= HEADER_BYTES / 2, "the header has room");
+static size_t data_offset(size_t count) {
+    return align_up(sizeof(packing) + count * LISTED_FOR_PIECE, CACHE_LINE);
+}
+
+static packing *packing_start(void *space, size_t count, workers *threads) {
+    packing *packed = space;
+    yard_backend_move *moves = (void *)(packed + 1);
+    host_move *items = (void *)(moves + count);
+    *packed = (packing){.before = {.threads = threads, .items = items},
+                        .after = {.threads = threads, .items = items + count},
+                        .moves = moves,
+                        .data = (char *)space + data_offset(count)};
+    return packed;
+}
 
 /// How many pieces make the next slice, and how much staging memory they need at most.
 static size_t measure_slice(const yard_copy_piece *pieces, size_t count, size_t *bytes) {
-    size_t taken = 0;
-    for (*bytes = HEADER_BYTES; taken < count && *bytes < LARGEST_SLICE; taken++) {
+    size_t taken = 0, data = 0;
+    for (; taken < count && taken * LISTED_FOR_PIECE + data < LARGEST_SLICE; taken++) {
         size_t size = pieces[taken].from.size;
-        *bytes += BYTES_FOR_PIECE + (size <= LARGEST_PACKED ? align_up(size, PACKED_ALIGNMENT) : 0);
+        data += size <= LARGEST_PACKED ? align_up(size, PACKED_ALIGNMENT) : 0;
     }
+    *bytes = data_offset(taken) + data;
     return taken;
 }
 
@@ -168,15 +182,7 @@ static yard_status submit_slice(batch *state, const yard_copy_piece *pieces, siz
     yard_queue *queue = state->queue;
     yard_span space;
     YARD_TRY(staging_alloc(queue, bytes, false, &space));
-    packing *packed = space.pointer;
-    yard_backend_move *moves = (yard_backend_move *)space.pointer + HEADER_BYTES / 2 / sizeof *moves + 1;
-    host_move *items = (host_move *)(moves + count);
-    workers *threads = &queue->device->runtime->workers;
-    *packed = (packing){.before = {.threads = threads, .items = items},
-                        .after = {.threads = threads, .items = items + count},
-                        .moves = moves,
-                        .data = (char *)space.pointer +
-                                align_up((size_t)((char *)(items + 2 * count) - (char *)packed), CACHE_LINE)};
+    packing *packed = packing_start(space.pointer, count, &queue->device->runtime->workers);
     bool others = false;
     yard_status status = sort_pieces(state, pieces, count, packed, &others);
     status = status == YARD_OK ? submit_packing(queue, packed) : status;

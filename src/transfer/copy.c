@@ -13,11 +13,10 @@ static yard_status check_protection(const yard_device *device, const transfer *w
     return YARD_OK;
 }
 
-static inline yard_status resolve_ends(const yard_device *device, const yard_span *to, const yard_span *from,
+static inline yard_status resolve_ends(yard_runtime *runtime, const yard_span *to, const yard_span *from,
                                        transfer *out) {
-    YARD_TRY(endpoint_resolve(device->runtime, *to, &out->ends[TO]));
-    YARD_TRY(endpoint_resolve(device->runtime, *from, &out->ends[FROM]));
-    return check_protection(device, out);
+    YARD_TRY(endpoint_resolve(runtime, *to, &out->ends[TO]));
+    return endpoint_resolve(runtime, *from, &out->ends[FROM]);
 }
 
 /// How far apart the ends are, or SIZE_MAX if they are in different memories.
@@ -33,9 +32,8 @@ static size_t distance(const transfer *work) {
     return together ? MAX(to->offset, from->offset) - MIN(to->offset, from->offset) : SIZE_MAX;
 }
 
-yard_status transfer_prepare(const yard_device *device, const yard_span *to, const yard_span *from,
-                             transfer *out) {
-    YARD_TRY(resolve_ends(device, to, from, out));
+/// Gives a transfer whose ends are resolved the shape of all of `from`.
+static inline yard_status cover_source(const yard_span *to, const yard_span *from, transfer *out) {
     if (from->size > to->size) {
         return yard_fail(YARD_OUT_OF_RANGE, "cannot copy %zu bytes into a span of %zu", from->size, to->size);
     }
@@ -46,6 +44,13 @@ yard_status transfer_prepare(const yard_device *device, const yard_span *to, con
     }
     shape_set_contiguous(&out->shape, apart == 0 ? 0 : from->size);
     return YARD_OK;
+}
+
+yard_status transfer_prepare(const yard_device *device, const yard_span *to, const yard_span *from,
+                             transfer *out) {
+    YARD_TRY(resolve_ends(device->runtime, to, from, out));
+    YARD_TRY(check_protection(device, out));
+    return cover_source(to, from, out);
 }
 
 yard_status yard_copy(yard_queue *queue, yard_span to, yard_span from, yard_event **done) {
@@ -61,7 +66,8 @@ yard_status yard_copy_strided(yard_queue *queue, yard_span to, yard_span from, c
     REQUIRE(layout);
     transfer work;
     ptrdiff_t offsets[SIDES];
-    YARD_TRY(resolve_ends(queue->device, &to, &from, &work));
+    YARD_TRY(resolve_ends(queue->device->runtime, &to, &from, &work));
+    YARD_TRY(check_protection(queue->device, &work));
     YARD_TRY(shape_from_user(layout, (size_t[SIDES]){to.size, from.size}, &work.shape, offsets));
     endpoint_identify(&work.ends[TO], queue->device);
     endpoint_identify(&work.ends[FROM], queue->device);
@@ -87,9 +93,8 @@ static yard_status copy_on_spare_queue(yard_device *device, transfer *work) {
 }
 
 /// Prefers the owner of device memory, which can copy it without help.
-static yard_device *choose_device(yard_device *device, const yard_span *to, const yard_span *from) {
-    const yard_region *owned =
-        to->region != nullptr && !to->region->host_accessible ? to->region : from->region;
+static yard_device *choose_device(yard_device *device, const yard_region *to, const yard_region *from) {
+    const yard_region *owned = to != nullptr && !to->host_accessible ? to : from;
     return owned != nullptr && !owned->host_accessible ? owned->device : device;
 }
 
@@ -97,19 +102,19 @@ yard_status yard_copy_now(yard_device *device, yard_span to, yard_span from) {
     REQUIRE(device);
     yard_runtime *runtime = device->runtime;
     YARD_TRY(runtime_check(runtime));
-    YARD_TRY(span_resolve(runtime, &to));
-    YARD_TRY(span_resolve(runtime, &from));
-    device = choose_device(device, &to, &from);
     transfer work;
-    YARD_TRY(transfer_prepare(device, &to, &from, &work));
+    YARD_TRY(resolve_ends(runtime, &to, &from, &work));
+    const yard_region *target = work.ends[TO].region, *source = work.ends[FROM].region;
+    device = choose_device(device, target, source);
+    YARD_TRY(check_protection(device, &work));
+    YARD_TRY(cover_source(&to, &from, &work));
     YARD_TRY(device_open(device));
 
-    uint64_t users =
-        (to.region == nullptr ? 0 : to.region->users) | (from.region == nullptr ? 0 : from.region->users);
+    uint64_t users = (target == nullptr ? 0 : target->users) | (source == nullptr ? 0 : source->users);
     if (users != 0 && work.shape.size > 0) {
         YARD_TRY(timeline_finish(&runtime->timeline, users));
     }
-    bool unknown = device->transfers.identify != nullptr && (to.region == nullptr || from.region == nullptr);
+    bool unknown = device->transfers.identify != nullptr && (target == nullptr || source == nullptr);
     if (!unknown && host_reaches(endpoint_reach(&work.ends[TO], device)) &&
         host_reaches(endpoint_reach(&work.ends[FROM], device))) {
         host_copy_now(runtime, &work);

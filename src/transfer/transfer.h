@@ -58,9 +58,8 @@ static inline reach endpoint_reach(const endpoint *end, const yard_device *devic
     const yard_region *region = end->region;
     yard_memory_kind kind = end->address.kind;
     if (region == nullptr) {
-        return kind == YARD_MEMORY_ORDINARY ? REACH_ORDINARY
-               : kind == YARD_MEMORY_HOST   ? REACH_BOTH
-                                            : REACH_DEVICE;
+        reach of_drivers = kind == YARD_MEMORY_HOST ? REACH_BOTH : REACH_DEVICE;
+        return kind == YARD_MEMORY_ORDINARY ? REACH_ORDINARY : of_drivers;
     }
     if (region->device != device) {
         return region->host_accessible ? REACH_ORDINARY : REACH_REMOTE;
