@@ -8,7 +8,8 @@ set(SUITE "" CACHE PATH "offload/unittests/OffloadAPI of LLVM's source")
 set(LLVM "" CACHE PATH "usr/lib/llvm-22 of Debian's unpacked packages")
 set(NVPTX_ARCHITECTURE "" CACHE STRING "The GPU to build device images for, such as sm_90")
 
-set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD 23)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_SKIP_RPATH ON) # LD_LIBRARY_PATH alone says which library is under test.
 find_package(GTest REQUIRED)
 
