@@ -199,7 +199,7 @@ typedef struct yard_backend {
     const yard_backend_kernels *kernels;
 } yard_backend;
 
-/// What a module exports. A module is a file that ends in `.so`, in one of the backend folders.
+/// What a module exports. A module is a file NAME.so, after the table's name, in a backend folder.
 YARD_API const yard_backend *yard_backend_module(void);
 
 /// The built-in backend, for others to build on.

@@ -34,7 +34,7 @@ typedef struct yard_runtime_options {
     uint64_t reserved[8];
 } yard_runtime_options;
 
-/// Opens a runtime. A driver starts only once one of its devices is asked for.
+/// Opens a runtime. A backend's module loads, and its driver starts, only once its devices are asked for.
 ///
 /// A backend that cannot load is no failure: see yard_backend_describe(). A child of fork() cannot use
 /// its parent's runtime, and may open one of its own.

@@ -61,6 +61,7 @@ static backend *backend_start(yard_runtime *runtime, size_t index) {
         return entry;
     }
     lock_acquire(&runtime->guard);
+    module_load(runtime, entry);
     if (!entry->started && entry->absence_reason[0] == '\0' && start_driver(runtime, entry) != YARD_OK) {
         snprintf(entry->absence_reason, sizeof entry->absence_reason, "%s", yard_error_message());
     }

@@ -21,17 +21,16 @@ static bool has_required_functions(const yard_backend *table) {
            table->event_record && table->event_destroy && table->event_wait && table->event_elapsed;
 }
 
-static bool is_taken(const yard_runtime *runtime, const char *name) {
-    for (size_t i = 0; i < runtime->backends.count; i++) {
-        const backend *other = &runtime->backends.items[i];
-        if (other->table != nullptr && strcmp(other->name, name) == 0) {
+static bool is_duplicate(const yard_runtime *runtime, const backend *entry) {
+    for (const backend *earlier = runtime->backends.items; earlier < entry; earlier++) {
+        if (earlier->table != nullptr && strcmp(earlier->name, entry->name) == 0) {
             return true;
         }
     }
-    return strcmp(name, yard_backend_cpu()->name) == 0;
+    return strcmp(entry->name, yard_backend_cpu()->name) == 0;
 }
 
-/// Gives `entry` the table, or the reason why not.
+/// Gives `entry` the table, or the reason why not. A linked backend gets its name from the table.
 static void accept_table(const yard_runtime *runtime, backend *entry, const yard_backend *table) {
     if (table == nullptr) {
         MARK_ABSENT(entry, "it gave no table");
@@ -40,9 +39,13 @@ static void accept_table(const yard_runtime *runtime, backend *entry, const yard
                     table->minor, YARD_BACKEND_MAJOR, YARD_BACKEND_MINOR);
     } else if (!has_required_functions(table)) {
         MARK_ABSENT(entry, "its table lacks a required function");
+    } else if (entry->path != nullptr && strcmp(table->name, entry->name) != 0) {
+        MARK_ABSENT(entry, "its file must be named after its table: %s%s", table->name, module_suffix);
     } else {
-        snprintf(entry->name, sizeof entry->name, "%s", table->name);
-        if (is_taken(runtime, entry->name)) {
+        if (entry->path == nullptr) {
+            snprintf(entry->name, sizeof entry->name, "%s", table->name);
+        }
+        if (is_duplicate(runtime, entry)) {
             MARK_ABSENT(entry, "it is a duplicate: an earlier backend is named \"%s\"", entry->name);
         } else {
             entry->table = table;
@@ -58,9 +61,19 @@ static void open_module(const yard_runtime *runtime, backend *entry) {
         MARK_ABSENT(entry, "%s", dlerror());
         return;
     }
-    const yard_backend *(*get_table)();
+    typeof(yard_backend_module) *get_table;
     memcpy(&get_table, &symbol, sizeof get_table);
     accept_table(runtime, entry, get_table());
+}
+
+void module_load(yard_runtime *runtime, backend *wanted) {
+    // Of several with one name the first that loads wins, so those before it have their turn first.
+    for (backend *entry = runtime->backends.items; entry <= wanted; entry++) {
+        bool is_untried = entry->table == nullptr && entry->absence_reason[0] == '\0';
+        if (is_untried && strcmp(entry->name, wanted->name) == 0) {
+            open_module(runtime, entry);
+        }
+    }
 }
 
 static yard_status add_module(yard_runtime *runtime, const char *folder, const char *file) {
@@ -70,7 +83,6 @@ static yard_status add_module(yard_runtime *runtime, const char *folder, const c
         return out_of_host_memory();
     }
     snprintf(entry.name, sizeof entry.name, "%.*s", (int)(strlen(file) - strlen(module_suffix)), file);
-    open_module(runtime, &entry);
     runtime->backends.items[runtime->backends.count++] = entry;
     return YARD_OK;
 }
@@ -143,21 +155,21 @@ static bool is_listed(const char *name, const char *names) {
 static void keep_listed(yard_runtime *runtime, const char *names) {
     for (size_t i = 0; names != nullptr && *names != '\0' && i < runtime->backends.count; i++) {
         backend *entry = &runtime->backends.items[i];
-        if (entry->table != nullptr && !is_listed(entry->name, names)) {
+        if (entry->absence_reason[0] == '\0' && !is_listed(entry->name, names)) {
             MARK_ABSENT(entry, "it is not among the chosen backends (%s)", names);
         }
     }
 }
 
-yard_status modules_load(yard_runtime *runtime, const yard_runtime_options *options) {
+yard_status modules_list(yard_runtime *runtime, const yard_runtime_options *options) {
     if (options->backend_count > 0) {
         REQUIRE(options->backends);
     }
     for (size_t i = 0; i < options->backend_count; i++) {
-        backend entry = {};
-        snprintf(entry.name, sizeof entry.name, "static %zu", i);
-        accept_table(runtime, &entry, options->backends[i]);
-        YARD_TRY(VECTOR_PUSH(&runtime->backends, entry));
+        YARD_TRY(VECTOR_PUSH(&runtime->backends, (backend){}));
+        backend *entry = &runtime->backends.items[i];
+        snprintf(entry->name, sizeof entry->name, "static %zu", i);
+        accept_table(runtime, entry, options->backends[i]);
     }
     YARD_TRY(add_path(runtime,
                       options->backend_path ? options->backend_path : secure_getenv("MEMYARD_BACKEND_PATH")));

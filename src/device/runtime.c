@@ -51,7 +51,7 @@ yard_status runtime_init(yard_runtime *runtime, const yard_runtime_options *opti
     records_init(&runtime->calls, sizeof(host_call));
     records_init(&runtime->call_states, CALL_STATE_SIZE);
     records_init(&runtime->globals, sizeof(yard_region));
-    return status == YARD_OK ? modules_load(runtime, options) : status;
+    return status == YARD_OK ? modules_list(runtime, options) : status;
 }
 
 static void discard_event(void *record, void *) {

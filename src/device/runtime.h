@@ -8,7 +8,7 @@
 
 /// A backend as one runtime knows it, whether present or absent.
 typedef struct backend {
-    const yard_backend *table; ///< Null if its module did not load.
+    const yard_backend *table; ///< Null unless its module has loaded.
     char name[32];
     char *path;
     void *module;
@@ -78,7 +78,10 @@ static inline yard_status runtime_check(const yard_runtime *runtime) {
 }
 
 /// Lists the static backends, the modules and the CPU, in that order.
-yard_status modules_load(yard_runtime *runtime, const yard_runtime_options *options);
+yard_status modules_list(yard_runtime *runtime, const yard_runtime_options *options);
+
+/// Makes sure that the backend has a table or a reason for its absence. Only with the runtime's guard held.
+void module_load(yard_runtime *runtime, backend *wanted);
 
 /// Closes the backend's devices and its driver.
 void backend_stop(backend *entry);

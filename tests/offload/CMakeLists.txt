@@ -12,7 +12,8 @@ foreach(mock discrete handles)
   add_library(offload_mock_${mock} MODULE mock_module.c)
   target_compile_definitions(offload_mock_${mock} PRIVATE MOCK_NAME="${mock}")
   target_link_libraries(offload_mock_${mock} PRIVATE memyard_mock memyard)
-  set_target_properties(offload_mock_${mock} PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${mocks}")
+  set_target_properties(offload_mock_${mock} PROPERTIES PREFIX "" OUTPUT_NAME ${mock}
+                                                        LIBRARY_OUTPUT_DIRECTORY "${mocks}")
 endforeach()
 
 foreach(topic copies devices memory programs queues)

@@ -1,4 +1,5 @@
 // Finding, choosing and refusing backends.
+#include <dlfcn.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -91,13 +92,14 @@ static void linked_backend_wins_over_a_module(void **) {
 static void bad_modules_are_skipped_with_their_reasons(void **) {
     open_with((yard_runtime_options){.backend_path = folder("bad"),
                                      .backend_names = "good,new_major,new_minor,no_entry,no_table,no_copy,"
-                                                      "no_driver,text,notes"});
+                                                      "no_driver,misnamed,text,notes"});
     expect_absent("new_major", "2.0");
     expect_absent("new_minor", "1.1");
     expect_absent("no_entry", "yard_backend_module");
     expect_absent("no_table", "");
     expect_absent("no_copy", "");
     expect_absent("no_driver", "the driver is not installed");
+    expect_absent("misnamed", "other.so");
     expect_absent("text", "text.so");
     assert_null(backend_named("notes").name);
     assert_true(has_device("good"));
@@ -139,6 +141,17 @@ static void driver_starts_only_when_it_is_asked_for(void **) {
     assert_true(mock_calls(MOCK_START) > 0);
 }
 
+/// No other case may ask for this module, since a loaded one stays loaded.
+static void module_loads_only_when_it_is_chosen_and_asked_for(void **) {
+    open_with((yard_runtime_options){.backend_path = folder("late"), .backend_names = "cpu"});
+    assert_int_equal(yard_device_count(subject.runtime), 1);
+    open_with((yard_runtime_options){.backend_path = folder("late")});
+    assert_true(has_device("cpu"));
+    assert_null(dlopen(folder("late/late.so"), RTLD_LAZY | RTLD_NOLOAD));
+    assert_true(has_device("late"));
+    assert_non_null(dlopen(folder("late/late.so"), RTLD_LAZY | RTLD_NOLOAD));
+}
+
 static void default_device_is_the_first_gpu_or_else_the_cpu(void **) {
     const char *choices[][2] = {{"discrete,slabs", "discrete:0"}, {"handles", "handles:0"}, {"cpu", "cpu"}};
     for (size_t i = 0; i < COUNT_OF(choices); i++) {
@@ -166,6 +179,7 @@ int main() {
         cmocka_unit_test_teardown(working_folder_is_never_searched, close_runtime),
         cmocka_unit_test_teardown(environment_gives_the_defaults, close_runtime),
         cmocka_unit_test_teardown(driver_starts_only_when_it_is_asked_for, close_runtime),
+        cmocka_unit_test_teardown(module_loads_only_when_it_is_chosen_and_asked_for, close_runtime),
         cmocka_unit_test_teardown(default_device_is_the_first_gpu_or_else_the_cpu, close_runtime),
         cmocka_unit_test_teardown(reserved_options_are_refused, close_runtime),
     };
