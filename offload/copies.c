@@ -4,7 +4,7 @@
 #include "objects.h"
 
 /// The library takes 30 ns to prepare a copy, which counts below this size.
-constexpr int LARGEST_PLAIN_COPY = 64 << 10;
+constexpr size_t LARGEST_PLAIN_COPY = 64 << 10;
 
 /// The span of the `size` bytes at `pointer`, for work on `device`.
 ///

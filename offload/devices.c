@@ -106,8 +106,8 @@ static ol_result_t describe_device(ol_device_handle_t device, ol_device_info_t p
 static ol_result_t platform_check(ol_platform_handle_t platform) {
     TRY(library_check());
     REQUIRE(platform != nullptr, INVALID_NULL_HANDLE, "the platform is NULL");
-    for (ol_device_handle_t device = library.devices; device <= library.host; device++) {
-        if (device->platform == platform) {
+    for (size_t index = 0; index < library.device_count; index++) {
+        if (library.devices[index].platform == platform) {
             return OL_SUCCESS;
         }
     }
@@ -133,9 +133,10 @@ static ol_result_t describe_platform(ol_platform_handle_t platform, ol_platform_
 ol_result_t olIterateDevices(ol_device_iterate_cb_t visit, void *context) {
     TRY(library_check());
     REQUIRE_POINTER(visit, "the callback");
-    ol_device_handle_t device = library.devices;
-    while (visit(device, context) && device != library.host) {
-        device++;
+    for (size_t index = 0; index < library.device_count && visit(&library.devices[index], context); index++) {
+        if (&library.devices[index] == library.host) {
+            TRY(library_list_remaining_devices());
+        }
     }
     return OL_SUCCESS;
 }

@@ -1,139 +1,126 @@
 // Starting and stopping, and the list of devices.
 #include "library.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "objects.h"
 
 library_state library = {.globals = RANGE_SET_INITIALIZER};
 
+/// Guards the two below, and adding devices.
 static pthread_mutex_t init_lock = PTHREAD_MUTEX_INITIALIZER;
 static size_t init_count;
-
-/// Programs tend to take the first device that is not the host.
-typedef enum device_rank {
-    RANK_CUDA,
-    RANK_CPU,
-    RANK_OTHER,
-    RANK_COUNT,
-} device_rank;
-
-/// A set of devices, with room for as many as it can be given.
-typedef struct choice {
-    yard_device **devices;
-    size_t count;
-} choice;
-
-static device_rank rank_of(const yard_device *device) {
-    const char *backend = yard_device_describe(device)->backend;
-    if (strcmp(backend, "cuda") == 0) {
-        return RANK_CUDA;
-    }
-    return strcmp(backend, "cpu") == 0 ? RANK_CPU : RANK_OTHER;
-}
+static bool is_list_complete;
 
 /// The API names memory by pointer and in no other way.
 static bool has_pointers(const yard_device *device) {
     return (yard_device_describe(device)->capabilities & YARD_HAS_POINTERS) != 0;
 }
 
-static ol_result_t choose_all(choice *chosen) {
-    size_t count = yard_device_count(library.runtime);
-    chosen->devices = calloc(count, sizeof *chosen->devices);
-    REQUIRE_MEMORY(chosen->devices);
-    for (size_t index = 0; index < count; index++) {
-        yard_device *device = yard_device_at(library.runtime, index);
-        if (has_pointers(device)) {
-            chosen->devices[chosen->count++] = device;
-        }
+/// The platform of an earlier device with this name, else the device's own.
+static ol_platform_handle_t join_platform(ol_device_handle_t device) {
+    ol_device_handle_t first = library.devices;
+    while (strcmp(first->own_platform.name, device->own_platform.name) != 0) {
+        first++;
     }
-    return OL_SUCCESS;
+    return &first->own_platform;
 }
 
-static yard_status choose_one(choice *chosen, const char *id) {
-    yard_device *device = nullptr;
-    yard_status status = yard_device_find(library.runtime, id, &device);
-    if (status != YARD_OK) {
-        return yard_fail(status, "MEMYARD_OFFLOAD_DEVICES: %s", yard_error_message());
-    }
-    if (!has_pointers(device)) {
-        return yard_fail(YARD_UNSUPPORTED, "MEMYARD_OFFLOAD_DEVICES: the memory of %s has no pointers", id);
-    }
-    for (size_t index = 0; index < chosen->count; index++) {
-        if (chosen->devices[index] == device) {
-            return YARD_OK;
-        }
-    }
-    chosen->devices[chosen->count++] = device;
-    return YARD_OK;
-}
-
-/// Only the drivers of these devices start.
-static ol_result_t choose_named(choice *chosen, const char *ids) {
-    chosen->devices = calloc(strlen(ids), sizeof *chosen->devices);
-    REQUIRE_MEMORY(chosen->devices);
-    char *words = strdup(ids), *rest = nullptr;
-    REQUIRE_MEMORY(words);
-    yard_status status = YARD_OK;
-    for (char *id = strtok_r(words, ", ", &rest); id != nullptr && status == YARD_OK;
-         id = strtok_r(nullptr, ", ", &rest)) {
-        status = choose_one(chosen, id);
-    }
-    free(words);
-    return result_of(status);
-}
-
-static void device_init(ol_device_handle_t device, yard_device *native) {
+static ol_result_t append(yard_device *native, struct ol_platform_impl_t platform) {
+    REQUIRE(library.device_count < MAX_DEVICES, OUT_OF_RESOURCES,
+            "there are too many devices: name those to use in MEMYARD_OFFLOAD_DEVICES");
+    ol_device_handle_t device = &library.devices[library.device_count];
     *device = (struct ol_device_impl_t){
         .native = native,
         .info = yard_device_describe(native),
-        .platform = &device->own_platform,
+        .own_platform = platform,
         .spares = SPARE_QUEUES_INITIALIZER,
         .registered = RANGE_SET_INITIALIZER,
     };
+    device->platform = join_platform(device);
+    library.device_count++;
+    return OL_SUCCESS;
 }
 
-static void join_platform(ol_device_handle_t device) {
-    ol_device_handle_t first = library.devices;
-    while (strcmp(first->info->backend, device->info->backend) != 0) {
-        first++;
+static ol_result_t add_device(yard_device *native) {
+    if (device_for(native) != nullptr) {
+        return OL_SUCCESS;
     }
-    device->platform = first->platform;
-    *device->platform = rank_of(device->native) == RANK_CUDA
-                            ? (struct ol_platform_impl_t){"CUDA", OL_PLATFORM_BACKEND_CUDA}
-                            : (struct ol_platform_impl_t){first->info->backend, OL_PLATFORM_BACKEND_UNKNOWN};
+    const char *backend = yard_device_describe(native)->backend;
+    return append(native, strcmp(backend, "cuda") == 0
+                              ? (struct ol_platform_impl_t){"CUDA", OL_PLATFORM_BACKEND_CUDA}
+                              : (struct ol_platform_impl_t){backend, OL_PLATFORM_BACKEND_UNKNOWN});
 }
 
-static ol_result_t list_devices(choice chosen) {
+static ol_result_t add_cuda_devices() {
+    for (unsigned index = 0;; index++) {
+        char id[sizeof "cuda:4294967295"];
+        snprintf(id, sizeof id, "cuda:%u", index);
+        yard_device *native = nullptr;
+        if (yard_device_find(library.runtime, id, &native) != YARD_OK) {
+            return OL_SUCCESS;
+        }
+        TRY(add_device(native));
+    }
+}
+
+static ol_result_t add_named_device(const char *id) {
+    yard_device *native = nullptr;
+    yard_status status = yard_device_find(library.runtime, id, &native);
+    if (status == YARD_OK && !has_pointers(native)) {
+        status = yard_fail(YARD_UNSUPPORTED, "the memory of %s has no pointers", id);
+    }
+    return status == YARD_OK
+               ? add_device(native)
+               : error_from(yard_fail(status, "MEMYARD_OFFLOAD_DEVICES: %s", yard_error_message()));
+}
+
+static ol_result_t add_named_devices(const char *ids) {
+    char *words = strdup(ids), *rest = nullptr;
+    REQUIRE_MEMORY(words);
+    ol_result_t result = OL_SUCCESS;
+    for (char *id = strtok_r(words, ", ", &rest); id != nullptr && result == OL_SUCCESS;
+         id = strtok_r(nullptr, ", ", &rest)) {
+        result = add_named_device(id);
+    }
+    free(words);
+    return result;
+}
+
+/// The devices up to the host, which is all that most programs look at.
+static ol_result_t list_first_devices() {
     yard_device *cpu = nullptr;
     TRY(result_of(yard_device_find(library.runtime, "cpu", &cpu)));
-    library.devices = calloc(chosen.count + 1, sizeof *library.devices);
-    REQUIRE_MEMORY(library.devices);
-
-    ol_device_handle_t next = library.devices;
-    for (device_rank rank = 0; rank < RANK_COUNT; rank++) {
-        for (size_t index = 0; index < chosen.count; index++) {
-            if (rank_of(chosen.devices[index]) == rank) {
-                device_init(next, chosen.devices[index]);
-                join_platform(next++);
-            }
-        }
+    const char *ids = getenv("MEMYARD_OFFLOAD_DEVICES");
+    is_list_complete = ids != nullptr && *ids != '\0';
+    library.device_count = 0;
+    if (is_list_complete) {
+        TRY(add_named_devices(ids));
+    } else {
+        TRY(add_cuda_devices());
+        TRY(add_device(cpu));
     }
-    library.host = next;
-    device_init(library.host, cpu);
-    library.host->own_platform = (struct ol_platform_impl_t){"Host", OL_PLATFORM_BACKEND_HOST};
-    return OL_SUCCESS;
+    library.host = &library.devices[library.device_count];
+    return append(cpu, (struct ol_platform_impl_t){"Host", OL_PLATFORM_BACKEND_HOST});
+}
+
+ol_result_t library_list_remaining_devices() {
+    ol_result_t result = OL_SUCCESS;
+    pthread_mutex_lock(&init_lock);
+    size_t count = is_list_complete ? 0 : yard_device_count(library.runtime);
+    for (size_t index = 0; index < count && result == OL_SUCCESS; index++) {
+        yard_device *native = yard_device_at(library.runtime, index);
+        result = has_pointers(native) ? add_device(native) : OL_SUCCESS;
+    }
+    is_list_complete = result == OL_SUCCESS;
+    pthread_mutex_unlock(&init_lock);
+    return result;
 }
 
 static ol_result_t start() {
     TRY(result_of(yard_runtime_open(nullptr, &library.runtime)));
-    const char *ids = getenv("MEMYARD_OFFLOAD_DEVICES");
-    choice chosen = {};
-    ol_result_t result = ids != nullptr && *ids != '\0' ? choose_named(&chosen, ids) : choose_all(&chosen);
-    if (result == OL_SUCCESS) {
-        result = list_devices(chosen);
-    }
-    free(chosen.devices);
+    ol_result_t result = list_first_devices();
     if (result != OL_SUCCESS) {
         yard_runtime_close(library.runtime);
     }
@@ -144,11 +131,10 @@ static ol_result_t start() {
 static ol_result_t stop() {
     ol_result_t first_failure = object_close_all();
     library.is_ready = false;
-    for (ol_device_handle_t device = library.devices; device <= library.host; device++) {
-        first_failure = first_of(first_failure, spare_queues_clear(&device->spares));
-        range_set_clear(&device->registered);
+    for (size_t index = 0; index < library.device_count; index++) {
+        first_failure = first_of(first_failure, spare_queues_clear(&library.devices[index].spares));
+        range_set_clear(&library.devices[index].registered);
     }
-    free(library.devices);
     yard_runtime_close(library.runtime);
     return first_failure;
 }

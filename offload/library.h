@@ -21,15 +21,21 @@ struct ol_device_impl_t {
     range_set registered;
 };
 
+constexpr size_t MAX_DEVICES = 256;
+
 typedef struct library_state {
     atomic_bool is_ready;
     yard_runtime *runtime;
-    struct ol_device_impl_t *devices; ///< In the order of olIterateDevices().
-    ol_device_handle_t host;          ///< The last of them.
-    range_set globals;                ///< The variables that olGetSymbol() has found, on all devices.
+    range_set globals; ///< The variables that olGetSymbol() has found, on all devices.
+    ol_device_handle_t host;
+    atomic_size_t device_count;                   ///< Only grows, while other threads use the devices.
+    struct ol_device_impl_t devices[MAX_DEVICES]; ///< In the order of olIterateDevices().
 } library_state;
 
 [[gnu::visibility("hidden")]] extern library_state library;
+
+/// Adds the devices that olInit() left out, because their drivers are slow to start and seldom wanted.
+ol_result_t library_list_remaining_devices();
 
 static inline ol_result_t library_check() {
     REQUIRE(library.is_ready, UNINITIALIZED, "call olInit() first");
@@ -40,16 +46,17 @@ static inline ol_result_t device_check(ol_device_handle_t device) {
     TRY(library_check());
     REQUIRE(device != nullptr, INVALID_NULL_HANDLE, "the device is NULL");
     uintptr_t offset = (uintptr_t)device - (uintptr_t)library.devices;
-    REQUIRE(offset % sizeof *device == 0 && offset <= (uintptr_t)library.host - (uintptr_t)library.devices,
-            INVALID_DEVICE, "the device is not one that olIterateDevices() gives");
+    REQUIRE(offset % sizeof *device == 0 && offset < library.device_count * sizeof *device, INVALID_DEVICE,
+            "the device is not one that olIterateDevices() gives");
     return OL_SUCCESS;
 }
 
-/// The first device that stands for `native`.
+/// The first device that stands for `native`, or null if there is none.
 static inline ol_device_handle_t device_for(const yard_device *native) {
-    ol_device_handle_t device = library.devices;
-    while (device->native != native && device != library.host) {
-        device++;
+    for (size_t index = 0; index < library.device_count; index++) {
+        if (library.devices[index].native == native) {
+            return &library.devices[index];
+        }
     }
-    return device;
+    return nullptr;
 }

@@ -77,8 +77,8 @@ ol_result_t olGetMemInfoSize(const void *pointer, ol_mem_info_t property, size_t
     return describe_memory(pointer, property, answer_size_to(size));
 }
 
-ol_result_t olMemRegister(ol_device_handle_t device, void *pointer, size_t size, ol_memory_register_flags_t,
-                          void **out) {
+ol_result_t olMemRegister(ol_device_handle_t device, void *pointer, size_t size,
+                          [[maybe_unused]] ol_memory_register_flags_t flags, void **out) {
     TRY(device_check(device));
     REQUIRE_POINTER(pointer, "the pointer");
     REQUIRE_POINTER(out, "the output");

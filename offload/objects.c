@@ -8,8 +8,8 @@
 #include "library.h"
 
 constexpr int KIND_BITS = 3; ///< The low bits of a tag. The slot's generation is above them.
-constexpr int SLOTS_PER_CHUNK = 1 << 12;
-constexpr int MAX_CHUNKS = 1 << 14;
+constexpr uint32_t SLOTS_PER_CHUNK = 1 << 12;
+constexpr uint32_t MAX_CHUNKS = 1 << 14;
 
 typedef struct slot {
     object object;          ///< First, so that its address is the slot's.

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 /// Messages hold addresses and sizes, so a program that keeps failing would otherwise keep taking memory.
-constexpr int MAX_KEPT_BYTES = 4 << 20;
+constexpr size_t MAX_KEPT_BYTES = 4 << 20;
 
 static struct {
     pthread_mutex_t lock;

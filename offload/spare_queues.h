@@ -10,7 +10,7 @@
 #include "results.h"
 
 /// Each holds a driver's stream or a thread.
-constexpr int MAX_IDLE_QUEUES = 32;
+constexpr size_t MAX_IDLE_QUEUES = 32;
 
 typedef struct spare_queues {
     pthread_mutex_t lock;

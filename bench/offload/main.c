@@ -12,7 +12,7 @@
 
 #define AS_PEER "MEMYARD_BENCH_AS_PEER"
 
-constexpr int MAX_ROWS = 128;
+constexpr size_t MAX_ROWS = 128;
 
 typedef struct peer_row {
     char name[sizeof((bench_row){}.name)];
@@ -63,6 +63,7 @@ void record(bench_row *row, double seconds) {
     bench_report(row, "s", seconds, peer < end ? peer->seconds : 0);
 }
 
+/// Stops once it has what a program needs: a device and the host.
 static bool note_device(ol_device_handle_t next, void *) {
     ol_device_type_t type = OL_DEVICE_TYPE_LAST;
     offload_ok(olGetDeviceInfo(next, OL_DEVICE_INFO_TYPE, sizeof type, &type));
@@ -71,6 +72,10 @@ static bool note_device(ol_device_handle_t next, void *) {
     } else if (device == nullptr) {
         device = next;
     }
+    return device == nullptr || host == nullptr;
+}
+
+static bool go_on(ol_device_handle_t, void *) {
     return true;
 }
 
@@ -79,10 +84,20 @@ static void start() {
     double began = bench_seconds();
     offload_ok(olInit());
     offload_ok(olIterateDevices(note_device, nullptr));
+    if (device == nullptr) {
+        return;
+    }
+    offload_ok(olMemFree(allocate(OL_ALLOC_TYPE_DEVICE, 256)));
+    double usable = bench_seconds();
+    offload_ok(olIterateDevices(go_on, nullptr));
+    double listed = bench_seconds();
+
     bench_row row = {};
-    if (device != nullptr && bench_name(&row, "offload: olInit and a first allocation")) {
-        offload_ok(olMemFree(allocate(OL_ALLOC_TYPE_DEVICE, 256)));
-        record(&row, bench_seconds() - began);
+    if (bench_name(&row, "offload: olInit and a first allocation")) {
+        record(&row, usable - began);
+    }
+    if (bench_name(&row, "offload: olInit, allocating, and listing all devices")) {
+        record(&row, listed - began);
     }
 }
 

@@ -5,8 +5,7 @@
 //   the comment allows one. A handle that was destroyed is refused.
 // - Any thread may call any function, except during the last olShutDown().
 // - olGet...Info() writes a property to the `size` bytes at `value`, and gives OL_ERRC_INVALID_SIZE if they
-// are
-//   too few. olGet...InfoSize() says how many it needs.
+//   are too few. olGet...InfoSize() says how many it needs.
 // - Each function has a twin, such as olMemFreeWithCodeLoc(), that takes an ol_code_location_t * as well and
 //   names that place in its errors.
 #ifndef MEMYARD_OFFLOAD_API_H
@@ -35,7 +34,7 @@
 extern "C" {
 #endif
 
-/// Starts the library and finds the devices. Calls are counted: match each with an olShutDown().
+/// Starts the library. Calls are counted: match each with an olShutDown().
 OL_APIEXPORT ol_result_t olInit(void);
 OL_APIEXPORT ol_result_t olInitWithCodeLoc(ol_code_location_t *location);
 
@@ -45,7 +44,9 @@ OL_APIEXPORT ol_result_t olShutDownWithCodeLoc(ol_code_location_t *location);
 
 // Devices and platforms. Their handles live until the last olShutDown().
 
-/// Calls `visit` for each device: CUDA's, the CPU, OpenCL's, and last the host. `context` may be NULL.
+/// Calls `visit` for each device until it returns false. `context` may be NULL.
+///
+/// The order is CUDA's, the CPU, the host, and then OpenCL's, whose drivers start only if it gets that far.
 OL_FUNCTION(olIterateDevices, ol_device_iterate_cb_t visit, void *context);
 
 OL_FUNCTION(olGetDeviceInfo, ol_device_handle_t device, ol_device_info_t property, size_t size, void *value);

@@ -1,4 +1,6 @@
 // Starting the library, and the devices that it lists.
+#include <dlfcn.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -31,14 +33,43 @@ static void assert_listed(const char *ids, const char *platforms) {
     assert_string_equal(listed, platforms);
 }
 
-static void devices_with_pointers_come_between_the_cpu_and_the_host(void **) {
-    assert_listed("", "cpu discrete discrete Host ");
+static void other_devices_with_pointers_follow_the_cpu_and_the_host(void **) {
+    assert_listed("", "cpu Host discrete discrete ");
+}
+
+static bool note_last(ol_device_handle_t next, void *last) {
+    *(ol_device_handle_t *)last = next;
+    return true;
+}
+
+static void *allocate_on_last_device(void *) {
+    ol_device_handle_t last = nullptr, owner = nullptr;
+    assert_success(olIterateDevices(note_last, &last));
+    void *pointer = allocate(last, OL_ALLOC_TYPE_DEVICE, 1);
+    assert_success(olGetMemInfo(pointer, OL_MEM_INFO_DEVICE, sizeof owner, &owner));
+    assert_ptr_equal(owner, last);
+    return last;
+}
+
+/// No case before this one may list the mocks: their modules stay loaded.
+static void other_drivers_load_only_when_an_iteration_passes_the_host(void **) {
+    assert_success(olMemFree(allocate(device, OL_ALLOC_TYPE_DEVICE, 1)));
+    assert_null(dlopen(module_path("mocks/discrete.so"), RTLD_LAZY | RTLD_NOLOAD));
+
+    pthread_t rival;
+    void *rivals_last = nullptr;
+    assert_int_equal(pthread_create(&rival, nullptr, allocate_on_last_device, nullptr), 0);
+    ol_device_handle_t last = allocate_on_last_device(nullptr);
+    pthread_join(rival, &rivals_last);
+    assert_ptr_equal(last, rivals_last);
+    assert_ptr_not_equal(platform_of(last), platform_of(host));
+    assert_non_null(dlopen(module_path("mocks/discrete.so"), RTLD_LAZY | RTLD_NOLOAD));
 }
 
 static void the_environment_narrows_the_list(void **) {
     assert_listed("cpu", "cpu Host ");
     assert_listed("discrete:1", "discrete Host ");
-    assert_listed("discrete, cpu,discrete:0", "cpu discrete Host ");
+    assert_listed("discrete, cpu,discrete:0", "discrete cpu Host ");
 }
 
 static void naming_an_unusable_device_fails_the_start(void **) {
@@ -92,8 +123,10 @@ static void every_property_fits_the_size_that_it_asks_for(void **) {
 int main() {
     setenv("MEMYARD_BACKEND_PATH", module_path("mocks"), 1);
     setenv("MEMYARD_BACKENDS", "discrete,handles", 1);
+    unsetenv("MEMYARD_OFFLOAD_DEVICES");
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(devices_with_pointers_come_between_the_cpu_and_the_host),
+        OFFLOAD_TEST(other_drivers_load_only_when_an_iteration_passes_the_host),
+        cmocka_unit_test(other_devices_with_pointers_follow_the_cpu_and_the_host),
         cmocka_unit_test(the_environment_narrows_the_list),
         cmocka_unit_test(naming_an_unusable_device_fails_the_start),
         OFFLOAD_TEST(starts_are_counted),

@@ -15,7 +15,9 @@ ol_queue_handle_t queue;
 static bool note_device(ol_device_handle_t next, void *) {
     device = device == nullptr ? next : device;
     host = next;
-    return true;
+    ol_device_type_t type = OL_DEVICE_TYPE_LAST;
+    assert_success(olGetDeviceInfo(next, OL_DEVICE_INFO_TYPE, sizeof type, &type));
+    return type != OL_DEVICE_TYPE_HOST;
 }
 
 int fixture_open(void **) {
