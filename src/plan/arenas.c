@@ -9,13 +9,13 @@ static yard_status arrange_in_bins(planner *self, const packing *problem, goal t
                                    uint32_t *arena_of) {
     uint64_t *sizes;
     TAKE_ZEROED(&self->memory, sizes, problem->count);
-    YARD_TRY(bins_lower_bound(&self->memory, problem, &out->lower_bound));
+    out->lower_bound = 0; // The model has that of the whole.
     if (self->shared->options.strategy == YARD_STRATEGY_NO_REUSE) {
         for (uint32_t i = 0; i < problem->count; i++) {
             arena_of[i] = i;
         }
     } else {
-        uint64_t enough = MAX(out->lower_bound, target.capacity != UINT64_MAX ? target.capacity : 0);
+        uint64_t enough = target.capacity != UINT64_MAX ? target.capacity : problem->lower_bound;
         YARD_TRY(bins_assign(self, problem, enough, target.deadline, arena_of));
     }
     out->height = 0;
@@ -70,7 +70,7 @@ static yard_status cut_row(planner *self, const packing *row, goal target, solut
             arena_of[members[count]] = arena;
         }
         if (self->shared->options.strategy == YARD_STRATEGY_DEFAULT &&
-            planner_has_time(self, target.deadline)) {
+            planner_has_time(self, target.deadline) && planner_may_begin(self, 2 * count)) {
             uint64_t deadline = planner_share(self, target.deadline, count, row->count - start);
             YARD_TRY(tighten(self, row, members, count, deadline, out->offsets));
         }

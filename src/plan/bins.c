@@ -9,6 +9,7 @@
 
 constexpr int WORK_PER_BLOCK = 300;
 constexpr int PATIENCE = 64; ///< Attempts without a gain.
+constexpr int SIZE_CLASSES = 64;
 
 typedef struct binning {
     const packing *problem;
@@ -17,24 +18,34 @@ typedef struct binning {
     int32_t *ranks;
     point *idle; ///< A stack of times when the bin at hand is free.
     uint32_t *bin_of;
-    uint64_t visits;
 } binning;
 
-yard_status bins_lower_bound(scratch *memory, const packing *problem, uint64_t *out) {
-    size_t mark = scratch_mark(memory);
+yard_status bins_lower_bound(planner *self, const packing *problem, uint64_t *out) {
+    *out = problem->max_load;
+    if (!planner_may_begin(self, 2 * problem->count)) {
+        return YARD_OK;
+    }
+    size_t mark = scratch_mark(&self->memory);
     keyed *order;
     loads live;
-    YARD_TRY(order_by_size(memory, problem, &order));
-    YARD_TRY(loads_open(memory, problem->section_count, &live));
-    *out = 0;
+    YARD_TRY(order_by_size(&self->memory, problem, &order));
+    YARD_TRY(loads_open(&self->memory, problem->section_count, &live));
+    // Against the clock, a plan matters more than its bound.
+    uint64_t deadline = planner_is_timed(self) ? planner_share(self, self->shared->budget, 1, 4) : UINT64_MAX;
+    uint64_t total = 0;
     // When k blocks of at least some size live together, there are k bins of at least that size.
     for (uint32_t i = 0; i < problem->count; i++) {
         const block *item = &problem->blocks[order[i].item];
         uint64_t bins_before = loads_greatest(&live);
         loads_add(&live, item->first, item->end, 1);
-        *out += loads_greatest(&live) > bins_before ? item->extent : 0;
+        total += loads_greatest(&live) > bins_before ? item->extent : 0;
+        self->work += WORK_PER_LOAD;
+        if (!is_brief(problem->count) && i % 256 == 0 && !planner_has_time(self, deadline)) {
+            break;
+        }
     }
-    scratch_rewind(memory, mark);
+    *out = MAX(*out, total);
+    scratch_rewind(&self->memory, mark);
     return YARD_OK;
 }
 
@@ -69,56 +80,120 @@ static void rank_blocks(planner *self, binning *state, unsigned attempt) {
     finder_rank_all(&state->waiting, state->ranks);
 }
 
-static void fill_bin(binning *state, uint32_t bin, uint32_t opener) {
-
+static void fill_bin(planner *self, binning *state, uint32_t bin, uint32_t opener) {
+    uint64_t visits = 0;
     state->idle[0] = span_point(0, state->problem->section_count, 0);
     for (size_t depth = 1; depth > 0; opener = YARD_NO_INDEX) {
         point idle = state->idle[--depth];
-        uint32_t index =
-            opener != YARD_NO_INDEX ? opener : finder_best(&state->waiting, idle, &state->visits);
+        uint32_t index = opener != YARD_NO_INDEX ? opener : finder_best(&state->waiting, idle, &visits);
         if (index != YARD_NO_INDEX) {
             const block *item = &state->problem->blocks[index];
             state->bin_of[index] = bin;
             finder_rank(&state->waiting, index, ABSENT);
             state->idle[depth++] = span_point(item->end, (uint32_t)idle.y, 0);
             state->idle[depth++] = span_point((uint32_t)idle.x, item->first, 0);
+            self->work += WORK_PER_BLOCK;
         }
     }
+    self->work += WORK_PER_VISIT * visits;
 }
 
-/// Returns the total size.
-static uint64_t fill_bins(binning *state) {
+/// Returns the total size, or UINT64_MAX if planning halts.
+static uint64_t fill_bins(planner *self, binning *state) {
     uint64_t total = 0;
     for (uint32_t turn = 0, bin = 0; turn < state->problem->count; turn++) {
         uint32_t index = state->by_size[turn].item;
         if (state->bin_of[index] == YARD_NO_INDEX && state->ranks[index] != ABSENT) {
-            fill_bin(state, bin++, index);
+            fill_bin(self, state, bin++, index);
             total += state->problem->blocks[index].extent;
+        }
+        if (!is_brief(state->problem->count) && planner_halted(self)) {
+            return UINT64_MAX;
         }
     }
     return total;
 }
 
-yard_status bins_assign(planner *self, const packing *problem, uint64_t goal, uint64_t deadline,
-                        uint32_t *bin_of) {
+/// `*best` is the least total size, and stays as it is if planning halts during the first attempt.
+static yard_status make_attempts(planner *self, const packing *problem, uint64_t goal, uint64_t deadline,
+                                 uint32_t *bin_of, uint64_t *best) {
     size_t mark = scratch_mark(&self->memory);
     binning state;
     YARD_TRY(binning_open(&self->memory, problem, &state));
-    uint64_t best = UINT64_MAX;
     for (unsigned attempt = 0, last_gain = 0;
-         attempt == 0 || (best > goal && attempt - last_gain < PATIENCE && planner_has_time(self, deadline));
+         attempt == 0 || (*best > goal && attempt - last_gain < PATIENCE && planner_has_time(self, deadline));
          attempt++) {
         rank_blocks(self, &state, attempt);
-        uint64_t total = fill_bins(&state);
-        self->work += (uint64_t)WORK_PER_BLOCK * problem->count + WORK_PER_VISIT * state.visits;
-        state.visits = 0;
-        if (total < best) {
-            best = total;
+        uint64_t total = fill_bins(self, &state);
+        if (total < *best) {
+            *best = total;
             last_gain = attempt;
             memcpy(bin_of, state.bin_of, problem->count * sizeof *bin_of);
         }
     }
     scratch_rewind(&self->memory, mark);
+    return YARD_OK;
+}
+
+yard_status bins_assign(planner *self, const packing *problem, uint64_t goal, uint64_t deadline,
+                        uint32_t *bin_of) {
+    uint64_t best = UINT64_MAX;
+    if (planner_may_begin(self, problem->count)) {
+        YARD_TRY(make_attempts(self, problem, goal, deadline, bin_of, &best));
+    }
+    return best == UINT64_MAX ? bins_assign_hastily(&self->memory, problem, bin_of) : YARD_OK;
+}
+
+/// Lists of blocks, linked through one array. A block is in one at a time.
+typedef struct block_lists {
+    uint32_t *next;
+    uint32_t *starting, *ending;    ///< At each section.
+    uint32_t vacated[SIZE_CLASSES]; ///< Those that have ended, and whose bins are still free.
+} block_lists;
+
+static void push(block_lists *lists, uint32_t *head, uint32_t index) {
+    lists->next[index] = *head;
+    *head = index;
+}
+
+static uint32_t pop(block_lists *lists, uint32_t *head) {
+    uint32_t index = *head;
+    *head = lists->next[index];
+    return index;
+}
+
+static uint32_t *vacated_like(block_lists *lists, const block *item) {
+    return &lists->vacated[floor_log2((item->size - 1) | 1)];
+}
+
+yard_status bins_assign_hastily(scratch *memory, const packing *problem, uint32_t *bin_of) {
+    size_t mark = scratch_mark(memory);
+    size_t sections = (size_t)problem->section_count + 1;
+    block_lists lists;
+    TAKE(memory, lists.next, problem->count);
+    TAKE(memory, lists.starting, sections);
+    TAKE(memory, lists.ending, sections);
+    memset(lists.starting, 0xff, sections * sizeof *lists.starting);
+    memset(lists.ending, 0xff, sections * sizeof *lists.ending);
+    memset(lists.vacated, 0xff, sizeof lists.vacated);
+    for (uint32_t i = 0; i < problem->count; i++) {
+        if (!is_fixed(&problem->blocks[i])) {
+            push(&lists, &lists.starting[problem->blocks[i].first], i);
+        }
+    }
+    for (uint32_t section = 0, bin_count = 0; section < problem->section_count; section++) {
+        while (lists.ending[section] != YARD_NO_INDEX) {
+            uint32_t index = pop(&lists, &lists.ending[section]);
+            push(&lists, vacated_like(&lists, &problem->blocks[index]), index);
+        }
+        while (lists.starting[section] != YARD_NO_INDEX) {
+            uint32_t index = pop(&lists, &lists.starting[section]);
+            uint32_t *vacated = vacated_like(&lists, &problem->blocks[index]);
+            bin_of[index] = *vacated != YARD_NO_INDEX ? bin_of[pop(&lists, vacated)] : bin_count++;
+            push(&lists, &lists.ending[problem->blocks[index].end], index);
+        }
+    }
+    scratch_rewind(memory, mark);
     return YARD_OK;
 }
 

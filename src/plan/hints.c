@@ -62,11 +62,12 @@ yard_status follow_hints(planner *self, const packing *problem, const uint64_t *
             kept++;
         }
     }
-    if (kept != 0 && kept != problem->count) {
+    if (kept != 0 && kept != problem->count && planner_may_begin(self, problem->rectangle_count)) {
         passes sky;
         YARD_TRY(passes_open(&self->memory, &pinned, &sky));
-        passes_next(self, &sky, 0);
-        memcpy(offsets, sky.offsets, problem->count * sizeof *offsets);
+        if (passes_next(self, &sky, 0) != UINT64_MAX) {
+            memcpy(offsets, sky.offsets, problem->count * sizeof *offsets);
+        }
     }
     scratch_rewind(&self->memory, mark);
     return YARD_OK;

@@ -203,7 +203,8 @@ static uint64_t patience(const improver *state, uint64_t budget) {
 }
 
 yard_status improve(planner *self, passes *sky, uint64_t pass_work, const goal *target, solution *best) {
-    if (is_decided(best, target) || !planner_has_time(self, target->deadline)) {
+    if (is_decided(best, target) || !planner_has_time(self, target->deadline) ||
+        !planner_may_begin(self, sky->sky.problem->rectangle_count)) {
         return YARD_OK;
     }
     improver state = {self, target, sky, .leader = METHOD_COUNT, .pass_work = pass_work};

@@ -44,6 +44,13 @@ static yard_status order_by_preference(scratch *memory, contest *state, preferen
     return sort_keyed(memory, state->order, state->candidates.count);
 }
 
+static void add_load(loads *live, const packing *problem, const block *item, int sign) {
+    for (uint32_t k = 0; k < rectangles_in(item); k++) {
+        piece part = rectangle_of(problem, item, k);
+        loads_add(live, part.first, part.end, (uint64_t)sign * (part.high - part.low));
+    }
+}
+
 /// Lists the tied blocks, and in order each other one that keeps the load within `limit`.
 static yard_status admit(planner *self, contest *state, uint64_t limit, uint32_t *count) {
     const packing *problem = &state->candidates;
@@ -53,37 +60,37 @@ static yard_status admit(planner *self, contest *state, uint64_t limit, uint32_t
     for (uint32_t turn = 0; turn < problem->count; turn++) {
         uint32_t index = state->order[turn].item;
         const block *item = &problem->blocks[index];
-        for (uint32_t k = 0; k < rectangles_in(item); k++) {
-            piece part = rectangle_of(problem, item, k);
-            loads_add(&live, part.first, part.end, part.high - part.low);
+        if (!state->is_tied[index] && !is_brief(problem->count) && planner_halted(self)) {
+            break;
         }
+        self->work += WORK_PER_LOAD;
+        add_load(&live, problem, item, 1);
         if (state->is_tied[index] ||
             (loads_greatest(&live) <= limit && item->phase + item->extent <= limit)) {
             state->admitted[(*count)++] = index;
-            continue;
-        }
-        for (uint32_t k = 0; k < rectangles_in(item); k++) {
-            piece part = rectangle_of(problem, item, k);
-            loads_add(&live, part.first, part.end, part.low - part.high);
+        } else {
+            add_load(&live, problem, item, -1);
         }
     }
-    self->work += (uint64_t)100 * problem->count;
     scratch_drop(&self->memory, live.excess);
     return YARD_OK;
 }
 
-/// Makes the first `count` of `admitted` the trial.
+/// Makes the first `count` of `admitted` the trial. If that is all candidates, they need not be listed.
 static yard_status place_admitted(planner *self, contest *state, uint32_t count, uint64_t deadline) {
     size_t mark = scratch_mark(&self->memory);
-    packing chosen;
+    packing chosen = state->candidates;
     solution placed;
     uint32_t *arenas;
     uint64_t *hint;
-    YARD_TRY(packing_select(&self->memory, &state->candidates, state->admitted, count, &chosen));
+    if (count < chosen.count) {
+        YARD_TRY(packing_select(&self->memory, &state->candidates, state->admitted, count, &chosen));
+    }
     TAKE(&self->memory, placed.offsets, count);
     TAKE_ZEROED(&self->memory, arenas, count);
     TAKE(&self->memory, hint, count);
     for (uint32_t i = 0; i < count; i++) {
+        state->admitted[i] = count < state->candidates.count ? state->admitted[i] : i;
         hint[i] = state->hint[state->admitted[i]];
     }
     goal target = {state->capacity, deadline, state->rules->hint != nullptr ? hint : nullptr, false};
@@ -118,7 +125,8 @@ static void keep_better_trial(contest *state) {
 static yard_status top_up(planner *self, contest *state, uint64_t deadline) {
     yard_strategy strategy = self->shared->options.strategy;
     if (splits_memories(state->rules) || strategy == YARD_STRATEGY_NO_REUSE ||
-        strategy == YARD_STRATEGY_BINS || state->trial.size > state->capacity) {
+        strategy == YARD_STRATEGY_BINS || state->trial.size > state->capacity ||
+        !planner_may_begin(self, state->candidates.rectangle_count)) {
         return YARD_OK;
     }
     YARD_TRY(greedy_place(self, &state->candidates, state->order, state->capacity, deadline,
@@ -154,9 +162,6 @@ static yard_status try_preference(planner *self, contest *state, preference rule
 static yard_status run_contest(planner *self, contest *state, bool takes_all, uint64_t deadline) {
     state->best.size = UINT64_MAX;
     if (takes_all || state->candidates.lower_bound <= state->capacity) {
-        for (uint32_t i = 0; i < state->candidates.count; i++) {
-            state->admitted[i] = i;
-        }
         YARD_TRY(place_admitted(self, state, state->candidates.count,
                                 planner_share(self, deadline, 1, 2 - takes_all)));
         keep_better_trial(state);
@@ -197,15 +202,17 @@ static yard_status fill_memory(planner *self, const model *source, const uint64_
     uint32_t *members;
     TAKE(&self->memory, members, source->whole.count);
     uint32_t count = 0;
+    bool takes_all = is_last || capacity_of(source->work.problem, memory) == UINT64_MAX;
+    bool is_open = takes_all || planner_may_begin(self, 2 * source->whole.rectangle_count);
     for (uint32_t i = 0; i < source->whole.count; i++) {
         if (out->memory[i] == YARD_NO_INDEX &&
-            (source->tie[i] == YARD_NO_INDEX || source->tie[i] == memory)) {
+            ((is_open && source->tie[i] == YARD_NO_INDEX) || source->tie[i] == memory)) {
             members[count++] = i;
         }
     }
     contest state = {.rules = source->work.problem, .capacity = capacity_of(source->work.problem, memory)};
     YARD_TRY(contest_open(&self->memory, source, members, count, values, &state));
-    YARD_TRY(run_contest(self, &state, is_last || state.capacity == UINT64_MAX, deadline));
+    YARD_TRY(run_contest(self, &state, takes_all, deadline));
     for (uint32_t i = 0; i < count; i++) {
         if (state.best.offsets[i] != YARD_NO_OFFSET) {
             out->memory[members[i]] = memory;
@@ -286,7 +293,8 @@ yard_status distribute(planner *self, const model *source, uint64_t deadline, la
     }
     YARD_TRY(sort_keyed(&self->memory, order, count));
     YARD_TRY(fill_memories(self, source, source->weight, order, planner_share(self, deadline, 3, 4), out));
-    if (out->excess != 0 && !planner_halted(self)) {
+    if (out->excess != 0 && !planner_halted(self) &&
+        planner_may_begin(self, 2 * source->whole.rectangle_count)) {
         YARD_TRY(fill_to_fit(self, source, order, deadline, out));
     }
     judge_blocks(source, out);

@@ -258,10 +258,28 @@ static yard_status shape_model(scratch *memory, model *out) {
     return YARD_OK;
 }
 
-static yard_status bound_model(scratch *memory, model *out) {
+bool may_overload(const model *source) {
+    bool is_over = false;
+    for (uint32_t i = 0; i < memory_count_of(source->work.problem); i++) {
+        is_over |= source->whole.max_load > capacity_of(source->work.problem, i);
+    }
+    return is_over;
+}
+
+/// How long it takes from a halt to the caller's plan, in quarters of the time that the model takes.
+/// Measured on a million buffers.
+static unsigned finishing_quarters(const model *source) {
+    const yard_problem *problem = source->work.problem;
+    return 3 + (problem->memory_count > 1 ? 6 : 0) + (problem->max_arena_size != 0 ? 2 : 0) +
+           (may_overload(source) ? 3 : 0);
+}
+
+static yard_status bound_model(planner *self, model *out) {
     const yard_problem *problem = out->work.problem;
     if (problem->bins) {
-        return bins_lower_bound(memory, &out->whole, &out->lower_bound);
+        YARD_TRY(bins_lower_bound(self, &out->whole, &out->lower_bound));
+        out->whole.lower_bound = out->lower_bound;
+        return YARD_OK;
     }
     // Every further arena saves the padding of its topmost block.
     bool one_arena = problem->memory_count <= 1 && problem->max_arena_size == 0;
@@ -270,7 +288,8 @@ static yard_status bound_model(scratch *memory, model *out) {
     return YARD_OK;
 }
 
-yard_status model_build(scratch *memory, const yard_problem *problem, model *out) {
+yard_status model_build(planner *self, const yard_problem *problem, model *out) {
+    scratch *memory = &self->memory;
     *out = (model){};
     YARD_TRY(workload_open(memory, problem, &out->work));
     YARD_TRY(number_blocks(memory, out));
@@ -285,5 +304,6 @@ yard_status model_build(scratch *memory, const yard_problem *problem, model *out
         YARD_TRY(merge_hints(memory, out));
     }
     YARD_TRY(shape_model(memory, out));
-    return bound_model(memory, out);
+    planner_set_pace(self, out->whole.rectangle_count, finishing_quarters(out));
+    return bound_model(self, out);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "plan/packing.h"
+#include "plan/planner.h"
 
 typedef struct model {
     workload work;
@@ -14,7 +15,10 @@ typedef struct model {
 } model;
 
 /// Fails, naming the buffers, if the problem is malformed or contradicts itself.
-yard_status model_build(scratch *memory, const yard_problem *problem, model *out);
+yard_status model_build(planner *self, const yard_problem *problem, model *out);
+
+/// False if no moment's load can be above a capacity.
+bool may_overload(const model *source);
 
 static inline uint32_t block_of(const model *source, uint32_t buffer) {
     return source->block_of != nullptr ? source->block_of[buffer] : buffer;

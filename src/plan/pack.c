@@ -34,6 +34,9 @@ bool solution_offer(planner *self, const packing *problem, const goal *target, c
 
 static yard_status pack_greedily(planner *self, const packing *problem, const goal *target, uint64_t deadline,
                                  uint64_t *offsets, solution *best) {
+    if (!planner_may_begin(self, problem->rectangle_count)) {
+        return YARD_OK;
+    }
     keyed *order;
     YARD_TRY(order_by_size(&self->memory, problem, &order));
     memset(offsets, 0xff, problem->count * sizeof *offsets);
@@ -50,7 +53,7 @@ static yard_status pack_by_default(planner *self, const packing *problem, const 
         YARD_TRY(follow_hints(self, problem, target->hint, offsets));
         solution_offer(self, problem, target, offsets, best);
     }
-    if (is_settled(best, target)) {
+    if (is_settled(best, target) || !planner_may_begin(self, problem->rectangle_count)) {
         return YARD_OK;
     }
     passes sky;
@@ -86,6 +89,16 @@ static yard_status pack_in_bins(planner *self, const packing *problem, const goa
     return YARD_OK;
 }
 
+static yard_status pack_hastily(planner *self, const packing *problem, const goal *target, uint64_t *offsets,
+                                solution *best) {
+    uint32_t *bin_of;
+    TAKE(&self->memory, bin_of, problem->count);
+    YARD_TRY(bins_assign_hastily(&self->memory, problem, bin_of));
+    YARD_TRY(bins_lay_out(&self->memory, problem, bin_of, offsets));
+    solution_offer(self, problem, target, offsets, best);
+    return YARD_OK;
+}
+
 yard_status pack(planner *self, const packing *problem, goal target, solution *out) {
     size_t mark = scratch_mark(&self->memory);
     yard_strategy strategy = self->shared->options.strategy;
@@ -100,6 +113,9 @@ yard_status pack(planner *self, const packing *problem, goal target, solution *o
     }
     if (out->height == UINT64_MAX) { // The default strategy, or a greedy one that was halted.
         YARD_TRY(pack_by_default(self, problem, &target, offsets, out));
+    }
+    if (out->height == UINT64_MAX) { // Halted before the first plan.
+        YARD_TRY(pack_hastily(self, problem, &target, offsets, out));
     }
     scratch_rewind(&self->memory, mark);
     return YARD_OK;

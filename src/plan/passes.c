@@ -99,6 +99,7 @@ uint64_t passes_next(planner *self, passes *state, uint64_t aim) {
         rank_again(self, state, aim);
     }
     self->work += (uint64_t)WORK_PER_BLOCK * state->sky.problem->count;
-    state->height = skyline_pass(self, &state->sky, state->count++ != 0, state->offsets);
+    bool may_halt = state->count++ != 0 || !is_brief(state->sky.problem->rectangle_count);
+    state->height = skyline_pass(self, &state->sky, may_halt, state->offsets);
     return state->height;
 }

@@ -17,5 +17,6 @@ typedef struct passes {
 
 yard_status passes_open(scratch *memory, const packing *problem, passes *out);
 
-/// Makes a pass that tries to come down to `aim`. Any but the first gives UINT64_MAX if planning halts.
+/// Makes a pass that tries to come down to `aim`. It gives UINT64_MAX if planning halts, unless it is the
+/// first and brief.
 uint64_t passes_next(planner *self, passes *state, uint64_t aim);

@@ -118,7 +118,7 @@ static yard_status plan_by_callback(planner *self, const model *source, yard_pla
 
 static yard_status make_plan(planner *self, const yard_problem *problem, yard_plan **plan) {
     model source;
-    YARD_TRY(model_build(&self->memory, problem, &source));
+    YARD_TRY(model_build(self, problem, &source));
     if (self->shared->options.strategy == YARD_STRATEGY_CALLBACK) {
         YARD_TRY(plan_by_callback(self, &source, plan));
     } else {
@@ -144,11 +144,10 @@ yard_status yard_plan_create(const yard_problem *problem, const yard_plan_option
     supervisor shared;
     planner self;
     yard_plan *plan = nullptr;
-    YARD_TRY(supervisor_init(&shared, options, problem->count));
-    planner_init(&self, &shared, 0);
+    YARD_TRY(
+        planner_open(&self, &shared, options != nullptr ? *options : (yard_plan_options){}, problem->count));
     yard_status status = make_plan(&self, problem, &plan);
-    scratch_rewind(&self.memory, 0);
-    supervisor_destroy(&shared);
+    planner_close(&self);
     return deliver(status, plan, out);
 }
 
@@ -160,23 +159,23 @@ static void copy_placement(const yard_placement *from, const yard_plan *plan) {
     }
 }
 
-static yard_status adopt_placement(scratch *memory, yard_plan_allocator allocator,
-                                   const yard_problem *problem, const yard_placement *placement,
-                                   bool with_bounds, yard_plan **plan) {
+static yard_status adopt_placement(planner *self, const yard_problem *problem,
+                                   const yard_placement *placement, bool with_bounds, yard_plan **plan) {
     model source;
-    YARD_TRY(workload_open(memory, problem, &source.work));
-    YARD_TRY(result_create(allocator, problem->count, plan));
+    YARD_TRY(workload_open(&self->memory, problem, &source.work));
+    YARD_TRY(result_create(self->shared->options.allocator, problem->count, plan));
     copy_placement(placement, *plan);
-    YARD_TRY(check_plan(memory, &source.work, *plan));
+    YARD_TRY(check_plan(&self->memory, &source.work, *plan));
     if (with_bounds) {
-        YARD_TRY(model_build(memory, problem, &source));
+        YARD_TRY(model_build(self, problem, &source));
         state_bounds(&source, source.lower_bound, *plan);
     }
     return YARD_OK;
 }
 
-static yard_plan_allocator allocator_of(const yard_plan_options *options) {
-    return options != nullptr ? options->allocator : (yard_plan_allocator){};
+static yard_plan_options only_the_allocator_of(const yard_plan_options *options) {
+    return (yard_plan_options){.allocator =
+                                   options != nullptr ? options->allocator : (yard_plan_allocator){}};
 }
 
 yard_status yard_plan_check(const yard_problem *problem, const yard_placement *placement,
@@ -186,12 +185,12 @@ yard_status yard_plan_check(const yard_problem *problem, const yard_placement *p
     if (problem->count != 0) {
         REQUIRE(placement->offset);
     }
-    scratch memory;
+    supervisor shared;
+    planner self;
     yard_plan *plan = nullptr;
-    scratch_init(&memory, allocator_of(options), nullptr);
-    yard_status status =
-        adopt_placement(&memory, allocator_of(options), problem, placement, out != nullptr, &plan);
-    scratch_rewind(&memory, 0);
+    YARD_TRY(planner_open(&self, &shared, only_the_allocator_of(options), problem->count));
+    yard_status status = adopt_placement(&self, problem, placement, out != nullptr, &plan);
+    planner_close(&self);
     return deliver(status, plan, out);
 }
 
@@ -199,11 +198,12 @@ yard_status yard_plan_lower_bound(const yard_problem *problem, const yard_plan_o
                                   uint64_t *out) {
     REQUIRE(problem);
     REQUIRE(out);
-    scratch memory;
+    supervisor shared;
+    planner self;
     model source;
-    scratch_init(&memory, allocator_of(options), nullptr);
-    yard_status status = model_build(&memory, problem, &source);
-    scratch_rewind(&memory, 0);
+    YARD_TRY(planner_open(&self, &shared, only_the_allocator_of(options), problem->count));
+    yard_status status = model_build(&self, problem, &source);
+    planner_close(&self);
     if (status == YARD_OK) {
         *out = source.lower_bound;
     }

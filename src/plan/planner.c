@@ -30,17 +30,14 @@ static yard_status validate_options(const yard_plan_options *options) {
     return YARD_OK;
 }
 
-yard_status supervisor_init(supervisor *shared, const yard_plan_options *options, size_t buffer_count) {
-    *shared = (supervisor){.started = os_nanoseconds(), .caller = pthread_self()};
-    if (options != nullptr) {
-        YARD_TRY(validate_options(options));
-        shared->options = *options;
-    }
-    double seconds = MIN(shared->options.time_limit, MAX_SECONDS);
+yard_status planner_open(planner *self, supervisor *shared, yard_plan_options options, size_t buffer_count) {
+    YARD_TRY(validate_options(&options));
+    *shared = (supervisor){.options = options, .started = os_nanoseconds(), .caller = pthread_self()};
+    double seconds = MIN(options.time_limit, MAX_SECONDS);
     uint64_t work = BASE_BUDGET + (uint64_t)BUDGET_PER_BUFFER * MIN(buffer_count, YARD_PLAN_MAX_BUFFERS);
-    shared->budget =
-        seconds > 0 ? (uint64_t)(seconds * 1e9) : work * MIN(MAX(shared->options.effort, 1), MAX_EFFORT);
+    shared->budget = seconds > 0 ? (uint64_t)(seconds * 1e9) : work * MIN(MAX(options.effort, 1), MAX_EFFORT);
     lock_init(&shared->allocation);
+    planner_init(self, shared, 0);
     return YARD_OK;
 }
 
@@ -52,7 +49,9 @@ unsigned supervisor_threads(supervisor *shared) {
     return shared->threads;
 }
 
-void supervisor_destroy(supervisor *shared) {
+void planner_close(planner *self) {
+    supervisor *shared = self->shared;
+    scratch_rewind(&self->memory, 0);
     if (shared->threads != 0) {
         workers_destroy(&shared->pool);
     }
@@ -95,6 +94,24 @@ void planner_poll(planner *self) {
         shared->next_callback = elapsed + CALLBACK_NANOSECONDS;
         run_callbacks(self);
     }
+}
+
+void planner_set_pace(planner *self, uint32_t rectangles, unsigned reserve) {
+    if (planner_is_timed(self) && !is_brief(rectangles)) {
+        uint64_t elapsed = planner_clock(self);
+        self->shared->pace = elapsed / rectangles;
+        self->shared->budget = subtract_or_zero(self->shared->budget, elapsed / 4 * reserve);
+    }
+}
+
+bool planner_may_begin(planner *self, uint32_t rectangles) {
+    if (is_brief(rectangles)) {
+        return true;
+    }
+    planner_poll(self);
+    const supervisor *shared = self->shared;
+    return !planner_halted(self) &&
+           (!planner_is_timed(self) || planner_clock(self) + shared->pace * rectangles < shared->budget);
 }
 
 uint64_t planner_share(const planner *self, uint64_t deadline, uint64_t part, uint64_t whole) {

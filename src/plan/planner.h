@@ -14,6 +14,7 @@ typedef struct supervisor {
     pthread_t caller;
     atomic_bool halted; ///< By `cancel` or the time limit.
     bool cancelled;
+    uint64_t pace; ///< The nanoseconds that the model took for each rectangle, if there is a time limit.
     yard_plan_progress progress;
     uint64_t next_callback;
     lock allocation;
@@ -33,13 +34,14 @@ typedef struct planner {
     bool is_beaten;
 } planner;
 
-yard_status supervisor_init(supervisor *shared, const yard_plan_options *options, size_t buffer_count);
-void supervisor_destroy(supervisor *shared);
+/// Begins a call, with `self` for the caller's thread. Closing releases all its memory.
+yard_status planner_open(planner *self, supervisor *shared, yard_plan_options options, size_t buffer_count);
+void planner_close(planner *self);
 
 /// How many threads may work, the caller's included. Call it before using the pool.
 unsigned supervisor_threads(supervisor *shared);
 
-/// Release a planner by rewinding its memory to 0.
+/// For an attempt. Release it by rewinding its memory to 0.
 void planner_init(planner *self, supervisor *shared, uint64_t seed);
 
 static inline bool planner_is_timed(const planner *self) {
@@ -63,6 +65,19 @@ static inline bool planner_halted(planner *self) {
 static inline bool planner_has_time(planner *self, uint64_t deadline) {
     return !planner_halted(self) && planner_clock(self) < deadline;
 }
+
+/// Call it once the model of so many `rectangles` is built. Its time foretells that of the steps that cannot
+/// be interrupted, so a time limit comes forward by `reserve` quarters of it, to leave room for the last
+/// ones.
+void planner_set_pace(planner *self, uint32_t rectangles, unsigned reserve);
+
+/// Whether a first plan takes so few milliseconds that it is completed even if planning has halted.
+static inline bool is_brief(uint32_t rectangles) {
+    return rectangles <= 8192;
+}
+
+/// Whether to begin a method, which has to index so many `rectangles` before it can be interrupted.
+bool planner_may_begin(planner *self, uint32_t rectangles);
 
 /// A deadline that leaves `part` in `whole` of what remains before `deadline`.
 uint64_t planner_share(const planner *self, uint64_t deadline, uint64_t part, uint64_t whole);

@@ -116,6 +116,9 @@ static yard_status list_overload(scratch *memory, const model *source, holdings 
 }
 
 yard_status result_find_overload(scratch *memory, const model *source, yard_plan *plan) {
+    if (!may_overload(source)) {
+        return YARD_OK;
+    }
     holdings held;
     timeline events;
     YARD_TRY(holdings_of_families(memory, &source->work, &held));

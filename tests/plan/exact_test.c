@@ -106,9 +106,9 @@ static outcome search_alone(const yard_problem *problem, uint64_t capacity, uint
     planner self;
     model source;
     outcome result;
-    assert_ok(supervisor_init(&shared, nullptr, 0));
-    planner_init(&self, &shared, seed);
-    assert_ok(model_build(&self.memory, problem, &source));
+    assert_ok(planner_open(&self, &shared, (yard_plan_options){}, 0));
+    self.random = seed;
+    assert_ok(model_build(&self, problem, &source));
     uint64_t *blocks = scratch_take(&self.memory, problem->count, sizeof *blocks);
     uint64_t *offsets = scratch_take(&self.memory, problem->count, sizeof *offsets);
     for (size_t i = 0; i < problem->count; i++) {
@@ -123,8 +123,7 @@ static outcome search_alone(const yard_problem *problem, uint64_t capacity, uint
     assert_for_seed(seed,
                     result != OUTCOME_FITS || yard_plan_check(&capped, &(yard_placement){.offset = offsets},
                                                               nullptr, nullptr) == YARD_OK);
-    scratch_rewind(&self.memory, 0);
-    supervisor_destroy(&shared);
+    planner_close(&self);
     return result;
 }
 

@@ -143,6 +143,25 @@ static void cancelling_gives_the_best_plan_so_far_and_proves_nothing(void **) {
     sample_destroy(made);
 }
 
+/// Both ways of halting come before the first plan here, whatever the machine's speed.
+static void a_large_problem_halted_at_once_gets_a_valid_plan_in_haste(void **) {
+    const unsigned features[] = {0, ONE_ARENA_FEATURES, ALL_FEATURES & ~WITH_BINS, ALL_FEATURES, WITH_BINS};
+    for (size_t i = 0; i < sizeof features / sizeof *features; i++) {
+        sample *made = sample_long(i, 20000, 100, features[i]);
+        for (yard_strategy strategy = 0; strategy < YARD_STRATEGY_CALLBACK; strategy++) {
+            watcher seen = {.caller = pthread_self()};
+            yard_plan_options cancelled = {strategy, .cancel = lose_patience, .context = &seen};
+            yard_plan *plan =
+                checked_plan(&made->problem, &(yard_plan_options){strategy, .time_limit = 1e-9});
+            assert_true(strategy == YARD_STRATEGY_NO_REUSE || features[i] != 0 ||
+                        (plan->arena_size > plan->max_load * 5 / 4 && plan->arena_size < 2 * plan->max_load));
+            assert_int_equal(checked_size(&made->problem, &cancelled), plan->arena_size);
+            yard_plan_destroy(plan);
+        }
+        sample_destroy(made);
+    }
+}
+
 static void a_valid_hint_is_never_made_worse(void **) {
     sample *made = sample_cut(1, 5000, 1 << 20);
     yard_plan_options at_once = {.cancel = lose_patience, .context = &(watcher){.caller = pthread_self()}};
@@ -246,6 +265,7 @@ int main() {
         cmocka_unit_test(perfect_packings_are_found_and_proven),
         cmocka_unit_test(a_plan_is_the_same_on_any_machine_and_thread_count),
         cmocka_unit_test(cancelling_gives_the_best_plan_so_far_and_proves_nothing),
+        cmocka_unit_test(a_large_problem_halted_at_once_gets_a_valid_plan_in_haste),
         cmocka_unit_test(a_valid_hint_is_never_made_worse),
         cmocka_unit_test(many_fixed_offsets_leave_an_easy_problem),
         cmocka_unit_test(a_chain_of_aliases_may_be_as_deep_as_the_problem_is_long),
