@@ -1,12 +1,11 @@
 // Copies and fills, which the runtime's threads share when they are large.
 #include <string.h>
 
+#include "base/repeat.h"
 #include "cpu.h"
 
 /// What one thread takes at a time: large enough that handing it out costs nothing in comparison.
 constexpr size_t SHARE_SIZE = 512 * KIB;
-/// A fill repeats a block of about this size, which stays in the first-level cache.
-constexpr size_t FILL_BLOCK_SIZE = 8 * KIB;
 /// An ordinary source up to this size travels with its operation, so that the caller need not wait.
 constexpr size_t CARRIED_SIZE = 4 * KIB;
 
@@ -70,20 +69,9 @@ typedef struct fill_task {
 
 static void fill_share(void *context, size_t index) {
     const fill_task *fill = context;
-    char *to = fill->to + index * fill->share_size;
-    size_t size = MIN(fill->share_size, fill->size - index * fill->share_size);
-    if (fill->pattern_size == 1) {
-        memset(to, fill->pattern[0], size);
-        return;
-    }
-    size_t block = fill->pattern_size;
-    memcpy(to, fill->pattern, block);
-    for (size_t done = block; done < size;) {
-        size_t step = MIN(block, size - done);
-        memcpy(to + done, to, step);
-        done += step;
-        block = block < FILL_BLOCK_SIZE ? done : block;
-    }
+    size_t start = index * fill->share_size;
+    repeat_pattern(fill->to + start, MIN(fill->share_size, fill->size - start), fill->pattern,
+                   fill->pattern_size);
 }
 
 static yard_status run_fill(const yard_backend_host *host, const void *task, const void *data) {

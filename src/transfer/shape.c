@@ -1,9 +1,13 @@
-// Checking, simplifying and walking the shape of a copy.
+// Checking, simplifying, walking and cutting the shape of a copy.
 #include "transfer/shape.h"
 
 #include <stdlib.h>
 
 #include "base/checked.h"
+#include "base/lock.h"
+
+/// Shares are cut no finer than this on either side, so that threads seldom fetch the same cache line.
+constexpr size_t GRAIN_SIZE = 2 * CACHE_LINE;
 
 static yard_status check_bounds(const yard_copy_shape *given, const ptrdiff_t *strides, size_t offset,
                                 size_t size, const char *name) {
@@ -80,6 +84,9 @@ static void merge(shape *form) {
     size_t kept = 0;
     for (size_t i = 0; i < form->rank; i++) {
         ptrdiff_t row = (ptrdiff_t)form->row;
+        if (form->extents[i] == 1) {
+            continue;
+        }
         if (kept == 0 && form->strides[TO][i] == row && form->strides[FROM][i] == row) {
             form->row *= form->extents[i];
         } else if (kept > 0 && continues(form, kept - 1, i)) {
@@ -149,35 +156,82 @@ static void advance(shape_walk *walk, size_t dimension, size_t count) {
     }
 }
 
-bool shape_walk_next(shape_walk *walk, rectangle *out) {
-    const shape *form = walk->form;
+static bool next_box(shape_walk *walk, size_t most_rank, box *out) {
     if (walk->remaining == 0) {
         return false;
     }
-    out->width = MIN(form->row - walk->column, walk->remaining);
-    out->rows = 1;
-    if (out->width == form->row && form->rank > 0) {
-        size_t left = form->extents[0] - walk->indices[0];
-        out->rows = left * form->row <= walk->remaining ? left : walk->remaining / form->row;
+    const shape *form = walk->form;
+    shape *taken = &out->form;
+    shape_set_contiguous(taken, MIN(form->row - walk->column, walk->remaining));
+    size_t count = 1;
+    for (bool whole = taken->row == form->row; whole && taken->rank < MIN(form->rank, most_rank);) {
+        size_t i = taken->rank++;
+        count = MIN(form->extents[i] - walk->indices[i], walk->remaining / taken->size);
+        whole = count == form->extents[i];
+        move_dimension(taken, i, form, i);
+        taken->extents[i] = count;
+        taken->size *= count;
     }
     for (side end = TO; end < SIDES; end++) {
         out->offsets[end] = walk->offsets[end] + (ptrdiff_t)walk->column;
-        out->pitches[end] = form->rank > 0 ? form->strides[end][0] : 0;
     }
-    walk->remaining -= out->width * out->rows;
+    walk->remaining -= taken->size;
     walk->column = 0;
-    advance(walk, 0, out->rows);
+    advance(walk, MAX(taken->rank, 1) - 1, count);
     return true;
 }
 
-size_t shape_walk_repeats(shape_walk *walk, const rectangle *last) {
-    const shape *form = walk->form;
-    if (form->rank < 2 || last->rows != form->extents[0] || walk->indices[1] == 0) {
-        return 0;
+bool shape_walk_next_box(shape_walk *walk, box *out) {
+    return next_box(walk, YARD_MAX_RANK, out);
+}
+
+bool shape_walk_next(shape_walk *walk, rectangle *out) {
+    box rows;
+    if (!next_box(walk, 1, &rows)) {
+        return false;
     }
-    size_t size = last->width * last->rows;
-    size_t repeats = MIN(form->extents[1] - walk->indices[1], walk->remaining / size);
-    walk->remaining -= repeats * size;
-    advance(walk, 1, repeats);
-    return repeats;
+    *out = (rectangle){.width = rows.form.row, .rows = rows.form.rank > 0 ? rows.form.extents[0] : 1};
+    for (side end = TO; end < SIDES; end++) {
+        out->offsets[end] = rows.offsets[end];
+        out->pitches[end] = walk->form->rank > 0 ? walk->form->strides[end][0] : 0;
+    }
+    return true;
+}
+
+/// A dimension, or the row, as a way to cut a box into shares.
+typedef struct cut {
+    size_t *extent;
+    ptrdiff_t strides[SIDES];
+    size_t grain; ///< The fewest indices that a share may have.
+    size_t grains;
+} cut;
+
+static cut cut_along(size_t *extent, ptrdiff_t to, ptrdiff_t from) {
+    size_t grain = divide_up(GRAIN_SIZE, from == 0 ? labs(to) : MIN(labs(to), labs(from)));
+    return (cut){extent, {to, from}, grain, MAX(*extent / grain, 1)};
+}
+
+/// The outermost dimension that has work for most of the shares, or else the one that has work for the most.
+static cut choose_cut(shape *form, size_t shares) {
+    cut best = cut_along(&form->row, 1, 1);
+    for (size_t i = 0; i < form->rank; i++) {
+        cut next = cut_along(&form->extents[i], form->strides[TO][i], form->strides[FROM][i]);
+        best = next.grains >= MIN(best.grains, shares / 2) ? next : best;
+    }
+    return best;
+}
+
+static size_t share_start(const cut *along, size_t index, size_t count) {
+    return index == count ? *along->extent : (uint64_t)along->grains * index / count * along->grain;
+}
+
+bool box_take_share(box *block, size_t index, size_t count) {
+    cut along = choose_cut(&block->form, count);
+    size_t first = share_start(&along, index, count), length = share_start(&along, index + 1, count) - first;
+    block->form.size = block->form.size / *along.extent * length;
+    *along.extent = length;
+    for (side end = TO; end < SIDES; end++) {
+        block->offsets[end] += (ptrdiff_t)first * along.strides[end];
+    }
+    return length > 0;
 }

@@ -52,5 +52,14 @@ typedef struct shape_walk {
 void shape_walk_start(shape_walk *walk, const shape *form, size_t begin, size_t size);
 bool shape_walk_next(shape_walk *walk, rectangle *out);
 
-/// Passes over the rectangles that repeat `last` along the second dimension, and says how many there were.
-size_t shape_walk_repeats(shape_walk *walk, const rectangle *last);
+/// A shape, and where on each side its first byte is.
+typedef struct box {
+    shape form;
+    ptrdiff_t offsets[SIDES];
+} box;
+
+/// Gives as much of the stream as one shape can describe, so a walk takes at most two for each dimension.
+bool shape_walk_next_box(shape_walk *walk, box *out);
+
+/// Narrows the box to one of `count` shares, cut where that suits both sides. False if the share is empty.
+bool box_take_share(box *block, size_t index, size_t count);

@@ -14,6 +14,7 @@ target_include_directories(memyard_cpu_image PRIVATE "${PROJECT_SOURCE_DIR}/incl
 target_compile_options(memyard_cpu_image PRIVATE -fno-sanitize=all)
 target_link_options(memyard_cpu_image PRIVATE -fno-sanitize=all LINKER:-z,nodelete)
 
+memyard_test(cpu_strided SOURCES cpu_strided_test.c LIBRARIES memyard)
 memyard_test(cpu_backend SOURCES cpu_test.c LIBRARIES memyard_backend_rig)
 add_dependencies(test_cpu_backend memyard_cpu_image)
 set_source_files_properties(cpu_test.c PROPERTIES COMPILE_DEFINITIONS "IMAGE_PATH=\"${image}\"" OBJECT_DEPENDS "${image}")

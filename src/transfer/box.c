@@ -1,0 +1,131 @@
+// Copying a box on the calling thread: the order of the loops, which decides how well the caches serve them.
+#include "transfer/box.h"
+
+#include <stdlib.h>
+
+#include "base/checked.h"
+#include "base/lock.h"
+#include "transfer/plane.h"
+
+constexpr size_t STRIP_SIZE = 8 * KIB;
+constexpr size_t SHORTEST_STRIP = 64; ///< In elements. From 32 to 128 transposed equally fast, and 16 slower.
+constexpr ptrdiff_t SMALL_PLANE = 64; ///< In elements.
+constexpr ptrdiff_t LONGEST_UNCUT = 256;
+constexpr size_t LEAST_RANK = 4; ///< A nest has a plane, layers, and an outer axis.
+
+/// Nested loops, from the innermost out: a strip of the plane, its layers, the strips, and the outer axes.
+typedef struct nest {
+    plane area;
+    plane_loop *loop;
+    axis layers;
+    ptrdiff_t strip; ///< The length of one, along x.
+    const axis *outer;
+} nest;
+
+static void swap(axis *one, axis *other) {
+    axis kept = *one;
+    *one = *other;
+    *other = kept;
+}
+
+/// Moves to the second place the axis along which the source is closest together, unless that is the first.
+static void promote_source_axis(axis *axes, size_t rank) {
+    size_t closest = 0;
+    for (size_t i = 1; i < rank; i++) {
+        if (axes[i].from != 0 && labs(axes[i].from) < labs(axes[closest].from)) {
+            closest = i;
+        }
+    }
+    for (; closest > 1; closest--) {
+        swap(&axes[closest], &axes[closest - 1]);
+    }
+}
+
+static bool is_short(axis along, ptrdiff_t width) {
+    return along.count < SHORT_RUN && along.count * width < CACHE_LINE;
+}
+
+/// Whether starting the loop would take longer than the plane does, and the `next` axis makes a better y.
+static bool wants_layers(const plane *area, axis next) {
+    axis x = area->x, y = area->y;
+    if (y.count >= SHORT_RUN || next.count <= y.count ||
+        (plane_is_transposed(area) && x.count * y.count >= SMALL_PLANE)) {
+        return false;
+    }
+    // Each layer is a pass over the same lines. They stay cached if `next` is cut into strips, or is short.
+    return (is_short(x, area->width) && next.count > x.count) ||
+           (x.count * y.count < SMALL_PLANE && next.count <= LONGEST_UNCUT);
+}
+
+/// Where one run along x shares cache lines with the next, strips keep those lines in the cache meanwhile.
+static ptrdiff_t strip_length(const plane *area) {
+    axis x = area->x, y = area->y;
+    bool shares_lines =
+        area->width < CACHE_LINE && y.count > 1 && (labs(y.to) < labs(x.to) || labs(y.from) < labs(x.from));
+    if (!shares_lines) {
+        return x.count;
+    }
+    return (ptrdiff_t)align_up(divide_up(STRIP_SIZE, MAX(labs(x.to), labs(x.from))), SHORTEST_STRIP);
+}
+
+/// `axes` are in the target's order, but for the second.
+static nest nest_around(const axis *axes, ptrdiff_t width, bool streamed) {
+    nest loops = {.area = {width, axes[0], axes[1]}, .layers = {.count = 1}, .outer = axes + 2};
+    plane *area = &loops.area;
+    if (wants_layers(area, *loops.outer)) {
+        loops.layers = area->y;
+        area->y = *loops.outer++;
+    }
+    if (is_short(area->x, width) && area->y.count > area->x.count && !plane_is_transposed(area)) {
+        swap(&area->x, &area->y);
+    }
+    loops.loop = plane_choose_loop(area, streamed);
+    loops.strip = strip_length(area);
+    return loops;
+}
+
+/// A short remainder joins the last strip.
+static inline void copy_strips(char *to, const char *from, const nest *loops) {
+    axis x = loops->area.x, layers = loops->layers;
+    for (ptrdiff_t done = 0, length; done < x.count; done += length) {
+        length = x.count - done < loops->strip + SHORT_RUN ? x.count - done : loops->strip;
+        for (ptrdiff_t i = 0; i < layers.count; i++) {
+            loops->loop(to + (done * x.to + i * layers.to), from + (done * x.from + i * layers.from),
+                        &loops->area, length);
+        }
+    }
+}
+
+static void copy_along(char *to, const char *from, const nest *loops, const axis *along) {
+    for (ptrdiff_t i = 0; i < along->count; i++) {
+        if (along == loops->outer) {
+            copy_strips(to + i * along->to, from + i * along->from, loops);
+        } else {
+            copy_along(to + i * along->to, from + i * along->from, loops, along - 1);
+        }
+    }
+}
+
+void box_copy(char *to, const char *from, box block, bool streamed) {
+    const shape *form = &block.form;
+    shape_arrange(&block.form, TO, block.offsets);
+    axis axes[YARD_MAX_RANK];
+    size_t rank = MAX(form->rank, LEAST_RANK);
+    for (size_t i = 0; i < rank; i++) {
+        axes[i] = i < form->rank
+                      ? (axis){(ptrdiff_t)form->extents[i], form->strides[TO][i], form->strides[FROM][i]}
+                      : (axis){.count = 1};
+    }
+    ptrdiff_t width = (ptrdiff_t)form->row;
+    if (width < CACHE_LINE) {
+        promote_source_axis(axes, rank);
+    }
+    axis y = axes[1];
+    if (y.from == -width) { // Backwards on both sides, it suits the vector loops.
+        block.offsets[TO] += (y.count - 1) * y.to;
+        block.offsets[FROM] += (y.count - 1) * y.from;
+        axes[1] = (axis){y.count, -y.to, -y.from};
+    }
+    nest loops = nest_around(axes, width, streamed);
+    copy_along(to + block.offsets[TO], from + block.offsets[FROM], &loops, axes + rank - 1);
+}
