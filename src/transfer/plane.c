@@ -4,6 +4,8 @@
 // and shuffles for each.
 #include "transfer/plane.h"
 
+#include <stdlib.h>
+
 #include "base/repeat.h"
 #include "base/stream.h"
 
@@ -35,10 +37,26 @@ typedef uint8_t vector [[gnu::vector_size(16)]];
 
 constexpr ptrdiff_t VECTOR_SIZE = sizeof(vector);
 constexpr ptrdiff_t MOST_CHANNELS = 4;
-constexpr ptrdiff_t SMALLEST_TRANSPOSED = 4;
-constexpr ptrdiff_t FEWEST_REPEATED = 64;
+constexpr ptrdiff_t WIDEST_TRANSPOSED = 4; ///< Squares of two by two are no faster than single moves.
+constexpr ptrdiff_t FEWEST_REPEATED = 256;
 constexpr ptrdiff_t NARROWEST_STREAMED = 4 * CACHE_LINE;
+constexpr ptrdiff_t SMALLEST_PREFETCHED = 4 * MIB;
 constexpr ptrdiff_t PREFETCH_DISTANCE = 2 * CACHE_LINE; ///< Takes a quarter off a transposition of 24 MB.
+
+/// Whether a large source is read across its lines, in more places at once than the processor can follow.
+static inline bool wants_prefetch(const plane *area) {
+    ptrdiff_t pitch = labs(area->x.from);
+    return pitch * area->x.count >= SMALLEST_PREFETCHED && pitch > PREFETCH_DISTANCE && area->y.from > 0 &&
+           area->y.from < CACHE_LINE && area->y.count * area->y.from > PREFETCH_DISTANCE;
+}
+
+/// Asks for the source of later rows, if `row` is the first in its cache line.
+SPECIALISED void prefetch_run(const char *from, const plane *area, ptrdiff_t length, ptrdiff_t row) {
+    ptrdiff_t offset = row * area->y.from;
+    for (ptrdiff_t i = 0; offset % CACHE_LINE < area->y.from && i < length; i++) {
+        __builtin_prefetch(from + i * area->x.from + offset + PREFETCH_DISTANCE);
+    }
+}
 
 /// Moves an element of `unit` bytes, or with `twice` a wider one by two moves that overlap.
 SPECIALISED void move(char *restrict to, const char *restrict from, ptrdiff_t width, bool twice,
@@ -54,7 +72,11 @@ SPECIALISED void move_each(char *restrict to, const char *restrict from, const p
                            bool twice, ptrdiff_t unit) {
     axis x = area->x, y = area->y;
     ptrdiff_t width = area->width;
+    bool is_distant = wants_prefetch(area);
     for (ptrdiff_t row = 0; row < y.count; row++) {
+        if (is_distant) {
+            prefetch_run(from, area, length, row);
+        }
         ptrdiff_t target = row * y.to, source = row * y.from, left = length;
         for (; left >= 4; left -= 4, target += 4 * x.to, source += 4 * x.from) {
             for (ptrdiff_t i = 0; i < 4; i++) {
@@ -184,11 +206,11 @@ SPECIALISED void transpose(char *restrict to, const char *restrict from, const p
                            ptrdiff_t width) {
     axis x = area->x, y = area->y;
     ptrdiff_t side = VECTOR_SIZE / width;
+    bool is_distant = wants_prefetch(area);
     for (ptrdiff_t next_row = 0; next_row < y.count; next_row += side) {
         ptrdiff_t row = MIN(next_row, y.count - side);
-        // The processor does not follow this many rows by itself.
-        for (ptrdiff_t i = 0; next_row * width % CACHE_LINE == 0 && i < length; i++) {
-            __builtin_prefetch(from + i * x.from + row * width + PREFETCH_DISTANCE);
+        if (is_distant) {
+            prefetch_run(from, area, length, next_row);
         }
         for (ptrdiff_t next = 0; next < length; next += side) {
             ptrdiff_t i = MIN(next, length - side);
@@ -209,8 +231,8 @@ static bool is_word(ptrdiff_t width) {
 
 bool plane_is_transposed(const plane *area) {
     ptrdiff_t width = area->width;
-    return is_word(width) && area->x.to == width && area->y.from == width && area->x.from != 0 &&
-           MIN(area->x.count, area->y.count) >= MAX(VECTOR_SIZE / width, SMALLEST_TRANSPOSED) && HAS_VECTORS;
+    return width <= WIDEST_TRANSPOSED && is_word(width) && area->x.to == width && area->y.from == width &&
+           area->x.from != 0 && MIN(area->x.count, area->y.count) * width >= VECTOR_SIZE && HAS_VECTORS;
 }
 
 static bool is_interleaved(const plane *area) {
