@@ -1,1 +1,1 @@
-memyard_benchmark(cpu SOURCES main.c)
+memyard_benchmark(cpu SOURCES main.c strided.c)

@@ -4,6 +4,7 @@
 
 #include "harness.h"
 #include "memyard/memyard.h"
+#include "strided.h"
 
 constexpr size_t CAPACITY = 256 * BENCH_MIB;
 
@@ -108,6 +109,7 @@ int main(int argument_count, char **arguments) {
     for (size_t size = 64; size <= CAPACITY / 4; size *= 32) {
         measure_size(&bench, size);
     }
+    measure_strided(bench.queue, bench.other, bench.host);
     if (bench_name(&row, "cpu host function and wait")) {
         bench_compare(&row, (bench_side){call_and_wait, &bench}, (bench_side){});
     }
