@@ -1,19 +1,18 @@
 // Queues: a list of operations, and a thread that runs them.
 #include "queue.h"
 
-#include <sched.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/os.h"
+#include "base/spin.h"
 #include "base/status.h"
 
 /// Sleeping and waking cost about this much, so spinning for it at worst doubles the cost.
-constexpr int SPIN_NANOSECONDS = 50000;
-constexpr int SPINS_PER_YIELD = 64;
-constexpr int LEAST_CAPACITY = 448; ///< Room for a launch with its arguments.
-constexpr int MAX_SPARE_CAPACITY = 8192;
-constexpr int MAX_SPARE_OPERATIONS = 1024;
+constexpr uint64_t SPIN_NANOSECONDS = 50000;
+constexpr size_t LEAST_CAPACITY = 448; ///< Room for a launch with its arguments.
+constexpr size_t MAX_SPARE_CAPACITY = 8192;
+constexpr size_t MAX_SPARE_OPERATIONS = 1024;
 
 typedef struct operation {
     list link;
@@ -21,21 +20,6 @@ typedef struct operation {
     size_t capacity, data_offset;
     alignas(CPU_ALIGNMENT) unsigned char bytes[]; ///< The task, then the data.
 } operation;
-
-/// Whether `counter` gets to `wanted` soon.
-static bool spin_until(const _Atomic uint64_t *counter, uint64_t wanted) {
-    uint64_t deadline = os_nanoseconds() + SPIN_NANOSECONDS;
-    do {
-        for (int spin = 0; spin < SPINS_PER_YIELD; spin++) {
-            if (*counter >= wanted) {
-                return true;
-            }
-            os_relax();
-        }
-        sched_yield(); // The other side may need this very processor.
-    } while (os_nanoseconds() < deadline);
-    return false;
-}
 
 static void keep_failure(yard_backend_queue *queue, yard_status status) {
     lock_acquire(&queue->guard);
@@ -71,7 +55,7 @@ static void recycle(yard_backend_queue *queue, operation *used) {
 
 /// Gives back the operation that has run, if any, and waits for the next. Null means stop.
 static operation *take_next(yard_backend_queue *queue, operation *used) {
-    spin_until(&queue->submitted, queue->completed + 1);
+    spin_until(&queue->submitted, queue->completed + 1, SPIN_NANOSECONDS);
     lock_acquire(&queue->guard);
     if (used != nullptr) {
         recycle(queue, used);
@@ -98,7 +82,7 @@ static void *serve(void *context) {
 }
 
 static operation *allocate_operation(size_t size) {
-    size_t capacity = align_up(MAX(size, (size_t)LEAST_CAPACITY), CPU_ALIGNMENT);
+    size_t capacity = align_up(MAX(size, LEAST_CAPACITY), CPU_ALIGNMENT);
     operation *made = aligned_alloc(CPU_ALIGNMENT, sizeof *made + capacity);
     if (made != nullptr) {
         made->capacity = capacity;
@@ -160,7 +144,7 @@ bool cpu_queue_reach(yard_backend_queue *queue, uint64_t position, bool block) {
     if (queue->completed >= position) {
         return true;
     }
-    if (block && !spin_until(&queue->completed, position)) {
+    if (block && !spin_until(&queue->completed, position, SPIN_NANOSECONDS)) {
         lock_acquire(&queue->guard);
         queue->sleeping_waiters++;
         while (queue->completed < position) {

@@ -1,1 +1,1 @@
-memyard_layer(base os.c records.c status.c vector.c workers.c)
+memyard_layer(base os.c records.c spin.c status.c vector.c workers.c)

@@ -15,12 +15,3 @@ bool os_thread_start(pthread_t *thread, void *(*run)(void *), void *context);
 
 /// Asks for huge pages under a large block from malloc, which spares most of its page faults and TLB misses.
 void os_prefer_huge_pages(void *block, size_t size);
-
-/// Tells the processor that the caller is in a spin loop.
-static inline void os_relax() {
-#if defined(__x86_64__) || defined(__i386__)
-    __builtin_ia32_pause();
-#elif defined(__aarch64__)
-    __asm__ volatile("yield");
-#endif
-}

@@ -3,10 +3,10 @@
 
 #include "base/checked.h"
 #include "base/os.h"
+#include "base/spin.h"
 
 /// Waking a thread takes tens of microseconds, which is as long as it takes to copy a piece.
-constexpr int SPIN_NANOSECONDS = 200000;
-constexpr int SELFISH_NANOSECONDS = 5000;
+constexpr uint64_t SPIN_NANOSECONDS = 200000;
 
 void workers_init(workers *pool, unsigned threads) {
     *pool = (workers){.limit = MIN(MAX(threads, 1) - 1, WORKERS_MAX)};
@@ -49,22 +49,8 @@ static bool run_one(workers *pool, offer *from) {
     return true;
 }
 
-/// Spins for a while, and returns whether `*value` has moved from `seen`.
-static bool spin_for_change(const atomic_size_t *value, size_t seen) {
-    for (uint64_t start = os_nanoseconds(), spun = 0; *value == seen && spun < SPIN_NANOSECONDS;
-         spun = os_nanoseconds() - start) {
-        // The thread that we wait for may be waiting for this processor.
-        if (spun > SELFISH_NANOSECONDS) {
-            sched_yield();
-        } else {
-            os_relax();
-        }
-    }
-    return *value != seen;
-}
-
-static void await_offer(workers *pool, size_t next) {
-    if (spin_for_change(&pool->offered, next)) {
+static void await_offer(workers *pool, uint64_t next) {
+    if (spin_until(&pool->offered, next + 1, SPIN_NANOSECONDS)) {
         return;
     }
     lock_acquire(&pool->guard);
@@ -78,8 +64,8 @@ static void await_offer(workers *pool, size_t next) {
 
 static void *serve(void *context) {
     workers *pool = context;
-    for (size_t next = 0; !pool->stopping;) {
-        size_t offered = pool->offered;
+    for (uint64_t next = 0; !pool->stopping;) {
+        uint64_t offered = pool->offered;
         if (offered - next > WORKERS_OFFERS) {
             next = offered - WORKERS_OFFERS;
         }
@@ -94,8 +80,8 @@ static void *serve(void *context) {
 
 /// If every offer is in use, the job is left to its owner.
 static void make_offer(workers *pool, job *task) {
-    size_t first = pool->offered;
-    for (size_t place = first; place != first + WORKERS_OFFERS && task->offer == nullptr; place++) {
+    uint64_t first = pool->offered;
+    for (uint64_t place = first; place != first + WORKERS_OFFERS && task->offer == nullptr; place++) {
         offer *candidate = &pool->offers[place % WORKERS_OFFERS];
         if (candidate->task == nullptr) {
             task->offer = candidate;
@@ -126,7 +112,9 @@ void workers_start(workers *pool, job *task, size_t count, job_function run, voi
 }
 
 static void await_finish(workers *pool, const job *task) {
-    for (size_t seen = task->finished; seen != task->count && spin_for_change(&task->finished, seen);) {
+    // The spinning goes on for as long as the others make progress.
+    uint64_t seen = task->finished;
+    while (seen != task->count && spin_until(&task->finished, seen + 1, SPIN_NANOSECONDS)) {
         seen = task->finished;
     }
     if (job_is_finished(task)) {
@@ -144,7 +132,7 @@ static void await_finish(workers *pool, const job *task) {
 void workers_finish(workers *pool, job *task) {
     if (task->offer == nullptr) {
         for (; task->finished < task->count; task->finished++) {
-            task->run(task->context, task->finished);
+            task->run(task->context, (size_t)task->finished);
         }
         return;
     }

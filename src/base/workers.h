@@ -17,7 +17,7 @@ typedef struct job {
     void *context;
     size_t count;
     struct offer *offer; ///< Null if the threads do not know of it.
-    atomic_size_t finished;
+    _Atomic uint64_t finished;
 } job;
 
 /// Where threads claim a job's indices. It outlives the job, so they need no lock: with one, sixteen threads
@@ -30,7 +30,7 @@ typedef struct offer {
 
 typedef struct workers {
     offer offers[WORKERS_OFFERS]; ///< A ring, oldest first.
-    atomic_size_t offered;        ///< How far the ring has been filled, not wrapped.
+    _Atomic uint64_t offered;     ///< How far the ring has been filled, not wrapped.
     char rest_of_line[CACHE_LINE];
     lock guard;
     condition work_arrived, job_finished;

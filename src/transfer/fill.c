@@ -1,18 +1,11 @@
 // Fills: by the driver where it can, else by copying a tile of the pattern.
 #include <string.h>
 
+#include "base/repeat.h"
 #include "base/status.h"
 #include "transfer/transfer.h"
 
 constexpr size_t TILE_SIZE = 64 * KIB;
-
-static void repeat_pattern(char *bytes, size_t size, const void *pattern, size_t pattern_size) {
-    // NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): memory that the host reaches has a pointer.
-    memcpy(bytes, pattern, pattern_size);
-    for (size_t done = pattern_size; done < size; done *= 2) {
-        memcpy(bytes + done, bytes, MIN(done, size - done));
-    }
-}
 
 static yard_status copy_into(yard_queue *queue, const endpoint *target, size_t offset, const endpoint *source,
                              size_t size, size_t repeats) {

@@ -58,18 +58,23 @@ void part_start(workers *threads, part *piece) {
     workers_start(threads, &piece->job, divide_up(piece->size, share), copy_share, piece);
 }
 
+/// Out of line, so that a small plain copy needs no stack frame.
+[[gnu::noinline]] static void copy_large_or_strided(yard_runtime *runtime, const transfer *work) {
+    if (work->shape.size <= LARGEST_INLINE) {
+        box_copy(work->ends[TO].address.pointer, work->ends[FROM].address.pointer, (box){work->shape}, false);
+        return;
+    }
+    part all = {.whole = work, .size = work->shape.size};
+    part_start(&runtime->workers, &all);
+    workers_finish(&runtime->workers, &all.job);
+}
+
 void host_copy_now(yard_runtime *runtime, const transfer *work) {
-    char *to = work->ends[TO].address.pointer;
-    const char *from = work->ends[FROM].address.pointer;
     size_t size = work->shape.size;
-    if (size > LARGEST_INLINE) {
-        part all = {.whole = work, .size = size};
-        part_start(&runtime->workers, &all);
-        workers_finish(&runtime->workers, &all.job);
-    } else if (work->shape.rank > 0) {
-        box_copy(to, from, (box){work->shape}, false);
+    if (size > LARGEST_INLINE || work->shape.rank > 0) {
+        copy_large_or_strided(runtime, work);
     } else if (size > 0) {
-        memcpy(to, from, size);
+        memcpy(work->ends[TO].address.pointer, work->ends[FROM].address.pointer, size);
     }
 }
 

@@ -30,7 +30,6 @@ typedef struct part {
     size_t begin, size;
     ptrdiff_t shifts[SIDES];
     bool for_device; ///< The device is about to read what the host writes.
-    size_t piece;    ///< What one thread copies at a time.
     job job;
 } part;
 

@@ -1,5 +1,7 @@
 // The base layer: messages, checked arithmetic, the vector and the thread pool.
 #include "base/checked.h"
+#include "base/repeat.h"
+#include "base/spin.h"
 #include "base/status.h"
 #include "base/vector.h"
 #include "base/workers.h"
@@ -33,6 +35,27 @@ static void a_vector_keeps_its_items_as_it_grows(void **) {
         assert_int_equal(numbers.items[i], i);
     }
     VECTOR_FREE(&numbers);
+}
+
+static void a_pattern_repeats_up_to_the_last_byte_and_no_further(void **) {
+    const char pattern[] = "abcdefghijklmnopqrstuvwxyz";
+    static char bytes[40000];
+    for (size_t length = 1; length < sizeof pattern; length++) {
+        for (size_t size = length; size < sizeof bytes; size = size * 3 + 1) {
+            memset(bytes, 0, size + 1);
+            repeat_pattern(bytes, size, pattern, length);
+            for (size_t i = 0; i <= size; i++) {
+                assert_int_equal(bytes[i], i < size ? pattern[i % length] : 0);
+            }
+        }
+    }
+}
+
+static void spinning_gives_up_unless_the_counter_gets_there(void **) {
+    _Atomic uint64_t counter = 2;
+    assert_true(spin_until(&counter, 1, 0));
+    assert_true(spin_until(&counter, 2, 0));
+    assert_false(spin_until(&counter, 3, 10000));
 }
 
 static void count_visit(void *visits, size_t index) {
@@ -71,6 +94,8 @@ int main() {
         cmocka_unit_test(sizes_read_as_people_write_them),
         cmocka_unit_test(ranges_do_not_wrap),
         cmocka_unit_test(a_vector_keeps_its_items_as_it_grows),
+        cmocka_unit_test(a_pattern_repeats_up_to_the_last_byte_and_no_further),
+        cmocka_unit_test(spinning_gives_up_unless_the_counter_gets_there),
         cmocka_unit_test(overlapping_jobs_run_each_index_once),
     };
     return cmocka_run_group_tests(tests, nullptr, nullptr);
