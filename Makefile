@@ -15,7 +15,7 @@ test:
 	@scripts/install-packages build test
 	cmake --preset test --log-level=WARNING
 	cmake --build --preset test
-	ctest --preset test --parallel $$(nproc) --output-junit report.xml
+	ctest --preset test
 	scripts/python-environment
 	build/venv/bin/pytest --quiet --junit-xml=build/python/report.xml
 	@scripts/count-tests build/test/report.xml build/python/report.xml
