@@ -35,7 +35,8 @@ void attendant_flush(attendant *self) {
 }
 
 void attendant_flush_soon(attendant *self) {
-    if (!atomic_exchange(&self->is_flush_due, true)) {
+    if (!self->is_flush_due) {
+        self->is_flush_due = true;
         pthread_mutex_lock(&self->guard);
         pthread_cond_signal(&self->has_work);
         pthread_mutex_unlock(&self->guard);

@@ -6,8 +6,8 @@
 #include <sys/param.h>
 
 /// OpenCL has no occupancy query. GPUs of every vendor do well with groups of this size.
-constexpr int USUAL_GROUP_THREADS = 256;
-constexpr int TYPE_NAME_CAPACITY = 64;
+constexpr size_t USUAL_GROUP_THREADS = 256;
+constexpr size_t TYPE_NAME_CAPACITY = 64;
 
 /// The size of a built-in scalar or vector, such as "float4", or else 0.
 static size_t size_of_type(const char *name) {
@@ -67,7 +67,8 @@ static parameter describe_parameter(cl_kernel kernel, cl_uint index) {
     if (is_image_or_pipe) {
         return (parameter){.kind = PARAMETER_VALUE};
     }
-    return (parameter){.kind = PARAMETER_POINTER, .size = sizeof(void *)};
+    *strchrnul(type, '*') = '\0';
+    return (parameter){.kind = PARAMETER_POINTER, .size = sizeof(void *), .target_size = size_of_type(type)};
 }
 
 #define QUERY(kernel, name, variable)                                                                        \
@@ -140,7 +141,7 @@ yard_status kernel_renew(yard_backend_kernel *kernel) {
     kernel->needs_renewal = false;
     for (cl_uint i = 0; i < kernel->parameter_count; i++) {
         kernel->parameters[i].took_svm = false;
-        kernel->parameters[i].current_size = 0;
+        kernel->parameters[i].current = (argument_key){};
     }
     return YARD_OK;
 }

@@ -10,14 +10,22 @@ typedef enum parameter_kind {
     PARAMETER_LOCAL,
 } parameter_kind;
 
+constexpr uint64_t NO_VIEW = UINT64_MAX;
+
+/// Tells the arguments of one parameter apart: a small value's bytes, a pointer, or a part of a buffer.
+typedef struct argument_key {
+    uint64_t words[2];
+    uint64_t generation; ///< Of the buffer's views, else NO_VIEW. With 0, the argument matches no other.
+} argument_key;
+
 typedef struct parameter {
     parameter_kind kind;
     size_t size; ///< Also its alignment. 0 for a struct, a typedef, a handle, or if the driver does not tell.
+    size_t target_size; ///< The same, of what a pointer points to.
 
-    bool took_svm;       ///< The driver's kernel has had an SVM pointer here.
-    cl_mem view;         ///< The launch in progress holds a reference to it.
-    size_t current_size; ///< Of `current`, or 0 if the driver must be told the argument again.
-    unsigned char current[16];
+    argument_key current; ///< What the driver has, and need not be told again.
+    bool took_svm;        ///< The driver's kernel has had an SVM pointer here.
+    view_cache *views;    ///< Those that the launch in progress has entered for this parameter.
 } parameter;
 
 struct yard_backend_kernel {

@@ -8,46 +8,52 @@ static yard_status refuse(const yard_backend_kernel *kernel, yard_status status,
     return kernel->device->host->fail(status, "%s", reason);
 }
 
-/// Whether the driver has these bytes as the argument already.
-static bool is_current(const parameter *slot, const void *value, size_t size) {
-    return size != 0 && slot->current_size == size && memcmp(slot->current, value, size) == 0;
+static argument_key key_of(uint64_t word) {
+    return (argument_key){{word}, NO_VIEW};
 }
 
-/// Notes what the driver made of an argument. A `size` of 0 has it set again next time.
-static yard_status note(yard_backend_kernel *kernel, parameter *slot, cl_int error, const void *value,
-                        size_t size) {
-    slot->current_size = error == CL_SUCCESS && size <= sizeof slot->current ? size : 0;
-    memcpy(slot->current, value, slot->current_size);
-    if (error == CL_INVALID_ARG_SIZE || error == CL_INVALID_ARG_VALUE) {
-        return kernel->device->host->fail(YARD_INVALID_ARGUMENT, "it does not match its parameter: %s",
-                                          driver_error_name(error));
+static bool is_current(const parameter *slot, argument_key key) {
+    return key.generation != 0 && slot->current.generation == key.generation &&
+           slot->current.words[0] == key.words[0] && slot->current.words[1] == key.words[1];
+}
+
+/// Notes what the driver made of an argument.
+static yard_status note(yard_backend_kernel *kernel, parameter *slot, argument_key key, cl_int error) {
+    slot->current = error == CL_SUCCESS ? key : (argument_key){};
+    if (error == CL_SUCCESS || error == CL_OUT_OF_RESOURCES || error == CL_OUT_OF_HOST_MEMORY) {
+        return driver_check(kernel->device->host, error, "set it");
     }
-    return driver_check(kernel->device->host, error, "set it");
+    return kernel->device->host->fail(YARD_INVALID_ARGUMENT, "it does not match its parameter: %s",
+                                      driver_error_name(error));
 }
 
-/// `buffer` may be null. Handles are reused, so an equal one does not mean the same buffer.
-static yard_status set_buffer(yard_backend_kernel *kernel, cl_uint index, cl_mem buffer) {
+/// `buffer` may be null.
+static yard_status set_buffer(yard_backend_kernel *kernel, cl_uint index, argument_key key, cl_mem buffer) {
     parameter *slot = &kernel->parameters[index];
     kernel->needs_renewal |= slot->took_svm;
-    return note(kernel, slot, clSetKernelArg(kernel->native, index, sizeof buffer, &buffer), &buffer, 0);
+    return note(kernel, slot, key, clSetKernelArg(kernel->native, index, sizeof buffer, &buffer));
 }
 
 static yard_status set_pointer(yard_backend_kernel *kernel, cl_uint index, const void *pointer) {
     parameter *slot = &kernel->parameters[index];
+    argument_key key = key_of((uintptr_t)pointer);
+    if (is_current(slot, key)) {
+        return YARD_OK;
+    }
     // Given null as an SVM pointer, NVIDIA's driver keeps the one before.
     if (pointer == nullptr) {
-        return set_buffer(kernel, index, nullptr);
+        return set_buffer(kernel, index, key, nullptr);
     }
     if (!kernel->device->traits.has_svm) {
         return refuse(kernel, YARD_INVALID_ARGUMENT,
                       "the device has no pointers, so pass a span of its memory");
     }
-    if (is_current(slot, &pointer, sizeof pointer)) {
-        return YARD_OK;
+    if (slot->target_size != 0 && (uintptr_t)pointer % slot->target_size != 0) {
+        return kernel->device->host->fail(YARD_INVALID_ARGUMENT, "%p must be aligned to its type's %zu bytes",
+                                          pointer, slot->target_size);
     }
     slot->took_svm = true;
-    return note(kernel, slot, clSetKernelArgSVMPointer(kernel->native, index, pointer), &pointer,
-                sizeof pointer);
+    return note(kernel, slot, key, clSetKernelArgSVMPointer(kernel->native, index, pointer));
 }
 
 static yard_status set_value(yard_backend_kernel *kernel, cl_uint index, const void *value, size_t size) {
@@ -65,29 +71,45 @@ static yard_status set_value(yard_backend_kernel *kernel, cl_uint index, const v
         memcpy(&pointer, value, sizeof pointer);
         return set_pointer(kernel, index, pointer);
     }
-    if (is_current(slot, value, size)) {
+    // A value of an unknown type may be a handle, which the driver reuses, so it is set every time.
+    argument_key key = {};
+    if (slot->size != 0 && size <= sizeof key.words) {
+        key.generation = NO_VIEW;
+        memcpy(key.words, value, size);
+    }
+    return is_current(slot, key)
+               ? YARD_OK
+               : note(kernel, slot, key, clSetKernelArg(kernel->native, index, size, value));
+}
+
+static yard_status set_view(yard_backend_kernel *kernel, cl_uint index, memory *used, size_t offset,
+                            size_t size) {
+    parameter *slot = &kernel->parameters[index];
+    slot->views = &used->views;
+    view_cache_enter(slot->views);
+    argument_key key = {{offset, size}, slot->views->generation};
+    if (is_current(slot, key)) {
         return YARD_OK;
     }
-    // A value of an unknown type may be a handle, so it is set every time.
-    return note(kernel, slot, clSetKernelArg(kernel->native, index, size, value), value, slot->size);
+    cl_mem view = nullptr;
+    YARD_TRY(memory_view(kernel->device, used, offset, size, &view));
+    return set_buffer(kernel, index, key, view);
 }
 
 static yard_status set_span(yard_backend_queue *queue, yard_backend_kernel *kernel, cl_uint index,
                             const yard_backend_argument *argument) {
-    parameter *slot = &kernel->parameters[index];
     memory *used = argument->address.handle;
-    if (slot->kind != PARAMETER_POINTER) {
+    if (kernel->parameters[index].kind != PARAMETER_POINTER) {
         return refuse(kernel, YARD_INVALID_ARGUMENT, "a span needs a __global or __constant parameter");
     }
     if (used == nullptr || memory_is_svm(used)) {
         return set_pointer(kernel, index, argument->address.pointer);
     }
     if (argument->size == 0) {
-        return set_buffer(kernel, index, nullptr);
+        return set_pointer(kernel, index, nullptr);
     }
-    YARD_TRY(memory_view(kernel->device, used, argument->address.offset, argument->size, &slot->view));
-    YARD_TRY(submission_use(queue, used));
-    return set_buffer(kernel, index, slot->view);
+    YARD_TRY(set_view(kernel, index, used, argument->address.offset, argument->size));
+    return submission_use(queue, used);
 }
 
 /// Takes the next member of the struct, which starts at or after `*offset`.
@@ -112,17 +134,16 @@ static yard_status set_shared(yard_backend_kernel *kernel, size_t shared_bytes) 
     cl_uint index = kernel->parameter_count - 1;
     parameter *slot = &kernel->parameters[index];
     size_t size = shared_bytes == 0 ? 1 : shared_bytes; // OpenCL refuses 0.
-    if (is_current(slot, &size, sizeof size)) {
-        return YARD_OK;
-    }
-    return note(kernel, slot, clSetKernelArg(kernel->native, index, size, nullptr), &size, sizeof size);
+    return is_current(slot, key_of(size))
+               ? YARD_OK
+               : note(kernel, slot, key_of(size), clSetKernelArg(kernel->native, index, size, nullptr));
 }
 
 /// A driver may have tied a pointer to an allocation that has since gone.
 static void forget_stale_arguments(yard_backend_kernel *kernel) {
     uint64_t release_count = kernel->device->release_count;
     for (cl_uint i = 0; kernel->release_count != release_count && i < kernel->parameter_count; i++) {
-        kernel->parameters[i].current_size = 0;
+        kernel->parameters[i].current = (argument_key){};
     }
     kernel->release_count = release_count;
 }
@@ -153,11 +174,11 @@ static yard_status set_arguments(yard_backend_queue *queue, yard_backend_kernel 
     return kernel->takes_shared ? set_shared(kernel, launch->shared_bytes) : YARD_OK;
 }
 
-static void release_views(yard_backend_kernel *kernel) {
+static void leave_views(yard_backend_kernel *kernel) {
     for (cl_uint i = 0; i < kernel->parameter_count; i++) {
-        if (kernel->parameters[i].view != nullptr) {
-            clReleaseMemObject(kernel->parameters[i].view);
-            kernel->parameters[i].view = nullptr;
+        if (kernel->parameters[i].views != nullptr) {
+            view_cache_leave(kernel->parameters[i].views);
+            kernel->parameters[i].views = nullptr;
         }
     }
 }
@@ -168,7 +189,7 @@ static yard_status prepare(yard_backend_queue *queue, yard_backend_kernel *kerne
     if (!kernel->needs_renewal) {
         return YARD_OK;
     }
-    release_views(kernel);
+    leave_views(kernel);
     YARD_TRY(kernel_renew(kernel));
     return set_arguments(queue, kernel, launch, arguments);
 }
@@ -212,7 +233,7 @@ yard_status kernel_launch(yard_backend_queue *queue, yard_backend_kernel *kernel
     if (status == YARD_OK) {
         status = enqueue(queue, kernel, launch);
     }
-    release_views(kernel);
+    leave_views(kernel);
     pthread_mutex_unlock(&kernel->guard);
     return submission_end(queue, status);
 }

@@ -11,13 +11,14 @@ memory *memory_create(memory_form form, size_t size) {
         self->form = form;
         self->size = size;
         pthread_mutex_init(&self->guard, nullptr);
+        view_cache_init(&self->views);
     }
     return self;
 }
 
 void memory_destroy(yard_backend_device *device, memory *self) {
     DRIVER_SECTION(device);
-    view_cache_clear(&self->views);
+    view_cache_destroy(&self->views);
     if (self->last_release != nullptr) {
         clReleaseEvent(self->last_release);
     }
@@ -166,7 +167,7 @@ yard_status memory_view(yard_backend_device *device, memory *self, size_t offset
     }
     if (offset == 0 && (size == self->size || self->is_kernel_only)) {
         *out = self->buffer;
-        return driver_check(device->host, clRetainMemObject(self->buffer), "retain a buffer");
+        return YARD_OK;
     }
     size_t alignment = device->traits.buffer_alignment;
     if (offset % alignment != 0) {
@@ -174,9 +175,7 @@ yard_status memory_view(yard_backend_device *device, memory *self, size_t offset
                                   "the span must be aligned to %zu bytes in its buffer, and is %zu past that",
                                   alignment, offset % alignment);
     }
-    pthread_mutex_lock(&self->guard);
     cl_int error = view_cache_get(&self->views, self->buffer, (cl_buffer_region){offset, size}, out);
-    pthread_mutex_unlock(&self->guard);
     if (error == CL_INVALID_OPERATION && self->is_kernel_only) {
         return device->host->fail(YARD_UNSUPPORTED,
                                   "the span starts %zu bytes into an import, which this driver cannot divide",

@@ -18,7 +18,7 @@ typedef struct memory {
     void *pointer;
     void *file_mapping; ///< Ours to unmap, if the buffer lies over a mapped descriptor.
 
-    pthread_mutex_t guard; ///< Of `views`, and of `buffer` for SVM, which gets one only on demand.
+    pthread_mutex_t guard; ///< Of `buffer` for SVM, which gets one only on demand.
     cl_mem buffer;
     view_cache views;
 
@@ -43,7 +43,7 @@ static inline bool memory_is_svm(const memory *self) {
     return self->form == FORM_COARSE_SVM || self->form == FORM_FINE_SVM;
 }
 
-/// Whether the host may use the pointer. null stands for ordinary memory.
+/// Whether the host may use the pointer. Null stands for ordinary memory.
 static inline bool memory_is_on_host(const memory *self) {
     return self == nullptr || (self->form != FORM_BUFFER && self->form != FORM_COARSE_SVM);
 }
@@ -51,7 +51,7 @@ static inline bool memory_is_on_host(const memory *self) {
 /// Gives a buffer over all of the memory, which keeps it. Pinned memory has none that commands may use.
 yard_status memory_buffer(yard_backend_device *device, memory *self, cl_mem *out);
 
-/// Gives a buffer that starts at `offset`, for a kernel. The caller releases it.
+/// Gives a buffer that starts at `offset`, for a kernel. It lasts until the caller leaves `views`.
 yard_status memory_view(yard_backend_device *device, memory *self, size_t offset, size_t size, cl_mem *out);
 
 yard_status memory_allocate(yard_backend_device *device, yard_memory_kind kind, size_t size,

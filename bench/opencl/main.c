@@ -1,5 +1,4 @@
-// Copies and launches on each OpenCL device beside its own calls, and the CPU device beside OpenCL on the
-// CPU.
+// Copies and launches on each OpenCL device beside its own calls, and the CPU device beside a CPU driver.
 #define CL_TARGET_OPENCL_VERSION 200
 #include <CL/cl.h>
 #include <stdio.h>
@@ -12,20 +11,24 @@
 constexpr size_t LARGEST_COPY = 256 * BENCH_MIB;
 constexpr size_t HOST_BYTES = 2 * LARGEST_COPY;
 
-constexpr int LAUNCHES = 200;
+constexpr size_t LAUNCHES = 200;
+constexpr size_t MOST_COUNTERS = 8;
 
 static const char source[] = "kernel void add(global uint *total, uint amount) { *total += amount; }";
 
 typedef struct rig {
     yard_queue *queue;
     yard_span ours;
+    yard_span our_counters[MOST_COUNTERS];
     yard_kernel *kernel;
-    uint32_t launched;
+    size_t counters;   ///< That launches take in turn, with an amount for each.
+    uint32_t launched; ///< On each counter.
 
     cl_context context;
     cl_device_id device;
     cl_command_queue commands;
     cl_mem theirs;
+    cl_mem their_counters[MOST_COUNTERS];
     cl_kernel function;
 
     char *host;
@@ -106,24 +109,25 @@ static void measure_copies(rig *bench, const char *peer, size_t size, double mus
 
 static void launch_ours(void *context, size_t) {
     rig *bench = context;
-    uint32_t one = 1;
-    yard_argument arguments[] = {YARD_SPAN_ARGUMENT(bench->ours), YARD_VALUE_ARGUMENT(one)};
-    yard_launch launch = {.arguments = arguments, .argument_count = BENCH_COUNT(arguments)};
-    for (int i = 0; i < LAUNCHES; i++) {
+    for (size_t i = 0; i < LAUNCHES; i++) {
+        uint32_t amount = 1 + (uint32_t)(i % bench->counters);
+        yard_argument arguments[] = {YARD_SPAN_ARGUMENT(bench->our_counters[amount - 1]),
+                                     YARD_VALUE_ARGUMENT(amount)};
+        yard_launch launch = {.arguments = arguments, .argument_count = BENCH_COUNT(arguments)};
         bench_ok(yard_kernel_launch(bench->queue, bench->kernel, &launch));
     }
     bench_ok(yard_queue_wait(bench->queue));
-    bench->launched += LAUNCHES;
+    bench->launched += (uint32_t)(LAUNCHES / bench->counters);
 }
 
 /// It sets the arguments each time, as a launch of ours does.
 static void launch_theirs(void *context, size_t) {
     const rig *bench = context;
-    uint32_t one = 1;
     size_t threads = 1;
-    for (int i = 0; i < LAUNCHES; i++) {
-        opencl_ok(clSetKernelArg(bench->function, 0, sizeof(cl_mem), &bench->theirs));
-        opencl_ok(clSetKernelArg(bench->function, 1, sizeof one, &one));
+    for (size_t i = 0; i < LAUNCHES; i++) {
+        uint32_t amount = 1 + (uint32_t)(i % bench->counters);
+        opencl_ok(clSetKernelArg(bench->function, 0, sizeof(cl_mem), &bench->their_counters[amount - 1]));
+        opencl_ok(clSetKernelArg(bench->function, 1, sizeof amount, &amount));
         opencl_ok(clEnqueueNDRangeKernel(bench->commands, bench->function, 1, nullptr, &threads, &threads, 0,
                                          nullptr, nullptr));
     }
@@ -141,22 +145,44 @@ static void build_theirs(rig *bench) {
     clReleaseProgram(program);
 }
 
-static void measure_launch(rig *bench, yard_device *device) {
+static void open_counters(rig *bench) {
+    uint32_t zero = 0;
+    for (size_t i = 0; i < bench->counters; i++) {
+        bench_ok(yard_alloc(bench->queue, YARD_MEMORY_DEVICE, sizeof zero, &bench->our_counters[i]));
+        bench_ok(yard_fill(bench->queue, bench->our_counters[i], &zero, sizeof zero, nullptr));
+        cl_int result = CL_SUCCESS;
+        bench->their_counters[i] =
+            clCreateBuffer(bench->context, CL_MEM_COPY_HOST_PTR, sizeof zero, &zero, &result);
+        opencl_ok(result);
+    }
+}
+
+static void verify_and_close_counters(const bench_row *row, rig *bench) {
+    for (size_t i = 0; i < bench->counters; i++) {
+        uint32_t total = 0, expected = bench->launched * (uint32_t)(i + 1);
+        bench_ok(yard_copy_now(yard_queue_device(bench->queue), yard_span_at(&total, sizeof total),
+                               bench->our_counters[i]));
+        bench_verify(row, &total, &expected, sizeof total);
+        bench_ok(yard_free(bench->queue, bench->our_counters[i]));
+        clReleaseMemObject(bench->their_counters[i]);
+    }
+}
+
+static void measure_launch(rig bench, yard_device *device, size_t counters) {
     bench_row row = {.peer = "its own calls", .must = BENCH_PAR, .operations = LAUNCHES};
-    if (!bench_name(&row, "%s launch", yard_device_describe(device)->id)) {
+    if (!bench_name(&row, "%s launch, %s arguments", yard_device_describe(device)->id,
+                    counters == 1 ? "same" : "changing")) {
         return;
     }
     yard_program *program = nullptr;
     bench_ok(yard_program_load(device, source, strlen(source), nullptr, &program));
-    bench_ok(yard_program_kernel(program, "add", &bench->kernel));
-    build_theirs(bench);
-    uint32_t total = 0;
-    yard_span counter = yard_span_slice(bench->ours, 0, sizeof total);
-    bench_ok(yard_fill(bench->queue, counter, &total, sizeof total, nullptr));
-    bench_compare(&row, (bench_side){launch_ours, bench}, (bench_side){launch_theirs, bench});
-    bench_ok(yard_copy_now(device, yard_span_at(&total, sizeof total), counter));
-    bench_verify(&row, &total, &bench->launched, sizeof total);
-    clReleaseKernel(bench->function);
+    bench_ok(yard_program_kernel(program, "add", &bench.kernel));
+    build_theirs(&bench);
+    bench.counters = counters;
+    open_counters(&bench);
+    bench_compare(&row, (bench_side){launch_ours, &bench}, (bench_side){launch_theirs, &bench});
+    verify_and_close_counters(&row, &bench);
+    clReleaseKernel(bench.function);
     yard_program_destroy(program);
 }
 
@@ -169,7 +195,8 @@ static void measure_device(rig bench, yard_device *device, yard_device *cpu) {
         measure_copies(&bench, "its own calls", size, BENCH_PAR);
     }
     measure_copies(&bench, "its own calls", LARGEST_COPY, info->type == YARD_DEVICE_GPU ? 2 : BENCH_PAR);
-    measure_launch(&bench, device);
+    measure_launch(bench, device, 1);
+    measure_launch(bench, device, MOST_COUNTERS);
     close_ours(&bench);
     if (info->type == YARD_DEVICE_CPU) {
         open_ours(&bench, cpu);

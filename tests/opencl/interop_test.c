@@ -111,6 +111,40 @@ static void a_parameter_takes_spans_buffers_and_null_in_turn(void **) {
     clReleaseMemObject(buffer);
 }
 
+/// More slices than a buffer keeps sub-buffers for, beside one argument that never changes.
+static void launches_stay_right_while_sub_buffers_are_dropped(void **) {
+    const size_t slices = 4200, pitch = the.info->alignment;
+    yard_span all = fixture_counting(&the, (slices + 1) * pitch, 0), total = yard_span_slice(all, 0, 4);
+    for (size_t i = 1; i <= slices; i++) {
+        yard_span slice = yard_span_slice(all, i * pitch, 4);
+        const yard_argument arguments[] = {YARD_SPAN_ARGUMENT(total), YARD_SPAN_ARGUMENT(slice)};
+        const yard_launch launch = {.arguments = arguments, .argument_count = 2};
+        assert_ok(yard_kernel_launch(the.queue, fixture_kernel(&the, "count_calls"), &launch));
+    }
+    assert_span_counts_from(&the, total, (uint32_t)slices);
+    for (size_t i = 1; i <= slices; i += 13) {
+        assert_span_counts_from(&the, yard_span_slice(all, i * pitch, 4), (uint32_t)(i * pitch / 4 + 1));
+    }
+}
+
+static void a_kernel_tells_a_new_buffer_from_the_released_one_before_it(void **) {
+    for (uint32_t round = 0; round < 4; round++) {
+        cl_mem buffer = counting_buffer(context);
+        yard_span span;
+        assert_ok(import_buffer(buffer, 0, BYTES / 2, &span));
+        assert_ok(fixture_add(&the, the.queue, span, 1));
+        assert_buffer_counts_from(buffer, 0, BYTES / 2, 1);
+        assert_ok(yard_free(the.queue, span));
+        clReleaseMemObject(buffer);
+    }
+}
+
+static void a_span_must_be_aligned_for_its_parameter(void **) {
+    yard_span span = fixture_counting(&the, BYTES, 0);
+    assert_fails(fixture_add(&the, the.queue, yard_span_slice(span, 2, 4), 1), YARD_INVALID_ARGUMENT,
+                 "aligned");
+}
+
 static void objects_of_a_foreign_context_are_refused(void **) {
     cl_context foreign = clCreateContext(nullptr, 1, &native_device, nullptr, nullptr, nullptr);
     cl_mem buffer = counting_buffer(foreign);
@@ -382,6 +416,9 @@ int main() {
         cmocka_unit_test(many_small_uploads_each_read_their_source_at_once),
         cmocka_unit_test(a_kernel_takes_part_of_an_imported_sub_buffer),
         cmocka_unit_test(a_parameter_takes_spans_buffers_and_null_in_turn),
+        cmocka_unit_test(launches_stay_right_while_sub_buffers_are_dropped),
+        cmocka_unit_test(a_kernel_tells_a_new_buffer_from_the_released_one_before_it),
+        cmocka_unit_test(a_span_must_be_aligned_for_its_parameter),
         cmocka_unit_test(objects_of_a_foreign_context_are_refused),
         cmocka_unit_test(an_exported_span_is_a_buffer_and_an_offset),
         cmocka_unit_test(an_adopted_queue_is_busy_with_its_owners_work),
