@@ -31,6 +31,7 @@ void schedule_destroy(schedule *plan) {
 
 /// Finds how a touch's device gets at the memory, and makes that memory live at `time`.
 static yard_status note_touch(schedule *plan, touch *use, int64_t time, lifetimes *buffers) {
+    places_prefetch_after(plan, use->place);
     place *lender = &plan->places.items[place_anchor_of(plan, use->place)->lender];
     if (lender->area == AREA_CALLER) {
         use->port = boundary_site_of(&plan->boundaries.items[lender->buffer], use->device);

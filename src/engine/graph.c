@@ -1,9 +1,6 @@
 // Describing a graph, and refusing one that makes no sense.
 #include "engine/graph.h"
 
-#include <stdio.h>
-#include <string.h>
-
 #include "base/checked.h"
 #include "base/status.h"
 #include "engine/layout.h"
@@ -25,12 +22,7 @@ void yard_graph_destroy(yard_graph *graph) {
         return;
     }
     schedule_destroy(graph->schedule);
-    for (size_t i = 0; i < graph->symbols.count; i++) {
-        free(graph->symbols.items[i].name);
-    }
-    for (size_t i = 0; i < graph->nodes.count; i++) {
-        free(graph->nodes.items[i].name);
-    }
+    names_destroy(&graph->names);
     VECTOR_FREE(&graph->symbols);
     VECTOR_FREE(&graph->nodes);
     VECTOR_FREE(&graph->slots);
@@ -51,16 +43,6 @@ static yard_status check_room(const yard_graph *graph, size_t more) {
     return YARD_OK;
 }
 
-/// What has no name is known by its number.
-static yard_status copy_name(const char *name, size_t number, char **out) {
-    char fallback[24];
-    if (name == nullptr) {
-        snprintf(fallback, sizeof fallback, "#%zu", number);
-    }
-    *out = strdup(name == nullptr ? fallback : name);
-    return *out == nullptr ? out_of_host_memory() : YARD_OK;
-}
-
 static yard_status check_shape(const symbol *tensor) {
     yard_layout dense;
     YARD_TRY(shape_check(tensor->name, &tensor->shape));
@@ -72,15 +54,9 @@ static yard_status add_symbol(yard_graph *graph, const char *name, symbol tensor
     REQUIRE(out);
     tensor.root = (yard_id)graph->symbols.count;
     tensor.producer = tensor.first_use = NONE;
-    YARD_TRY(copy_name(name, tensor.root, &tensor.name));
-    yard_status status = check_shape(&tensor);
-    if (status == YARD_OK) {
-        status = VECTOR_PUSH(&graph->symbols, tensor);
-    }
-    if (status != YARD_OK) {
-        free(tensor.name);
-        return status;
-    }
+    YARD_TRY(names_keep(&graph->names, name, tensor.root, &tensor.name));
+    YARD_TRY(check_shape(&tensor));
+    YARD_TRY(VECTOR_PUSH(&graph->symbols, tensor));
     *out = tensor.root;
     return YARD_OK;
 }
@@ -211,7 +187,7 @@ static yard_status add_node(yard_graph *graph, const yard_node *given, size_t ax
     YARD_TRY(find_context(graph, given->context, &added.context));
     YARD_TRY(VECTOR_RESERVE(&graph->slots, graph->slots.count + slot_count + 1));
     YARD_TRY(VECTOR_RESERVE(&graph->nodes, graph->nodes.count + 1));
-    YARD_TRY(copy_name(given->name, graph->nodes.count, &added.name));
+    YARD_TRY(names_keep(&graph->names, given->name, graph->nodes.count, &added.name));
 
     link_slots(graph, given, (uint32_t)graph->nodes.count);
     graph->nodes.items[graph->nodes.count++] = added;

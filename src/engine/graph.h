@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/vector.h"
+#include "engine/names.h"
 #include "memyard/graph.h"
 
 constexpr uint32_t NONE = YARD_NO_INDEX;
@@ -15,7 +16,7 @@ typedef enum role {
 
 /// A tensor of the graph. A view of a view is kept as a view of their root.
 typedef struct symbol {
-    char *name;
+    const char *name;
     yard_shape shape;
     role role;
     const void *data;   ///< A constant's.
@@ -35,7 +36,7 @@ typedef struct slot {
 } slot;
 
 typedef struct node {
-    char *name;
+    const char *name;
     uint32_t context;
     uint32_t first_slot; ///< The inputs, then the outputs.
     uint32_t input_count, output_count;
@@ -50,6 +51,7 @@ struct yard_graph {
     VECTOR(symbol) symbols; ///< By id, so the first is unused.
     VECTOR(node) nodes;
     VECTOR(slot) slots;
+    name_store names;
     const yard_context *contexts[YARD_GRAPH_MAX_CONTEXTS];
     size_t context_count;
     struct schedule *schedule; ///< Null until it is compiled.

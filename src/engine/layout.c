@@ -51,13 +51,13 @@ bool shapes_coincide(const yard_shape *first, const yard_shape *second) {
 }
 
 /// Wraps the dimensions so far in one more. False if that overflows.
-static bool add_dimension(yard_layout *layout, size_t axis, size_t before, size_t after, size_t multiple) {
+static bool add_dimension(yard_layout *layout, size_t axis, size_t before, size_t after, size_t alignment) {
     size_t stride = layout->strides[axis] = layout->size, padded = 0;
     if (ckd_add(&padded, before, layout->shape.extents[axis]) || ckd_add(&padded, padded, after) ||
-        ckd_mul(&layout->size, stride, padded) ||
-        ckd_mul(&layout->size, divide_up(layout->size, multiple), multiple)) {
+        ckd_mul(&layout->size, stride, padded) || ckd_add(&layout->size, layout->size, alignment - 1)) {
         return false;
     }
+    layout->size &= ~(alignment - 1);
     layout->offset += before * stride;
     return layout->size <= PTRDIFF_MAX;
 }
@@ -69,19 +69,21 @@ yard_status layout_create(const char *name, const yard_shape *shape, const yard_
     factory = factory == nullptr ? &plain : factory;
     requirements = requirements == nullptr ? &none : requirements;
     size_t element_size = yard_type_size(shape->type);
-    yard_layout layout = {.shape = *shape, .size = element_size};
-    layout.alignment = MAX(element_size, MAX(factory->alignment, requirements->alignment));
+    out->shape = *shape;
+    memset(out->strides, 0, sizeof out->strides);
+    out->offset = 0;
+    out->size = element_size;
+    out->alignment = MAX(element_size, MAX(factory->alignment, requirements->alignment));
     for (size_t axis = shape->rank; axis-- > 0;) {
         bool is_row = axis == shape->rank - 1;
         size_t padding = is_row ? factory->row_padding : 0;
-        if (!add_dimension(&layout, axis, MAX(padding, requirements->before[axis]),
+        if (!add_dimension(out, axis, MAX(padding, requirements->before[axis]),
                            MAX(padding, requirements->after[axis]),
                            is_row ? MAX(factory->row_alignment, 1) : 1)) {
             return yard_fail(YARD_OVERFLOW, "tensor \"%s\": its size overflows", name);
         }
     }
-    layout.offset = MIN(layout.offset, layout.size); // An empty tensor has no first element.
-    *out = layout;
+    out->offset = MIN(out->offset, out->size); // An empty tensor has no first element.
     return YARD_OK;
 }
 

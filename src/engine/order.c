@@ -3,16 +3,14 @@
 // The plan assumes that tasks run one after another. With several queues, a task therefore waits for the
 // latest task on each other queue that wrote bytes it reads, or touched bytes it writes. That one rule covers
 // data dependencies, in-place nodes and reused memory, and leaves everything else free to overlap.
-#include <string.h>
-
 #include "base/checked.h"
 #include "base/status.h"
-#include "engine/layout.h"
 #include "engine/schedule.h"
+#include "plan/sort.h"
 
-/// Half-open: first in bytes along one line that holds all memory, then in cells between neighbouring ends.
+/// Half-open, in cells. All memory lies along one line, and the places' ends cut that into cells.
 typedef struct extent {
-    uint64_t start, end;
+    uint32_t start, end;
 } extent;
 
 /// A node of a segment tree over the cells. Stamps are task numbers plus one, and only ever grow.
@@ -20,6 +18,8 @@ typedef struct stamps {
     uint32_t all; ///< The latest that covered every cell below.
     uint32_t any; ///< The latest that covered any.
 } stamps;
+
+constexpr size_t ROOT = 1;
 
 typedef struct ordering {
     schedule *plan;
@@ -33,97 +33,100 @@ static stamps *tree_of(const ordering *state, size_t context, bool writes_only) 
     return state->trees + (2 * context + writes_only) * 2 * state->leaf_count;
 }
 
+// Both walks go up from the extent's ends, and take the node beside each where that lies within. Which do is
+// too random to predict, so there are no branches: node 0 is unused, and takes the other writes.
+
 static void stamp_cells(stamps *tree, size_t leaf_count, extent cells, uint32_t stamp) {
-    size_t first = (size_t)cells.start + leaf_count, end = (size_t)cells.end + leaf_count;
-    for (size_t left = first, right = end - 1; left > 0; left /= 2, right /= 2) {
+    size_t left = cells.start + leaf_count, right = cells.end - 1 + leaf_count;
+    tree[left] = tree[right] = (stamps){stamp, stamp};
+    for (; left / 2 != right / 2; left /= 2, right /= 2) {
+        tree[(left ^ 1) * (left % 2 == 0)] = tree[(right ^ 1) * (right % 2 == 1)] = (stamps){stamp, stamp};
         tree[left].any = tree[right].any = stamp;
     }
-    for (; first < end; first /= 2, end /= 2) {
-        if (first % 2 == 1) {
-            tree[first++] = (stamps){stamp, stamp};
-        }
-        if (end % 2 == 1) {
-            tree[--end] = (stamps){stamp, stamp};
-        }
+    tree[right].any = stamp;
+    for (; left > 0; left /= 2) {
+        tree[left].any = stamp;
     }
 }
 
 static uint32_t latest_stamp(const stamps *tree, size_t leaf_count, extent cells) {
-    size_t first = (size_t)cells.start + leaf_count, end = (size_t)cells.end + leaf_count;
+    size_t left = cells.start + leaf_count, right = cells.end - 1 + leaf_count;
     uint32_t latest = 0;
-    for (size_t left = first, right = end - 1; left > 0; left /= 2, right /= 2) {
-        latest = MAX(latest, MAX(tree[left].all, tree[right].all));
+    for (; left / 2 != right / 2; left /= 2, right /= 2) {
+        uint32_t beside = MAX(tree[left ^ 1].any * (left % 2 == 0), tree[right ^ 1].any * (right % 2 == 1));
+        latest = MAX(latest, MAX(beside, MAX(tree[left].all, tree[right].all)));
     }
-    for (; first < end; first /= 2, end /= 2) {
-        if (first % 2 == 1) {
-            latest = MAX(latest, tree[first].any);
-            first++;
-        }
-        if (end % 2 == 1) {
-            end--;
-            latest = MAX(latest, tree[end].any);
-        }
+    latest = MAX(latest, tree[right].all);
+    for (; left > 0; left /= 2) {
+        latest = MAX(latest, tree[left].all);
     }
     return latest;
 }
 
-/// Lays an area's blocks, or the outputs, end to end from `*line`, and finds its places among them.
-static yard_status lay_out(ordering *state, area where, uint64_t *line) {
-    const schedule *plan = state->plan;
-    const yard_plan *group = where == AREA_CALLER ? nullptr : yard_group_plan(plan->groups[where]);
-    size_t count = group == nullptr ? plan->boundaries.count : group->arena_count;
-    uint64_t *starts = calloc(count + 1, sizeof *starts);
-    if (starts == nullptr) {
-        return out_of_host_memory();
-    }
-    for (size_t i = 0; i < count; i++) {
-        starts[i] = *line;
-        *line += group == nullptr ? plan->boundaries.items[i].size : group->arenas[i].size;
-    }
-    for (size_t i = 0; i < plan->places.count; i++) {
-        const place *self = &plan->places.items[i];
-        if (self->area != where || self->buffer == NONE) {
-            continue;
+/// The blocks of each group, and then the inputs and outputs, laid end to end.
+typedef struct line {
+    VECTOR(uint64_t) starts;
+    size_t first_block[AREA_CALLER + 1];
+} line;
+
+static yard_status lay_blocks(const schedule *plan, line *out) {
+    uint64_t length = 0;
+    for (area where = AREA_PLANNED; where <= AREA_CALLER; where++) {
+        const yard_plan *group = where == AREA_CALLER ? nullptr : yard_group_plan(plan->groups[where]);
+        size_t count = where == AREA_CALLER ? plan->boundaries.count
+                       : group == nullptr   ? 0
+                                            : group->arena_count;
+        out->first_block[where] = out->starts.count;
+        for (size_t i = 0; i < count; i++) {
+            YARD_TRY(VECTOR_PUSH(&out->starts, length));
+            length += group == nullptr ? plan->boundaries.items[i].size : group->arenas[i].size;
         }
-        uint64_t start =
-            self->span_offset + (group == nullptr ? starts[self->buffer]
-                                                  : starts[group->placement.arena[self->buffer]] +
-                                                        group->placement.offset[self->buffer]);
-        // Operators may write their padding.
-        state->extents[i] = (extent){start + (factory_pads(self->factory) ? 0 : self->layout.offset),
-                                     start + self->layout.size};
     }
-    free(starts);
     return YARD_OK;
 }
 
-static int compare_ends(const void *left, const void *right) {
-    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-    return (a > b) - (a < b);
+static uint64_t buffer_start(const schedule *plan, const line *memory, const place *self) {
+    const uint64_t *starts = memory->starts.items + memory->first_block[self->area];
+    if (self->area == AREA_CALLER) {
+        return starts[self->buffer];
+    }
+    const yard_placement *placement = &plan->groups[self->area]->plan.placement;
+    return starts[placement->arena[self->buffer]] + placement->offset[self->buffer];
 }
 
-static uint64_t index_of(uint64_t end, const uint64_t *ends, size_t count) {
-    return (uint64_t)((const uint64_t *)bsearch(&end, ends, count, sizeof end, compare_ends) - ends);
+/// Lists where each place that a task may write starts and ends, as items 2i and 2i + 1. Returns their
+/// number.
+static size_t list_ends(const schedule *plan, const line *memory, keyed *ends) {
+    size_t count = 0;
+    for (uint32_t i = 0; i < plan->places.count; i++) {
+        places_prefetch_after(plan, i);
+        const place *self = &plan->places.items[i];
+        if (self->area == AREA_CONSTANT || self->area == AREA_CONSTANT_DATA || self->buffer == NONE) {
+            continue;
+        }
+        uint64_t start = buffer_start(plan, memory, self) + self->span_offset;
+        // Operators may write their padding.
+        ends[count++] = (keyed){start + (factory_pads(self->factory) ? 0 : self->layout.offset), 2 * i};
+        ends[count++] = (keyed){start + self->layout.size, 2 * i + 1};
+    }
+    return count;
 }
 
-static yard_status count_in_cells(ordering *state) {
-    size_t place_count = state->plan->places.count, count = 1;
-    uint64_t *ends = calloc(2 * place_count + 1, sizeof *ends);
+static yard_status find_extents(ordering *state, const line *memory) {
+    keyed *ends = malloc((4 * state->plan->places.count + 1) * sizeof *ends); // Half of it is to sort in.
     if (ends == nullptr) {
         return out_of_host_memory();
     }
-    memcpy(ends, state->extents, place_count * sizeof(extent));
-    qsort(ends, 2 * place_count, sizeof *ends, compare_ends);
-    for (size_t i = 1; i < 2 * place_count; i++) {
-        if (ends[i] != ends[count - 1]) {
-            ends[count++] = ends[i];
-        }
-    }
-    for (extent *bytes = state->extents; bytes < state->extents + place_count; bytes++) {
-        *bytes = (extent){index_of(bytes->start, ends, count), index_of(bytes->end, ends, count)};
+    size_t count = list_ends(state->plan, memory, ends);
+    sort_with_spare(ends, count, ends + count);
+    uint32_t cell = 0;
+    for (size_t i = 0; i < count; i++) {
+        cell += i > 0 && ends[i].key != ends[i - 1].key;
+        extent *cells = &state->extents[ends[i].item / 2];
+        *(ends[i].item % 2 == 0 ? &cells->start : &cells->end) = cell;
     }
     free(ends);
-    state->leaf_count = (size_t)2 << floor_log2(count);
+    state->leaf_count = (size_t)2 << floor_log2(cell + 1);
     return YARD_OK;
 }
 
@@ -144,10 +147,13 @@ static yard_status order_task(ordering *state, uint32_t index) {
     schedule *plan = state->plan;
     task *work = &plan->tasks.items[index];
     work->first_wait = (uint32_t)plan->waits.count;
+    uint32_t *awaited = state->awaited[work->context];
+    awaited[work->context] = index + 1; // A queue keeps its own order.
     for (size_t other = 0; other < plan->graph->context_count; other++) {
-        uint32_t stamp = other == work->context ? 0 : latest_conflict(state, work, other);
-        if (stamp > state->awaited[work->context][other]) {
-            state->awaited[work->context][other] = stamp;
+        bool has_news = tree_of(state, other, false)[ROOT].any > awaited[other];
+        uint32_t stamp = has_news ? latest_conflict(state, work, other) : 0;
+        if (stamp > awaited[other]) {
+            awaited[other] = stamp;
             YARD_TRY(VECTOR_PUSH(&plan->waits, (wait_for){stamp - 1, false}));
             work->wait_count++;
         }
@@ -174,13 +180,13 @@ static void number_events(schedule *plan) {
 
 static yard_status order_all(ordering *state) {
     schedule *plan = state->plan;
-    uint64_t line = 0;
-    YARD_TRY(lay_out(state, AREA_PLANNED, &line));
-    YARD_TRY(lay_out(state, AREA_CALLER, &line));
-    if (plan->groups[AREA_SCRATCH] != nullptr) {
-        YARD_TRY(lay_out(state, AREA_SCRATCH, &line));
+    line memory = {};
+    yard_status status = lay_blocks(plan, &memory);
+    if (status == YARD_OK) {
+        status = find_extents(state, &memory);
     }
-    YARD_TRY(count_in_cells(state));
+    VECTOR_FREE(&memory.starts);
+    YARD_TRY(status);
     state->trees = calloc(4 * plan->graph->context_count * state->leaf_count, sizeof *state->trees);
     if (state->trees == nullptr) {
         return out_of_host_memory();

@@ -57,8 +57,9 @@ static uint32_t climb(schedule *plan, uint32_t index, size_t *origin) {
 }
 
 place *place_anchor_of(schedule *plan, uint32_t index) {
+    place *self = &plan->places.items[index];
     size_t origin[YARD_MAX_RANK];
-    return &plan->places.items[climb(plan, index, origin)];
+    return self->parent == NONE ? self : &plan->places.items[climb(plan, index, origin)];
 }
 
 offer place_offer(schedule *plan, uint32_t index) {
@@ -211,22 +212,26 @@ const char *place_join(schedule *plan, uint32_t part, uint32_t whole, const size
 }
 
 /// A kernel's argument must be aligned, so a span may start before the first element.
-static void settle(place *self, const place *lender, yard_layout layout) {
+static void fit_span(place *self) {
+    yard_layout *layout = &self->layout;
     if (!factory_pads(self->factory)) {
-        self->span_offset = layout.offset - layout.offset % self->alignment;
-        layout.offset -= self->span_offset;
-        layout.size = layout.offset + layout_reach(&layout);
+        self->span_offset = layout->offset - layout->offset % self->alignment;
+        layout->offset -= self->span_offset;
+        layout->size = layout->offset + layout_reach(layout);
     }
-    self->layout = layout;
-    self->area = lender->area;
-    self->buffer = lender->buffer;
 }
 
 void places_settle(schedule *plan) {
     // Anchors keep their layouts, which the others are worked out from.
     for (uint32_t index = 0; index < plan->places.count; index++) {
+        places_prefetch_after(plan, index);
         place *self = &plan->places.items[index];
         const place *lender = &plan->places.items[place_anchor_of(plan, index)->lender];
-        settle(self, lender, place_offer(plan, index).layout);
+        self->area = lender->area;
+        self->buffer = lender->buffer;
+        if (self->parent != NONE) {
+            self->layout = place_offer(plan, index).layout;
+            fit_span(self);
+        }
     }
 }

@@ -28,19 +28,15 @@ typedef struct demands {
     yard_device *device; ///< Otherwise that device, or null if there are none.
 } demands;
 
+/// What the later passes read lies together, after the layout's sizes: a large graph's places fit no cache.
 typedef struct place {
-    yard_id id; ///< 0 for scratch, and for the target of a copy into a concatenation.
-    uint32_t parent;
-    uint32_t last_use;  ///< The last node that may read it.
-    uint32_t next_copy; ///< From a home through the tensor's copies.
-    uint32_t next_live;
-    uint32_t context; ///< Which wrote it, or NONE.
-    const yard_factory *factory;
-    size_t alignment;
-    size_t origin[YARD_MAX_RANK]; ///< In the parent.
     /// An anchor's own. Once places are settled, every place's within its span.
     yard_layout layout;
     size_t span_offset; ///< Likewise, from the start of the buffer.
+    size_t alignment;
+    const yard_factory *factory;
+    yard_id id; ///< 0 for scratch, and for the target of a copy into a concatenation.
+    uint32_t parent;
 
     // Of an anchor. Settling gives `area` and `buffer` to every place.
     area area;
@@ -50,6 +46,12 @@ typedef struct place {
     uint32_t last_live;
     bool pinned; ///< It cannot move into a concatenation.
     demands demands;
+
+    uint32_t last_use;  ///< The last node that may read it.
+    uint32_t next_copy; ///< From a home through the tensor's copies.
+    uint32_t next_live;
+    uint32_t context;             ///< Which wrote it, or NONE.
+    size_t origin[YARD_MAX_RANK]; ///< In the parent.
 } place;
 
 /// What compiling finds out about a tensor.
@@ -131,6 +133,16 @@ typedef struct schedule {
 
 static inline const yard_context *schedule_context(const schedule *plan, uint32_t index) {
     return plan->graph->contexts[index];
+}
+
+/// For a pass that goes through the places roughly in order. The processor does not foresee that by itself.
+static inline void places_prefetch_after(const schedule *plan, uint32_t index) {
+    constexpr uint32_t DISTANCE = 16;
+    if (index + DISTANCE < plan->places.count) {
+        const place *later = &plan->places.items[index + DISTANCE];
+        __builtin_prefetch(&later->layout.offset);
+        __builtin_prefetch(&later->lender);
+    }
 }
 
 static inline bool factory_is_caller(const yard_factory *factory) {

@@ -154,7 +154,9 @@ yard_status yard_tensor_require(yard_tensor *tensor, const yard_requirements *re
         merged.before[axis] = MAX(tensor->requirements.before[axis], requirements->before[axis]);
         merged.after[axis] = MAX(tensor->requirements.after[axis], requirements->after[axis]);
     }
-    YARD_TRY(layout_create(tensor->name, &tensor->shape, tensor->factory, &merged, &tensor->layout));
+    yard_layout layout;
+    YARD_TRY(layout_create(tensor->name, &tensor->shape, tensor->factory, &merged, &layout));
+    tensor->layout = layout;
     tensor->requirements = merged;
     return YARD_OK;
 }
