@@ -4,8 +4,8 @@
 #include <time.h>
 
 /// Long enough that waking the thread is under 1% of a burst of launches.
-constexpr int FLUSH_DELAY_NANOSECONDS = 500000;
-constexpr int NANOSECONDS_PER_SECOND = 1000000000;
+constexpr long FLUSH_DELAY_NANOSECONDS = 500000;
+constexpr long NANOSECONDS_PER_SECOND = 1000000000;
 
 struct host_call {
     host_call *next;
@@ -46,7 +46,7 @@ void attendant_flush_soon(attendant *self) {
 static void wait_for_turn(attendant *self, host_call *call) {
     DRIVER_SECTION(self->device);
     // The function runs even after a failure, which the queue's next wait reports.
-    clWaitForEvents(1, &call->reached);
+    driver_event_state(call->reached, true);
 }
 
 static void end_call(attendant *self, host_call *call) {

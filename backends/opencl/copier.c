@@ -3,8 +3,8 @@
 
 #include <sys/param.h>
 
-constexpr int BYTES_PER_THREAD = 16;
-constexpr int BOUNCE_SIZE = 4 << 20;
+constexpr size_t BYTES_PER_THREAD = 16;
+constexpr size_t BOUNCE_SIZE = 4 << 20;
 
 static const char copier_source[] =
     "kernel void copy(global uchar *to, ulong to_offset, global const uchar *from, ulong from_offset,\n"

@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-constexpr int MAX_PLATFORMS = 32;
-constexpr int MAX_DEVICES = 128;
+constexpr cl_uint MAX_PLATFORMS = 32;
+constexpr cl_uint MAX_DEVICES = 128;
 
 struct yard_backend_state {
     const yard_backend_host *host;
@@ -37,7 +37,8 @@ static yard_status find_devices(yard_backend_state *state) {
         add_devices(state, platforms[i]);
     }
     if (state->count == 0) {
-        return state->host->fail(YARD_NOT_FOUND, "no driver offers a device of OpenCL 1.2 or later");
+        return state->host->fail(YARD_NOT_FOUND,
+                                 "no driver offers a device of OpenCL 1.2 or later in the host's byte order");
     }
     return YARD_OK;
 }

@@ -1,5 +1,9 @@
-// The driver's errors as statuses and words, and the lock around drivers that are not thread-safe.
+// The driver's errors and events, and the lock around drivers that are not thread-safe.
 #include "driver.h"
+
+#include <time.h>
+
+constexpr long RETRY_NANOSECONDS = 100000;
 
 #define NAMED(error) [-(error)] = #error
 
@@ -45,6 +49,8 @@ static const char *const error_names[] = {
     NAMED(CL_INVALID_BUFFER_SIZE),
     NAMED(CL_INVALID_GLOBAL_WORK_SIZE),
     NAMED(CL_INVALID_PROPERTY),
+    NAMED(CL_INVALID_DEVICE_QUEUE),
+    NAMED(CL_MAX_SIZE_RESTRICTION_EXCEEDED),
 };
 
 const char *driver_error_name(cl_int error) {
@@ -56,6 +62,36 @@ yard_status driver_fail(const yard_backend_host *host, cl_int error, const char 
     bool is_exhausted = error == CL_OUT_OF_HOST_MEMORY || error == CL_MEM_OBJECT_ALLOCATION_FAILURE;
     return host->fail(is_exhausted ? YARD_OUT_OF_MEMORY : YARD_DEVICE_ERROR, "cannot %s: %s (%d)", action,
                       driver_error_name(error), error);
+}
+
+/// A query that the host had no memory for says nothing about the command.
+static cl_int query_state(cl_event event) {
+    cl_int state = CL_QUEUED;
+    cl_int error = clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof state, &state, nullptr);
+    return error == CL_SUCCESS || error == CL_OUT_OF_HOST_MEMORY ? state : error;
+}
+
+cl_int driver_event_state(cl_event event, bool block) {
+    // A query does not make the command's writes visible, so a wait follows even one that finds it complete.
+    cl_int state = block ? CL_COMPLETE : query_state(event);
+    if (state != CL_COMPLETE) {
+        return state;
+    }
+    cl_int error = clWaitForEvents(1, &event);
+    while (error == CL_OUT_OF_HOST_MEMORY && query_state(event) >= CL_COMPLETE) {
+        nanosleep(&(struct timespec){.tv_nsec = RETRY_NANOSECONDS}, nullptr);
+        error = clWaitForEvents(1, &event);
+    }
+    state = error == CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST ? query_state(event) : error;
+    return state < CL_COMPLETE ? state : error;
+}
+
+cl_int driver_finish(cl_int error, const cl_event *event) {
+    if (error == CL_SUCCESS) {
+        error = driver_event_state(*event, true);
+        clReleaseEvent(*event);
+    }
+    return error;
 }
 
 // One for the process and not one for each runtime, because what it guards is the driver's global state.

@@ -111,19 +111,9 @@ void event_destroy(yard_backend_event *event) {
     }
 }
 
-/// Positive while pending, CL_COMPLETE, or the error with which the work ended.
 static cl_int state_of(yard_backend_device *device, cl_event marker, bool block) {
     DRIVER_SECTION(device);
-    cl_int error = block ? clWaitForEvents(1, &marker) : CL_SUCCESS;
-    if (block && error != CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST) {
-        return error;
-    }
-    cl_int state = error;
-    error = clGetEventInfo(marker, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof state, &state, nullptr);
-    if (error != CL_SUCCESS) {
-        return error;
-    }
-    return block && state >= CL_COMPLETE ? CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST : state;
+    return driver_event_state(marker, block);
 }
 
 static yard_status report(yard_backend_device *device, cl_int state) {
@@ -194,7 +184,8 @@ yard_status queue_wait(yard_backend_queue *queue, bool block) {
     }
     pthread_mutex_unlock(&queue->order);
     if (error != CL_SUCCESS) {
-        return finish(queue, end.call_count, block);
+        bool may_be_running = error == CL_OUT_OF_HOST_MEMORY;
+        return may_be_running && !block ? YARD_NOT_READY : finish(queue, end.call_count, block);
     }
     if (end.marker == nullptr) {
         return YARD_OK;

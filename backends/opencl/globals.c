@@ -57,7 +57,7 @@ static yard_status ask(yard_backend_program *program, int witness, const char *n
 
 yard_status global_find(yard_backend_program *program, const char *name, yard_backend_memory *out) {
     DRIVER_SECTION(program->device);
-    report first = {0}, second = {};
+    report first = {}, second = {};
     YARD_TRY(ask(program, 0, name, &first));
     YARD_TRY(ask(program, 1, name, &second));
     if (first.address != second.address) {

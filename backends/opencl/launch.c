@@ -20,7 +20,7 @@ static bool is_current(const parameter *slot, argument_key key) {
 /// Notes what the driver made of an argument.
 static yard_status note(yard_backend_kernel *kernel, parameter *slot, argument_key key, cl_int error) {
     slot->current = error == CL_SUCCESS ? key : (argument_key){};
-    if (error == CL_SUCCESS || error == CL_OUT_OF_RESOURCES || error == CL_OUT_OF_HOST_MEMORY) {
+    if (error == CL_SUCCESS || driver_is_short(error)) {
         return driver_check(kernel->device->host, error, "set it");
     }
     return kernel->device->host->fail(YARD_INVALID_ARGUMENT, "it does not match its parameter: %s",

@@ -58,10 +58,12 @@ static cl_int allocate_buffer(yard_backend_device *device, memory *self) {
     self->buffer = clCreateBuffer(device->context, CL_MEM_READ_WRITE, self->size, nullptr, &error);
     if (error == CL_SUCCESS) {
         // Drivers put off allocating until first use, when the pool could no longer trim and try again.
+        cl_event done;
         error = clEnqueueMigrateMemObjects(device->service, 1, &self->buffer,
-                                           CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED, 0, nullptr, nullptr);
+                                           CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED, 0, nullptr, &done);
+        error = driver_finish(error, &done);
     }
-    return error == CL_SUCCESS ? clFinish(device->service) : error;
+    return error;
 }
 
 /// Drivers that use DMA know such a mapping when it is the host's end of a copy, and skip their own staging.
@@ -187,19 +189,21 @@ yard_status memory_view(yard_backend_device *device, memory *self, size_t offset
 /// OpenCL leaves a buffer undefined if a command touches it while any part is mapped, and a slab's other
 /// parts are in use. So the driver maps only where that moves no bytes. Elsewhere the core copies, which is
 /// no slower.
-static yard_status check_mappable(yard_backend_device *device, const memory *self) {
-    const device_traits *traits = &device->traits;
+static bool maps_in_place(const device_traits *traits, const memory *self) {
     bool is_plain = self != nullptr && !self->is_kernel_only && !self->needs_acquiring;
-    if (is_plain && (traits->is_host_processor || (traits->has_unified_memory && memory_is_svm(self)))) {
-        return YARD_OK;
-    }
+    return is_plain && (traits->is_host_processor || (traits->has_unified_memory && memory_is_svm(self)));
+}
+
+static yard_status refuse_map(yard_backend_device *device) {
     return device->host->fail(YARD_UNSUPPORTED, "the driver cannot map this memory in place");
 }
 
 yard_status memory_map(yard_backend_device *device, yard_backend_address at, size_t size, unsigned access,
                        void **out) {
     memory *self = at.handle;
-    YARD_TRY(check_mappable(device, self));
+    if (!maps_in_place(&device->traits, self) || (access & self->denied_to_host) != 0) {
+        return refuse_map(device);
+    }
     cl_map_flags flags = access & YARD_WRITE ? CL_MAP_WRITE_INVALIDATE_REGION : CL_MAP_READ;
     if (access == (YARD_READ | YARD_WRITE)) {
         flags = CL_MAP_READ | CL_MAP_WRITE;
@@ -213,15 +217,19 @@ yard_status memory_map(yard_backend_device *device, yard_backend_address at, siz
         *out = clEnqueueMapBuffer(device->service, self->buffer, CL_TRUE, flags, at.offset, size, 0, nullptr,
                                   nullptr, &error);
     }
+    // It overlaps another mapping for writing.
+    if (error == CL_INVALID_OPERATION) {
+        return refuse_map(device);
+    }
     return driver_check(device->host, error, "map memory");
 }
 
 yard_status memory_unmap(yard_backend_device *device, yard_backend_address at, void *mapped) {
     memory *self = at.handle;
     DRIVER_SECTION(device);
+    cl_event done;
     cl_int error = memory_is_svm(self)
-                       ? clEnqueueSVMUnmap(device->service, mapped, 0, nullptr, nullptr)
-                       : clEnqueueUnmapMemObject(device->service, self->buffer, mapped, 0, nullptr, nullptr);
-    return driver_check(device->host, error == CL_SUCCESS ? clFinish(device->service) : error,
-                        "unmap memory");
+                       ? clEnqueueSVMUnmap(device->service, mapped, 0, nullptr, &done)
+                       : clEnqueueUnmapMemObject(device->service, self->buffer, mapped, 0, nullptr, &done);
+    return driver_check(device->host, driver_finish(error, &done), "unmap memory");
 }

@@ -22,8 +22,9 @@ typedef struct memory {
     cl_mem buffer;
     view_cache views;
 
-    bool is_counted;     ///< In the device's `allocated_bytes`.
-    bool is_kernel_only; ///< No command but a kernel may touch the buffer.
+    bool is_counted;         ///< In the device's `allocated_bytes`.
+    bool is_kernel_only;     ///< No command but a kernel may touch the buffer.
+    unsigned denied_to_host; ///< YARD_READ and YARD_WRITE, as the flags of an imported buffer have it.
     bool is_protected;
     bool needs_acquiring; ///< Commands may touch it only between an acquire and a release.
 

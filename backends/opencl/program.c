@@ -81,17 +81,22 @@ static cl_int build_with_parameter_types(const yard_backend_program *program, co
     return error;
 }
 
+/// Null `options` build a binary as it was built before, which is all that a driver has to allow.
 static yard_status build(const yard_backend_program *program, const char *options) {
     yard_backend_device *device = program->device;
-    cl_int error = build_with_parameter_types(program, options);
+    cl_int error = build_with_parameter_types(program, options == nullptr ? "" : options);
     // Our option must not cost anybody their program, and NVIDIA's compiler fails on some valid ones with it.
-    if (error == CL_BUILD_PROGRAM_FAILURE) {
+    if (error != CL_SUCCESS && !driver_is_short(error)) {
         error = clBuildProgram(program->native, 1, &device->traits.id, options, nullptr, nullptr);
     }
-    if (error != CL_SUCCESS && error != CL_OUT_OF_HOST_MEMORY) {
-        return fail_with_log(program, error);
+    if (error == CL_SUCCESS || driver_is_short(error)) {
+        return driver_check(device->host, error, "build the program");
     }
-    return driver_check(device->host, error, "build the program");
+    if (error == CL_COMPILER_NOT_AVAILABLE) {
+        return device->host->fail(YARD_UNSUPPORTED,
+                                  "the driver has no compiler, so it takes only its binaries");
+    }
+    return fail_with_log(program, error);
 }
 
 yard_status program_load(yard_backend_device *device, const void *image, size_t size,
@@ -104,7 +109,7 @@ yard_status program_load(yard_backend_device *device, const void *image, size_t 
     DRIVER_SECTION(device);
     yard_status status = create(device, image, size, &program->native);
     if (status == YARD_OK) {
-        status = build(program, options->build_options == nullptr ? "" : options->build_options);
+        status = build(program, options->build_options);
     }
     if (status != YARD_OK) {
         program_unload(program);

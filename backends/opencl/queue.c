@@ -92,8 +92,8 @@ void queue_set_tail(yard_backend_queue *queue, cl_event tail) {
 }
 
 yard_status queue_call(yard_backend_queue *queue, void (*function)(void *context), void *context,
-                       bool blocks) {
-    (void)blocks; // Each queue has a thread of its own, so every function may.
+                       [[maybe_unused]] bool blocks) {
+    // Each queue has a thread of its own, so every function may block.
     submission_begin(queue, false);
     return submission_end(queue, attendant_call(&queue->attendant, function, context));
 }
@@ -179,7 +179,7 @@ static void start_work(yard_backend_queue *queue) {
 static void end_with_event(yard_backend_queue *queue) {
     if (!queue->awaits_ending) {
         attendant_flush(&queue->attendant);
-    } else if (clWaitForEvents(1, &queue->ending) == CL_SUCCESS) {
+    } else if (driver_event_state(queue->ending, true) == CL_COMPLETE) {
         clReleaseEvent(queue->ending);
         queue->ending = nullptr;
     }

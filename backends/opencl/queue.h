@@ -7,7 +7,7 @@
 #include "attendant.h"
 #include "memory.h"
 
-constexpr int SNAPSHOT_CAPACITY = 256 << 10;
+constexpr size_t SNAPSHOT_CAPACITY = 256 << 10;
 
 struct yard_backend_queue {
     yard_backend_device *device;

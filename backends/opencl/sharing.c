@@ -6,10 +6,8 @@
 
 #include "common/external.h"
 
-enum {
-    DEVICE_LIST_PROPERTY =
-        0x2051 ///< CL_MEM_DEVICE_HANDLE_LIST_KHR, which headers before 2023 name otherwise.
-};
+/// CL_MEM_DEVICE_HANDLE_LIST_KHR, which headers before 2023 name otherwise.
+constexpr cl_mem_properties DEVICE_LIST_PROPERTY = 0x2051;
 
 #define QUERY(buffer, name, variable) clGetMemObjectInfo(buffer, name, sizeof(variable), &(variable), nullptr)
 
@@ -46,6 +44,10 @@ static yard_status import_buffer(yard_backend_device *device, const yard_externa
     }
     QUERY(buffer, CL_MEM_SIZE, self->size);
     YARD_TRY(check_length(device, external, self->size));
+    cl_mem_flags flags = 0;
+    QUERY(buffer, CL_MEM_FLAGS, flags);
+    self->denied_to_host = (flags & (CL_MEM_HOST_NO_ACCESS | CL_MEM_HOST_WRITE_ONLY) ? YARD_READ : 0) |
+                           (flags & (CL_MEM_HOST_NO_ACCESS | CL_MEM_HOST_READ_ONLY) ? YARD_WRITE : 0);
 
     // Sub-buffers do not nest, so kernels get theirs from the parent.
     size_t origin = 0;
@@ -120,11 +122,6 @@ static yard_status import_host(yard_backend_device *device, const yard_external 
     }
     YARD_TRY(external_check_mapped(device->host, external));
     char *start = (char *)external->pointer + external->offset;
-    // Drivers take any address, and kernels that assume a buffer's alignment then crash.
-    if ((uintptr_t)start % device->traits.buffer_alignment != 0) {
-        return device->host->fail(YARD_INVALID_ARGUMENT, "%p is not aligned to %zu bytes", (void *)start,
-                                  device->traits.buffer_alignment);
-    }
     self->form = FORM_HOST_IMPORT;
     self->pointer = start;
     self->size = external->size;

@@ -1,6 +1,7 @@
 // Asks the driver about a device, and puts the answers in memyard's terms.
 #include "traits.h"
 
+#include <endian.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,8 +10,7 @@ constexpr int OLDEST_VERSION = 12;
 constexpr int SVM_VERSION = 20;
 constexpr int IL_VERSION = 21;
 constexpr int BUFFER_PROPERTIES_VERSION = 30;
-constexpr int LARGEST_TYPE_SIZE = sizeof(cl_long16); ///< An SVM argument need only be aligned for its type.
-constexpr int MAX_DIMENSIONS = 16;
+constexpr size_t MAX_DIMENSIONS = 16;
 
 /// Leaves `variable` as it was if the driver has no answer.
 #define QUERY(id, name, variable) clGetDeviceInfo(id, name, sizeof(variable), &(variable), nullptr)
@@ -65,6 +65,9 @@ static void read_limits(device_traits *traits) {
     QUERY(traits->id, CL_DEVICE_MEM_BASE_ADDR_ALIGN, alignment_bits);
     QUERY(traits->id, CL_DEVICE_ADDRESS_BITS, address_bits);
     traits->buffer_alignment = alignment_bits / 8;
+    bool has_longs =
+        lists(traits->id, CL_DEVICE_PROFILE, "FULL_PROFILE") || has_extension(traits->id, "cles_khr_int64");
+    traits->largest_type_size = has_longs ? sizeof(cl_long16) : sizeof(cl_int16);
     traits->max_global_size = address_bits == 32 ? UINT32_MAX : SIZE_MAX;
 }
 
@@ -108,10 +111,11 @@ static bool takes_spirv(cl_device_id id) {
 }
 
 bool traits_read(cl_platform_id platform, cl_device_id id, device_traits *out) {
-    cl_bool is_available = CL_FALSE;
+    cl_bool is_available = CL_FALSE, is_little_endian = CL_TRUE;
+    QUERY(id, CL_DEVICE_ENDIAN_LITTLE, is_little_endian);
     QUERY(id, CL_DEVICE_AVAILABLE, is_available);
     int version = query_version(id);
-    if (!is_available || version < OLDEST_VERSION) {
+    if (!is_available || version < OLDEST_VERSION || is_little_endian != (BYTE_ORDER == LITTLE_ENDIAN)) {
         return false;
     }
     *out = (device_traits){.platform = platform, .id = id};
@@ -211,7 +215,9 @@ void traits_describe(const device_traits *traits, yard_device_info *info) {
     info->import_sources = import_sources_of(traits);
     info->memory_size = traits->memory_size;
     info->max_allocation_size = traits->max_allocation_size;
-    info->alignment = traits->has_svm ? LARGEST_TYPE_SIZE : saturated(traits->buffer_alignment);
+    // An SVM argument need only be aligned for its type.
+    info->alignment = saturated(traits->has_svm ? traits->largest_type_size : traits->buffer_alignment);
+    // Drivers take any address, and kernels that assume a buffer's alignment then crash.
     if (info->import_sources & YARD_SOURCE_HOST) {
         info->import_alignment = saturated(traits->buffer_alignment);
     }

@@ -5,8 +5,7 @@
 
 #include "copier.h"
 
-constexpr int MAX_PATTERN_SIZE = 128;
-constexpr int LARGEST_SNAPSHOT = 16 << 10;
+constexpr size_t LARGEST_SNAPSHOT = 16 << 10;
 
 static bool is_buffer(const memory *self) {
     return self != nullptr && self->form == FORM_BUFFER;
@@ -14,6 +13,15 @@ static bool is_buffer(const memory *self) {
 
 static bool is_kernel_only(const memory *self) {
     return is_buffer(self) && self->is_kernel_only;
+}
+
+static yard_status check_host_access(yard_backend_queue *queue, const memory *to, const memory *from) {
+    if ((memory_is_on_host(to) && is_buffer(from) && (from->denied_to_host & YARD_READ) != 0) ||
+        (memory_is_on_host(from) && is_buffer(to) && (to->denied_to_host & YARD_WRITE) != 0)) {
+        return queue->device->host->fail(YARD_UNSUPPORTED,
+                                         "the flags of the imported buffer forbid this copy");
+    }
+    return YARD_OK;
 }
 
 /// The core does without whatever returns this.
@@ -67,6 +75,7 @@ static void take_snapshot(yard_backend_queue *queue, yard_backend_address *from,
 
 yard_status transfer_copy(yard_backend_queue *queue, yard_backend_address to, yard_backend_address from,
                           size_t size) {
+    YARD_TRY(check_host_access(queue, to.handle, from.handle));
     bool is_ordinary = from.kind == YARD_MEMORY_ORDINARY;
     submission_begin(queue, is_ordinary);
     if (is_ordinary && size <= LARGEST_SNAPSHOT && queue->has_work_after_wait) {
@@ -108,6 +117,7 @@ static yard_status enqueue_rows(yard_backend_queue *queue, yard_backend_address 
 
 yard_status transfer_rows(yard_backend_queue *queue, yard_backend_address to, yard_backend_address from,
                           const yard_backend_rows *rows) {
+    YARD_TRY(check_host_access(queue, to.handle, from.handle));
     if (is_kernel_only(to.handle) || is_kernel_only(from.handle)) {
         return decline(queue);
     }
@@ -131,7 +141,8 @@ yard_status transfer_fill(yard_backend_queue *queue, yard_backend_address to, si
     const memory *target = to.handle;
     bool is_fillable =
         is_buffer(target) ? !target->is_kernel_only : target != nullptr && memory_is_svm(target);
-    bool is_vector = pattern_size <= MAX_PATTERN_SIZE && (pattern_size & (pattern_size - 1)) == 0;
+    bool is_vector =
+        pattern_size <= queue->device->traits.largest_type_size && (pattern_size & (pattern_size - 1)) == 0;
     uintptr_t start = is_buffer(target) ? to.offset : (uintptr_t)to.pointer;
     if (!is_fillable || !is_vector || start % pattern_size != 0) {
         return decline(queue);

@@ -20,6 +20,8 @@ static const mock_profile plain_gpu = {"", .is_gpu = true, .copies_host_pointers
 static const mock_profile copying_cpu = {"", .copies_host_pointers = true};
 static const mock_profile spirv = {.takes_spirv = true};
 static const mock_profile secretive = {.is_gpu = true, .hides_parameters = true};
+static const mock_profile buffer_gpu = {.is_gpu = true, .lacks_svm = true};
+static const mock_profile embedded = {"", .is_gpu = true, .lacks_compiler = true, .is_embedded = true};
 
 static fixture the;
 
@@ -254,9 +256,7 @@ static void launches_are_flushed_without_a_wait(void **) {
 }
 
 static void a_repeating_workload_creates_no_more_sub_buffers(void **) {
-    enum {
-        VIEWS = 300
-    };
+    constexpr size_t VIEWS = 300;
     shared_file file = shared_file_create(VIEWS * MOCK_GPU_ALIGNMENT);
     yard_span span;
     assert_ok(import_file(file, YARD_SOURCE_DESCRIPTOR, 0, file.size, &span));
@@ -284,6 +284,68 @@ static void a_fault_surfaces_once_the_host_functions_have_returned(void **) {
     assert_ok(yard_queue_call(the.queue, fault_and_linger, &has_returned));
     assert_fails(yard_queue_wait(the.queue), YARD_DEVICE_ERROR, "CL_OUT_OF_RESOURCES");
     assert_true(has_returned);
+}
+
+static void a_query_that_finds_work_complete_synchronises_with_it(void **) {
+    yard_event *done;
+    assert_ok(fixture_add(&the, the.queue, fixture_counting(&the, BYTES, 0), 1));
+    assert_ok(yard_event_record(the.queue, 0, &done));
+    while (yard_event_query(done) == YARD_NOT_READY) {
+        usleep(100);
+    }
+    assert_false(mock.has_only_polled);
+    yard_event_destroy(done);
+}
+
+static yard_status note_run(void *has_run) {
+    *(atomic_bool *)has_run = true;
+    return YARD_OK;
+}
+
+static void a_host_function_keeps_its_turn_when_a_wait_runs_out_of_memory(void **) {
+    void *context, *native;
+    assert_ok(yard_device_native(the.device, &context));
+    assert_ok(yard_queue_native(the.queue, &native));
+    cl_event gate = clCreateUserEvent(context, nullptr);
+    assert_int_equal(clEnqueueBarrierWithWaitList(native, 1, &gate, nullptr), CL_SUCCESS);
+    atomic_bool has_run = false;
+    mock.failing_waits = 3;
+    assert_ok(yard_queue_call(the.queue, note_run, &has_run));
+    while (mock.failing_waits > 0 && !has_run) {
+        usleep(100);
+    }
+    bool has_run_early = has_run;
+    mock.failing_waits = 0;
+    clSetUserEventStatus(gate, CL_COMPLETE);
+    clReleaseEvent(gate);
+    assert_ok(yard_queue_wait(the.queue));
+    assert_false(has_run_early);
+    assert_true(has_run);
+}
+
+static void a_buffer_that_the_device_cannot_back_is_out_of_memory(void **) {
+    yard_span span;
+    mock.has_faulted = true;
+    assert_int_equal(yard_alloc(the.queue, YARD_MEMORY_DEVICE, BYTES, &span), YARD_OUT_OF_MEMORY);
+}
+
+static void a_pattern_may_be_larger_than_the_largest_type(void **) {
+    uint32_t pattern[32];
+    count_from(pattern, sizeof pattern, 7);
+    yard_span span = fixture_counting(&the, BYTES, 0);
+    assert_ok(yard_fill(the.queue, span, pattern, sizeof pattern, nullptr));
+    assert_span_counts_from(&the, yard_span_slice(span, BYTES - sizeof pattern, sizeof pattern), 7);
+}
+
+static void source_needs_a_compiler(void **) {
+    yard_program *program;
+    assert_fails(yard_program_load(the.device, fixture_source, strlen(fixture_source), nullptr, &program),
+                 YARD_UNSUPPORTED, "no compiler");
+}
+
+static void a_device_of_another_byte_order_is_left_out(void **) {
+    mock.profile = (mock_profile){.is_big_endian = true};
+    assert_false(fixture_open(&the));
 }
 
 static void whole_spirv_goes_to_a_driver_that_takes_it(void **state) {
@@ -348,6 +410,12 @@ int main() {
         ON(plain_gpu, launches_are_flushed_without_a_wait),
         ON(khr_opaque, a_repeating_workload_creates_no_more_sub_buffers),
         ON(plain_gpu, a_fault_surfaces_once_the_host_functions_have_returned),
+        ON(plain_gpu, a_query_that_finds_work_complete_synchronises_with_it),
+        ON(plain_gpu, a_host_function_keeps_its_turn_when_a_wait_runs_out_of_memory),
+        ON(buffer_gpu, a_buffer_that_the_device_cannot_back_is_out_of_memory),
+        ON(embedded, a_pattern_may_be_larger_than_the_largest_type),
+        ON(embedded, source_needs_a_compiler),
+        cmocka_unit_test(a_device_of_another_byte_order_is_left_out),
         ON(spirv, whole_spirv_goes_to_a_driver_that_takes_it),
         ON(plain_gpu, whole_spirv_goes_to_a_driver_that_takes_it),
         ON(secretive, arguments_are_checked_where_the_driver_hides_the_parameters),

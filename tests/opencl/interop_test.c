@@ -145,6 +145,22 @@ static void a_span_must_be_aligned_for_its_parameter(void **) {
                  "aligned");
 }
 
+static void the_host_cannot_read_a_buffer_whose_flags_forbid_it(void **) {
+    uint32_t words[WORDS];
+    count_from(words, BYTES, 0);
+    cl_mem buffer =
+        clCreateBuffer(context, CL_MEM_COPY_HOST_PTR | CL_MEM_HOST_NO_ACCESS, BYTES, words, nullptr);
+    yard_span span, device = fixture_counting(&the, BYTES, 9);
+    yard_mapping mapping;
+    assert_ok(import_buffer(buffer, 0, BYTES, &span));
+    assert_fails(yard_copy(the.queue, yard_span_at(words, BYTES), span, nullptr), YARD_UNSUPPORTED, "flags");
+    assert_fails(yard_map(span, YARD_READ, &mapping), YARD_UNSUPPORTED, "flags");
+    assert_ok(yard_copy(the.queue, device, span, nullptr));
+    assert_span_counts_from(&the, device, 0);
+    assert_ok(yard_free(the.queue, span));
+    clReleaseMemObject(buffer);
+}
+
 static void objects_of_a_foreign_context_are_refused(void **) {
     cl_context foreign = clCreateContext(nullptr, 1, &native_device, nullptr, nullptr, nullptr);
     cl_mem buffer = counting_buffer(foreign);
@@ -419,6 +435,7 @@ int main() {
         cmocka_unit_test(launches_stay_right_while_sub_buffers_are_dropped),
         cmocka_unit_test(a_kernel_tells_a_new_buffer_from_the_released_one_before_it),
         cmocka_unit_test(a_span_must_be_aligned_for_its_parameter),
+        cmocka_unit_test(the_host_cannot_read_a_buffer_whose_flags_forbid_it),
         cmocka_unit_test(objects_of_a_foreign_context_are_refused),
         cmocka_unit_test(an_exported_span_is_a_buffer_and_an_offset),
         cmocka_unit_test(an_adopted_queue_is_busy_with_its_owners_work),

@@ -167,6 +167,9 @@ static cl_int fill_svm(cl_command_queue queue, void *pointer, const void *patter
     if ((uintptr_t)pointer + size > block.start + block.size) {
         return breach(CL_INVALID_VALUE, "a fill of what is not SVM");
     }
+    if (mock.profile.is_embedded && pattern_size > sizeof(cl_int16)) {
+        return breach(CL_INVALID_VALUE, "a pattern that is larger than the device's largest type");
+    }
     return below->clEnqueueSVMMemFill(queue, pointer, pattern, pattern_size, size, WAITS);
 }
 

@@ -64,6 +64,15 @@ static cl_int get_device_info(cl_device_id device, cl_device_info name, size_t c
     if (name == CL_DEVICE_EXTENSIONS && mock.profile.extensions != nullptr) {
         return ANSWER_TEXT(mock.profile.extensions);
     }
+    if (name == CL_DEVICE_SVM_CAPABILITIES && mock.profile.lacks_svm) {
+        return ANSWER(cl_device_svm_capabilities, 0);
+    }
+    if (name == CL_DEVICE_ENDIAN_LITTLE && mock.profile.is_big_endian) {
+        return ANSWER(cl_bool, CL_FALSE);
+    }
+    if (name == CL_DEVICE_PROFILE && mock.profile.is_embedded) {
+        return ANSWER_TEXT("EMBEDDED_PROFILE");
+    }
     if (name == CL_DEVICE_IL_VERSION) {
         return ANSWER_TEXT(mock.profile.takes_spirv ? "SPIR-V_1.0 SPIR-V_1.2" : "");
     }
@@ -82,6 +91,15 @@ static cl_program create_from_il(cl_context context, const void *image, size_t s
 
 static cl_int build_program(cl_program program, cl_uint count, const cl_device_id *devices,
                             const char *options, void (*notify)(cl_program, void *), void *context) {
+    size_t source_size = 0;
+    below->clGetProgramInfo(program, CL_PROGRAM_SOURCE, 0, nullptr, &source_size);
+    bool is_binary = source_size <= 1;
+    if (mock.profile.lacks_compiler && !is_binary) {
+        return CL_COMPILER_NOT_AVAILABLE;
+    }
+    if (mock.profile.is_gpu && is_binary && options != nullptr) {
+        return CL_INVALID_BUILD_OPTIONS;
+    }
     if (mock.profile.hides_parameters && options != nullptr &&
         strstr(options, "-cl-kernel-arg-info") != nullptr) {
         return CL_BUILD_PROGRAM_FAILURE;
@@ -101,7 +119,11 @@ static cl_int get_event_info(cl_event event, cl_event_info name, size_t capacity
     if (mock.has_faulted && name == CL_EVENT_COMMAND_EXECUTION_STATUS) {
         return ANSWER(cl_int, CL_OUT_OF_RESOURCES);
     }
-    return below->clGetEventInfo(event, name, capacity, out, size_out);
+    cl_int error = below->clGetEventInfo(event, name, capacity, out, size_out);
+    if (name == CL_EVENT_COMMAND_EXECUTION_STATUS && *(cl_int *)out == CL_COMPLETE) {
+        mock.has_only_polled = true;
+    }
+    return error;
 }
 
 /// NVIDIA's driver has no time for a command that does nothing.
@@ -115,6 +137,11 @@ static cl_int get_time(cl_event event, cl_profiling_info name, size_t capacity, 
 }
 
 static cl_int wait_for_events(cl_uint count, const cl_event *events) {
+    if (mock.failing_waits > 0) {
+        mock.failing_waits--;
+        return CL_OUT_OF_HOST_MEMORY;
+    }
+    mock.has_only_polled = false;
     return mock.has_faulted ? CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST
                             : below->clWaitForEvents(count, events);
 }

@@ -19,11 +19,15 @@ typedef struct mock_profile {
     bool has_consistency_option; ///< For Arm's dma-buf imports.
     bool takes_spirv;            ///< Any image stands for an empty kernel, `from_spirv`.
     bool hides_parameters;       ///< And fails a build that asks for them.
+    bool lacks_svm, lacks_compiler, is_big_endian;
+    bool is_embedded; ///< With no 64-bit integers.
 } mock_profile;
 
 typedef struct mock_driver {
     mock_profile profile;
-    atomic_bool has_faulted; ///< Set it, and every event has ended with an error.
+    atomic_bool has_faulted;     ///< Set it, and every event has ended with an error.
+    atomic_int failing_waits;    ///< So many calls of clWaitForEvents() run out of host memory.
+    atomic_bool has_only_polled; ///< A query found an event complete, and no wait has followed.
 
     atomic_bool is_loaded;
     atomic_int breaches; ///< Each is also printed.
