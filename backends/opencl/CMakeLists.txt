@@ -19,8 +19,8 @@ elseif(NOT usable)
 endif()
 
 add_library(memyard_opencl_objects OBJECT attendant.c backend.c copier.c device.c driver.c event.c globals.c image.c
-                                          kernel.c launch.c memory.c program.c queue.c sharing.c traits.c transfer.c
-                                          views.c)
+                                          kernel.c launch.c memory.c program.c queue.c sharing.c submission.c traits.c
+                                          transfer.c views.c)
 target_include_directories(memyard_opencl_objects PRIVATE "${PROJECT_SOURCE_DIR}/include"
                                                           "${PROJECT_SOURCE_DIR}/backends")
 target_link_libraries(memyard_opencl_objects PRIVATE OpenCL::OpenCL)

@@ -203,7 +203,7 @@ static void wait_and_destroy(void *event) {
 /// A serial driver would run the event's queue from inside this one's flush, and spin at its gates.
 static yard_status await_on_host(yard_backend_queue *queue, yard_backend_event *event) {
     event->references++;
-    yard_status status = queue_call(queue, wait_and_destroy, event, true);
+    yard_status status = submission_call(queue, wait_and_destroy, event, true);
     if (status != YARD_OK) {
         event->references--;
     }

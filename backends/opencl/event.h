@@ -1,7 +1,7 @@
 // Events, and every kind of waiting.
 #pragma once
 
-#include "queue.h"
+#include "submission.h"
 
 yard_status event_record(yard_backend_queue *queue, bool timed, yard_backend_event **out);
 void event_destroy(yard_backend_event *event);

@@ -5,19 +5,19 @@
 
 #include "common/elf_image.h"
 
-constexpr int SPIRV_MAGIC = 0x07230203;
-constexpr int SPIRV_HEADER_SIZE = 20;
-constexpr int SPIRV_FUNCTION_END = 56;
+constexpr uint32_t SPIRV_MAGIC = 0x07230203;
+constexpr size_t SPIRV_HEADER_SIZE = 20;
+constexpr uint32_t SPIRV_FUNCTION_END = 56;
 
 // Where the fields of PoCL's header lie, in the versions of its format that are known to share them.
-constexpr int POCL_OLDEST_VERSION = 9;
-constexpr int POCL_NEWEST_VERSION = 12;
-constexpr int POCL_VERSION_AT = 16;
-constexpr int POCL_KERNEL_COUNT_AT = 20;
-constexpr int POCL_FLAGS_AT = 24;
-constexpr int POCL_FILE_COUNT_AT = 32;
-constexpr int POCL_HEADER_SIZE = 77;
-constexpr int POCL_HAS_VARIABLES = 1 << 1; ///< Their size then follows the header.
+constexpr uint32_t POCL_OLDEST_VERSION = 9;
+constexpr uint32_t POCL_NEWEST_VERSION = 12;
+constexpr size_t POCL_VERSION_AT = 16;
+constexpr size_t POCL_KERNEL_COUNT_AT = 20;
+constexpr size_t POCL_FLAGS_AT = 24;
+constexpr size_t POCL_FILE_COUNT_AT = 32;
+constexpr size_t POCL_HEADER_SIZE = 77;
+constexpr uint32_t POCL_HAS_VARIABLES = 1 << 1; ///< Their size then follows the header.
 
 static const char pocl_magic[] = "poclbin";
 

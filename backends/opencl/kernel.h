@@ -2,7 +2,7 @@
 #pragma once
 
 #include "program.h"
-#include "queue.h"
+#include "submission.h"
 
 typedef enum parameter_kind {
     PARAMETER_VALUE,   ///< Or the handle of an image, a pipe or a sampler.

@@ -1,4 +1,4 @@
-// Queues, and the bracket around everything that is submitted to one.
+// Queues, and what their submissions share.
 //
 // Locks are taken in this order: a queue's `order`, the driver's, a kernel's, the device's `external_guard`,
 // and then any other.
@@ -42,18 +42,3 @@ void queue_release(yard_backend_queue *queue);
 /// Takes over the event of a flushed command that is last in the queue. Only with `order` and the driver
 /// held.
 void queue_set_tail(yard_backend_queue *queue, cl_event tail);
-
-yard_status queue_call(yard_backend_queue *queue, void (*function)(void *context), void *context,
-                       bool blocks);
-
-/// Starts a submission. Set `blocks` if one of its commands waits for the queue, or to wait for `ending`.
-void submission_begin(yard_backend_queue *queue, bool blocks);
-
-/// Says that the submission's next commands touch `used`, which may be null.
-yard_status submission_use(yard_backend_queue *queue, memory *used);
-
-/// As submission_use(), and gives the buffer for a copy, or null if the host's pointer serves.
-yard_status submission_buffer(yard_backend_queue *queue, memory *used, cl_mem *out);
-
-/// Ends a submission whose result is `status`, and sees to it that its commands start.
-yard_status submission_end(yard_backend_queue *queue, yard_status status);

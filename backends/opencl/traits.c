@@ -15,34 +15,30 @@ constexpr size_t MAX_DIMENSIONS = 16;
 /// Leaves `variable` as it was if the driver has no answer.
 #define QUERY(id, name, variable) clGetDeviceInfo(id, name, sizeof(variable), &(variable), nullptr)
 
-/// The caller frees the result, which is null if the driver has no answer.
-static char *query_text(cl_device_id id, cl_device_info name) {
-    size_t size = 0;
-    clGetDeviceInfo(id, name, 0, nullptr, &size);
-    char *text = calloc(size + 1, 1);
-    if (text != nullptr && clGetDeviceInfo(id, name, size, text, nullptr) != CL_SUCCESS) {
-        free(text);
-        return nullptr;
+/// The longest is the list of extensions, which has a few KiB. It is empty if the driver has no answer.
+typedef char device_text[32 << 10];
+
+static char *query_text(cl_device_id id, cl_device_info name, device_text text) {
+    if (clGetDeviceInfo(id, name, sizeof(device_text), text, nullptr) != CL_SUCCESS) {
+        text[0] = '\0';
     }
     return text;
 }
 
 static void copy_text(cl_device_id id, cl_device_info name, char *out, size_t capacity) {
-    char *text = query_text(id, name);
-    snprintf(out, capacity, "%s", text == nullptr ? "" : text);
-    free(text);
+    device_text text;
+    snprintf(out, capacity, "%.*s", (int)capacity - 1, query_text(id, name, text));
 }
 
 /// Whether `word` is in a list that spaces separate.
 static bool lists(cl_device_id id, cl_device_info name, const char *word) {
-    char *text = query_text(id, name);
-    char *rest = text;
-    bool is_listed = false;
-    while (rest != nullptr && !is_listed) {
-        is_listed = strcmp(strsep(&rest, " "), word) == 0;
+    device_text text;
+    for (char *rest = query_text(id, name, text); rest != nullptr;) {
+        if (strcmp(strsep(&rest, " "), word) == 0) {
+            return true;
+        }
     }
-    free(text);
-    return is_listed;
+    return false;
 }
 
 static bool has_extension(cl_device_id id, const char *name) {
@@ -104,10 +100,8 @@ static void read_imports(device_traits *traits, int version) {
 }
 
 static bool takes_spirv(cl_device_id id) {
-    char *languages = query_text(id, CL_DEVICE_IL_VERSION);
-    bool is_taken = languages != nullptr && strstr(languages, "SPIR-V") != nullptr;
-    free(languages);
-    return is_taken;
+    device_text languages;
+    return strstr(query_text(id, CL_DEVICE_IL_VERSION, languages), "SPIR-V") != nullptr;
 }
 
 bool traits_read(cl_platform_id platform, cl_device_id id, device_traits *out) {

@@ -1,7 +1,7 @@
 // Copies and fills.
 #pragma once
 
-#include "queue.h"
+#include "submission.h"
 
 yard_status transfer_copy(yard_backend_queue *queue, yard_backend_address to, yard_backend_address from,
                           size_t size);
