@@ -5,6 +5,8 @@
 // one whose handle was closed meanwhile.
 #pragma once
 
+#include <stdatomic.h>
+
 #include "memyard/kernel.h"
 #include "results.h"
 
@@ -20,7 +22,10 @@ struct object {
     ol_result_t (*dispose)(object *self);
     ol_device_handle_t device;
     union {
-        yard_queue *queue;
+        struct {
+            yard_queue *queue;
+            atomic_bool queue_has_failed;
+        };
         struct {
             yard_event *native;
             ol_queue_handle_t queue;

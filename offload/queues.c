@@ -5,7 +5,14 @@
 #include "objects.h"
 
 static ol_result_t queue_dispose(object *self) {
-    return spare_queues_put(&self->device->spares, self->queue);
+    return spare_queues_put(&self->device->spares, self->queue, self->queue_has_failed);
+}
+
+static yard_status note_failure(object *self, yard_status waited) {
+    if (waited != YARD_OK && waited != YARD_NOT_READY) {
+        self->queue_has_failed = true;
+    }
+    return waited;
 }
 
 ol_result_t olCreateQueue(ol_device_handle_t device, ol_queue_handle_t *out) {
@@ -26,7 +33,7 @@ ol_result_t olDestroyQueue(ol_queue_handle_t queue) {
 ol_result_t olSyncQueue(ol_queue_handle_t queue) {
     HELD *held = nullptr;
     TRY(object_hold(OBJECT_QUEUE, queue, &held));
-    return result_of(yard_queue_wait(held->queue));
+    return result_of(note_failure(held, yard_queue_wait(held->queue)));
 }
 
 static ol_result_t describe_queue(ol_queue_handle_t queue, ol_queue_info_t property, answer to) {
@@ -36,7 +43,7 @@ static ol_result_t describe_queue(ol_queue_handle_t queue, ol_queue_info_t prope
     case OL_QUEUE_INFO_DEVICE:
         return ANSWER(to, ol_device_handle_t, held->device);
     case OL_QUEUE_INFO_EMPTY:
-        return answer_completion(to, yard_queue_query(held->queue));
+        return answer_completion(to, note_failure(held, yard_queue_query(held->queue)));
     default:
         REFUSE(INVALID_ENUMERATION, "queues have no such property");
     }

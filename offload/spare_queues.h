@@ -25,7 +25,9 @@ typedef struct spare_queues {
 ol_result_t spare_queues_take(spare_queues *spares, yard_device *device, yard_queue **out);
 
 /// Takes over a queue, whose work may be pending. Returns the failure of work that has ended.
-ol_result_t spare_queues_put(spare_queues *spares, yard_queue *queue);
+///
+/// A queue that has failed is not used again, since it may owe that failure to other threads.
+ol_result_t spare_queues_put(spare_queues *spares, yard_queue *queue, bool has_failed);
 
 /// Waits for a taken queue and puts it back. `submitted` is what submitting its work returned.
 ol_result_t spare_queues_finish(spare_queues *spares, yard_queue *queue, ol_result_t submitted);

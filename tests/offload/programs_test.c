@@ -1,4 +1,5 @@
 // Programs, global variables and kernels, on the CPU device.
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -134,6 +135,21 @@ static void a_kernels_fault_is_reported_once(void **) {
     assert_success(launch(nullptr, "write_table", "", 1));
 }
 
+static void *hear_fault_and_destroy(void *) {
+    assert_error(olSyncQueue(queue), BACKEND_FAILURE);
+    assert_success(olDestroyQueue(queue));
+    return nullptr;
+}
+
+static void a_new_queue_inherits_no_fault(void **) {
+    pthread_t other;
+    assert_success(launch(queue, "fail", nullptr, 0));
+    assert_int_equal(pthread_create(&other, nullptr, hear_fault_and_destroy, nullptr), 0);
+    pthread_join(other, nullptr);
+    assert_success(olCreateQueue(device, &queue));
+    assert_success(olSyncQueue(queue));
+}
+
 static void a_fault_in_a_destroyed_queue_is_not_lost(void **state) {
     sem_t gate;
     ol_event_handle_t event = nullptr;
@@ -186,6 +202,7 @@ int main() {
         PROGRAM_TEST(symbols_have_one_handle_and_one_kind),
         PROGRAM_TEST(bad_launches_are_refused),
         PROGRAM_TEST(a_kernels_fault_is_reported_once),
+        PROGRAM_TEST(a_new_queue_inherits_no_fault),
         PROGRAM_TEST(a_fault_in_a_destroyed_queue_is_not_lost),
         PROGRAM_TEST(a_destroyed_program_takes_its_symbols_along),
         PROGRAM_TEST(only_a_whole_image_for_the_device_is_valid),
