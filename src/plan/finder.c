@@ -41,7 +41,12 @@ yard_status finder_build(scratch *memory, const point *points, uint32_t count, f
     keyed *order;
     TAKE(memory, order, count);
     for (uint32_t i = 0; i < count; i++) {
-        order[i] = (keyed){z_order(points[i].x, points[i].y), i};
+        order[i] = (keyed){(uint64_t)points[i].size, i};
+    }
+    // Equal spans go by size, or a query with a limit on size would have to visit them all.
+    YARD_TRY(sort_keyed(memory, order, count));
+    for (uint32_t i = 0; i < count; i++) {
+        order[i].key = z_order(points[order[i].item].x, points[order[i].item].y);
     }
     YARD_TRY(sort_keyed(memory, order, count));
     YARD_TRY(take_levels(memory, out));
@@ -155,7 +160,7 @@ uint32_t finder_best_among(const finder *index, point query, uint32_t first, uin
     size_t best_slot = 0;
     unsigned top = floor_log2((first ^ (end - 1)) | 1) / FINDER_FAN_BITS;
     unsigned level = top;
-    size_t position = (uint64_t)first >> (FINDER_FAN_BITS * (top + 1));
+    size_t position = first >> (FINDER_FAN_BITS * top) >> FINDER_FAN_BITS;
     match_children(&index->levels[level][position], query, untried[level]);
     while (level <= top) {
         uint64_t best = best_lane(untried[level]);

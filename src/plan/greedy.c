@@ -3,7 +3,7 @@
 
 #include "plan/finder.h"
 
-constexpr int WORK_PER_BLOCK = 200;
+constexpr int WORK_PER_RECTANGLE = 200;
 constexpr int WORK_PER_NEIGHBOUR = 22;
 
 typedef struct greedy {
@@ -16,6 +16,7 @@ typedef struct greedy {
     keyed *barred, *spare;
     uint64_t *barred_until;
     uint32_t barred_count, barred_room;
+    uint64_t floor, height; ///< Of the band at hand.
 } greedy;
 
 yard_status order_by_size(scratch *memory, const packing *problem, keyed **out) {
@@ -101,7 +102,7 @@ static yard_status find_barred(scratch *memory, greedy *state, const block *item
 }
 
 static uint64_t tightest_hole(const greedy *state, const block *item) {
-    uint64_t floor = 0;
+    uint64_t floor = state->floor;
     uint64_t best = YARD_NO_OFFSET;
     uint64_t least_play = UINT64_MAX;
     for (uint32_t i = 0; i < state->barred_count; i++) {
@@ -116,8 +117,23 @@ static uint64_t tightest_hole(const greedy *state, const block *item) {
     return best != YARD_NO_OFFSET ? best : lowest_offset(state->problem, item, floor);
 }
 
-yard_status greedy_place(planner *self, const packing *problem, const keyed *order, uint64_t ceiling,
-                         uint64_t deadline, uint64_t *offsets) {
+/// Later blocks go above these, and so need not know them. Fixed blocks may be anywhere, so they stay.
+static void close_band(greedy *state, const keyed *band, uint32_t count) {
+    for (uint32_t i = 0; i < count; i++) {
+        const block *item = &state->problem->blocks[band[i].item];
+        for (uint32_t k = 0; k < rectangles_in(item) && !is_fixed(item); k++) {
+            finder_rank(&state->placed, state->first_rectangle[band[i].item] + k, ABSENT);
+        }
+    }
+    state->floor = state->height;
+}
+
+uint64_t greedy_work(const packing *problem, const crowd *density) {
+    return (uint64_t)WORK_PER_RECTANGLE * problem->rectangle_count + WORK_PER_NEIGHBOUR * density->pairs;
+}
+
+yard_status greedy_place(planner *self, const packing *problem, const keyed *order, greedy_limits limits,
+                         uint64_t *offsets) {
     size_t mark = scratch_mark(&self->memory);
     greedy state;
     YARD_TRY(greedy_open(&self->memory, problem, &state));
@@ -127,7 +143,11 @@ yard_status greedy_place(planner *self, const packing *problem, const keyed *ord
             occupy(&state, i, offsets[i]);
         }
     }
-    for (uint32_t turn = 0; turn < problem->count && planner_has_time(self, deadline); turn++) {
+    uint32_t band_length = (uint32_t)divide_up(problem->count, limits.bands);
+    for (uint32_t turn = 0; turn < problem->count && planner_has_time(self, limits.deadline); turn++) {
+        if (turn != 0 && turn % band_length == 0) {
+            close_band(&state, &order[turn - band_length], band_length);
+        }
         uint32_t index = order[turn].item;
         const block *item = &problem->blocks[index];
         if (offsets[index] != YARD_NO_OFFSET) {
@@ -135,11 +155,13 @@ yard_status greedy_place(planner *self, const packing *problem, const keyed *ord
         }
         YARD_TRY(find_barred(&self->memory, &state, item));
         uint64_t offset = tightest_hole(&state, item);
-        if (offset + item->extent <= ceiling) {
+        if (offset + item->extent <= limits.ceiling) {
+            state.height = MAX(state.height, offset + item->size);
             offsets[index] = offset;
             occupy(&state, index, offset);
         }
-        self->work += WORK_PER_BLOCK + (uint64_t)WORK_PER_NEIGHBOUR * state.barred_count;
+        self->work += (uint64_t)WORK_PER_RECTANGLE * rectangles_in(item) +
+                      (uint64_t)WORK_PER_NEIGHBOUR * state.barred_count;
     }
     scratch_rewind(&self->memory, mark);
     return YARD_OK;

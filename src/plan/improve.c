@@ -24,6 +24,7 @@ typedef struct improver {
     planner *self;
     const goal *target;
     passes *sky;
+    const crowd *density;
     incumbent plan;
     account accounts[METHOD_COUNT];
     method leader; ///< The one that gained last.
@@ -42,9 +43,8 @@ static uint64_t least_work(const packing *problem) {
 static yard_status improver_open(improver *state, solution *best) {
     planner *self = state->self;
     const packing *problem = state->sky->sky.problem;
-    bool suits_squeeze;
     YARD_TRY(incumbent_open(&self->memory, problem, best, &state->plan));
-    YARD_TRY(squeeze_suits(&self->memory, problem, best->height, &suits_squeeze));
+    bool suits_squeeze = squeeze_suits(problem, state->density, best->height);
     state->lanes = planner_is_timed(self) ? MIN(supervisor_threads(self->shared), MAX_LANES) : LANES;
     state->press_count = planner_is_timed(self) ? (state->lanes + 1) / 2 : 1;
     TAKE(&self->memory, state->attempts, state->lanes);
@@ -141,7 +141,8 @@ static uint64_t choose_work(improver *state) {
 static yard_status prepare(improver *state, method kind, unsigned nth, uint64_t work, attempt *task) {
     planner *self = state->self;
     if (kind == METHOD_SQUEEZE && nth == state->open_presses) {
-        YARD_TRY(squeeze_open(self, state->plan.problem, &state->presses[state->open_presses++]));
+        YARD_TRY(squeeze_open(&self->memory, state->plan.problem, state->density, &state->plan.blocks,
+                              &state->presses[state->open_presses++]));
     }
     *task = (attempt){.method = kind, .work_limit = work, .sky = state->sky, .height = UINT64_MAX};
     task->press = kind == METHOD_SQUEEZE ? &state->presses[nth] : nullptr;
@@ -202,12 +203,13 @@ static uint64_t patience(const improver *state, uint64_t budget) {
     return budget / (gap > best->lower_bound >> 7 ? 2 : 4);
 }
 
-yard_status improve(planner *self, passes *sky, uint64_t pass_work, const goal *target, solution *best) {
+yard_status improve(planner *self, passes *sky, uint64_t pass_work, const crowd *density, const goal *target,
+                    solution *best) {
     if (is_decided(best, target) || !planner_has_time(self, target->deadline) ||
         !planner_may_begin(self, sky->sky.problem->rectangle_count)) {
         return YARD_OK;
     }
-    improver state = {self, target, sky, .leader = METHOD_COUNT, .pass_work = pass_work};
+    improver state = {self, target, sky, density, .leader = METHOD_COUNT, .pass_work = pass_work};
     YARD_TRY(improver_open(&state, best));
     uint64_t last_gain = planner_clock(self);
     uint64_t budget = subtract_or_zero(target->deadline, last_gain);

@@ -129,8 +129,8 @@ static yard_status top_up(planner *self, contest *state, uint64_t deadline) {
         !planner_may_begin(self, state->candidates.rectangle_count)) {
         return YARD_OK;
     }
-    YARD_TRY(greedy_place(self, &state->candidates, state->order, state->capacity, deadline,
-                          state->trial.offsets));
+    YARD_TRY(greedy_place(self, &state->candidates, state->order,
+                          (greedy_limits){state->capacity, deadline, 1}, state->trial.offsets));
     for (uint32_t i = 0; i < state->candidates.count; i++) {
         if (state->trial.offsets[i] != YARD_NO_OFFSET) {
             state->trial.size =

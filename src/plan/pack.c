@@ -12,6 +12,8 @@ constexpr int OPENING_PASSES = 16; ///< Most real networks reach their lower bou
 constexpr int OPENING_WORK = 40000000;
 constexpr int ROW_PASSES = 48; ///< For a row of arenas, which the other methods do not know.
 constexpr int GREEDY_MAX_BLOCKS = 2000;
+constexpr int RESCUE_WORK = 2000; ///< For each rectangle: enough for about 160 neighbours in a band.
+constexpr int MAX_BANDS = 1000;
 
 bool solution_offer(planner *self, const packing *problem, const goal *target, const uint64_t *offsets,
                     solution *best) {
@@ -33,17 +35,40 @@ bool solution_offer(planner *self, const packing *problem, const goal *target, c
 }
 
 static yard_status pack_greedily(planner *self, const packing *problem, const goal *target, uint64_t deadline,
-                                 uint64_t *offsets, solution *best) {
+                                 uint32_t bands, uint64_t *offsets, solution *best) {
     if (!planner_may_begin(self, problem->rectangle_count)) {
         return YARD_OK;
     }
     keyed *order;
     YARD_TRY(order_by_size(&self->memory, problem, &order));
     memset(offsets, 0xff, problem->count * sizeof *offsets);
-    YARD_TRY(greedy_place(self, problem, order, UINT64_MAX, deadline, offsets));
+    YARD_TRY(greedy_place(self, problem, order, (greedy_limits){UINT64_MAX, deadline, bands}, offsets));
     scratch_drop(&self->memory, order);
     solution_offer(self, problem, target, offsets, best);
     return YARD_OK;
+}
+
+/// The skyline needs a valley as wide as a block's whole life, so it cannot interleave blocks with long gaps.
+static bool has_skyline_failed(const packing *problem, const solution *best) {
+    return problem->rectangle_count != problem->count && problem->stride == 0 &&
+           best->height - best->lower_bound > best->lower_bound / 2;
+}
+
+/// Greedy sometimes wins on few blocks, and is best at filling holes. It only starts if it can finish.
+static yard_status give_greedy_a_turn(planner *self, const packing *problem, const crowd *density,
+                                      const goal *target, uint64_t *offsets, solution *best) {
+    uint64_t now = planner_clock(self);
+    uint64_t left = subtract_or_zero(target->deadline, now);
+    uint64_t work = greedy_work(problem, density);
+    if (has_skyline_failed(problem, best)) {
+        // Then this is the first real plan, which gets its work whatever is left.
+        uint64_t least = planner_is_timed(self) ? 1 : (uint64_t)RESCUE_WORK * problem->rectangle_count;
+        uint64_t share = MAX(planner_is_timed(self) ? left / 2 : left, least);
+        uint32_t bands = (uint32_t)MIN(work / share + 1, MAX_BANDS);
+        return pack_greedily(self, problem, target, now + 2 * share, bands, offsets, best);
+    }
+    uint64_t share = density->has_holes ? left / 3 : problem->count <= GREEDY_MAX_BLOCKS ? left / 64 : 0;
+    return work <= share ? pack_greedily(self, problem, target, target->deadline, 1, offsets, best) : YARD_OK;
 }
 
 /// Any method could come out ahead, so the quick ones each have a turn before the budget goes to improving.
@@ -68,13 +93,13 @@ static yard_status pack_by_default(planner *self, const packing *problem, const 
              planner_has_time(self, target->deadline) &&
              (self->work - work_before < OPENING_WORK || problem->stride != 0));
     uint64_t pass_work = (self->work - work_before) / sky.count;
-    // Greedy sometimes wins on few blocks. It is also best at filling holes under overhangs and obstacles.
-    bool has_holes = problem->rectangle_count != problem->count || sky.sky.obstacle_count != 0;
-    if (!is_settled(best, target) && (has_holes || problem->count <= GREEDY_MAX_BLOCKS)) {
-        uint64_t deadline = planner_share(self, target->deadline, 1, has_holes ? 3 : 64);
-        YARD_TRY(pack_greedily(self, problem, target, deadline, offsets, best));
+    if (is_settled(best, target) || planner_halted(self)) {
+        return YARD_OK;
     }
-    return problem->stride != 0 ? YARD_OK : improve(self, &sky, pass_work, target, best);
+    crowd density;
+    YARD_TRY(crowd_measure(&self->memory, problem, &density));
+    YARD_TRY(give_greedy_a_turn(self, problem, &density, target, offsets, best));
+    return problem->stride != 0 ? YARD_OK : improve(self, &sky, pass_work, &density, target, best);
 }
 
 static yard_status pack_in_bins(planner *self, const packing *problem, const goal *target, uint64_t *offsets,
@@ -109,7 +134,7 @@ yard_status pack(planner *self, const packing *problem, goal target, solution *o
     if (strategy == YARD_STRATEGY_NO_REUSE || strategy == YARD_STRATEGY_BINS) {
         YARD_TRY(pack_in_bins(self, problem, &target, offsets, out));
     } else if (strategy == YARD_STRATEGY_GREEDY) {
-        YARD_TRY(pack_greedily(self, problem, &target, UINT64_MAX, offsets, out));
+        YARD_TRY(pack_greedily(self, problem, &target, UINT64_MAX, 1, offsets, out));
     }
     if (out->height == UINT64_MAX) { // The default strategy, or a greedy one that was halted.
         YARD_TRY(pack_by_default(self, problem, &target, offsets, out));

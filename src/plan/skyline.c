@@ -30,9 +30,13 @@ static yard_status index_blocks(scratch *memory, skyline *sky) {
     TAKE(memory, points, problem->count);
     sky->size_shift = (unsigned)subtract_or_zero(floor_log2(problem->lower_bound | 1), 29);
     for (uint32_t i = 0; i < problem->count; i++) {
+        sky->obstacle_count += is_fixed(&problem->blocks[i]) ? rectangles_in(&problem->blocks[i]) : 0;
+    }
+    bool has_roofs = sky->obstacle_count != 0 || problem->stride != 0;
+    for (uint32_t i = 0; i < problem->count; i++) {
         const block *item = &problem->blocks[i];
-        points[i] = span_point(item->first, item->end, size_key(sky, MIN(item->size, item->extent)));
-        sky->obstacle_count += is_fixed(item) ? rectangles_in(item) : 0;
+        points[i] =
+            span_point(item->first, item->end, has_roofs ? size_key(sky, MIN(item->size, item->extent)) : 0);
     }
     YARD_TRY(finder_build(memory, points, problem->count, &sky->blocks));
     scratch_drop(memory, points);

@@ -1,9 +1,12 @@
 // The local search. A block with pieces counts as its whole size wherever it has any.
 #include "plan/squeeze.h"
 
+#include <string.h>
+
 /// Tuned on rectangles cut at random. The results change by under 1% within a factor of three of each.
-constexpr int MAX_PAIRS = 1 << 20;
 constexpr int MAX_MEAN_DEGREE = 160;
+constexpr int MAX_MEAN_DEGREE_WITH_HOLES = 1000;
+constexpr int MAX_BORDERS = 1 << 22;
 constexpr int LEAST_WEIGHT = 16;
 constexpr int WEIGHT_STEP = 8;
 constexpr int MAX_WEIGHT = 1 << 18;
@@ -12,7 +15,7 @@ constexpr int MOVES_PER_DECAY = 10000;
 constexpr int QUEUE_CHOICE = 4;
 constexpr int WORK_PER_MOVE = 60;
 constexpr int WORK_PER_BORDER = 9;
-constexpr int WORK_PER_PAIR = 30;
+constexpr int WORK_PER_NEIGHBOUR = 30;
 
 static bool live_together(const packing *problem, const block *a, const block *b) {
     for (uint32_t i = 0, k = 0; i < rectangles_in(a) && k < rectangles_in(b);) {
@@ -27,85 +30,60 @@ static bool live_together(const packing *problem, const block *a, const block *b
     return false;
 }
 
-/// Counts each block's neighbours into `first_border`, or with `borders` lists them from there downward.
-static void visit_pairs(squeeze *state, const keyed *by_start) {
-    const packing *problem = state->problem;
-    state->pair_count = 0;
-    for (uint32_t i = 0; i < problem->count; i++) {
-        const block *early = &problem->blocks[by_start[i].item];
-        for (uint32_t k = i + 1; k < problem->count && by_start[k].key < early->end; k++) {
-            uint32_t pair[] = {by_start[i].item, by_start[k].item};
-            if (!live_together(problem, early, &problem->blocks[pair[1]])) {
-                continue;
-            }
-            for (uint32_t side = 0; side < 4; side++) {
-                uint32_t *next = &state->first_border[pair[side / 2]];
-                if (state->borders == nullptr) {
-                    ++*next;
-                } else {
-                    state->borders[--*next] = (border){2 * pair[1 - side / 2] + side % 2, state->pair_count};
-                }
-            }
-            state->pair_count++;
-        }
-    }
-}
-
-yard_status squeeze_suits(scratch *memory, const packing *problem, uint64_t height, bool *out) {
-    uint32_t *started;
-    TAKE_ZEROED(memory, started, (size_t)problem->section_count + 1);
-    for (uint32_t i = 0; i < problem->count; i++) {
-        started[problem->blocks[i].first + 1]++;
-    }
-    for (uint32_t section = 0; section < problem->section_count; section++) {
-        started[section + 1] += started[section];
-    }
-    uint64_t pairs =
-        0; // Each block's rank by start, taken from the number of blocks that start before its end.
+bool squeeze_suits(const packing *problem, const crowd *density, uint64_t height) {
     uint64_t total = height;
-    for (uint32_t i = 0; i < problem->count; i++) {
-        total = MIN(total + problem->blocks[i].size, (uint64_t)1 << SIZE_BITS);
-        pairs += started[problem->blocks[i].end] - (uint64_t)i - 1;
+    for (uint32_t i = 0; i < problem->count && total >> SIZE_BITS == 0; i++) {
+        total += problem->blocks[i].size;
     }
-    scratch_drop(memory, started);
-    *out = pairs <= MAX_PAIRS && 2 * pairs <= (uint64_t)MAX_MEAN_DEGREE * problem->count &&
-           total >> SIZE_BITS == 0;
-    return YARD_OK;
+    uint64_t degree = density->has_holes ? MAX_MEAN_DEGREE_WITH_HOLES : MAX_MEAN_DEGREE;
+    return 2 * density->pairs <= degree * problem->count && total >> SIZE_BITS == 0;
 }
 
-yard_status squeeze_open(planner *self, const packing *problem, squeeze *out) {
-    scratch *memory = &self->memory;
-    *out = (squeeze){.problem = problem, .ceiling = UINT64_MAX};
-    keyed *by_start;
-    TAKE(memory, by_start, problem->count);
+yard_status squeeze_open(scratch *memory, const packing *problem, const crowd *density, const finder *boxes,
+                         squeeze *out) {
+    *out = (squeeze){.problem = problem, .boxes = boxes, .ceiling = UINT64_MAX};
     for (uint32_t i = 0; i < problem->count; i++) {
-        by_start[i] = (keyed){problem->blocks[i].first, i};
         out->contact += (int64_t)problem->blocks[i].size;
     }
-    // NOLINTNEXTLINE(clang-analyzer-core.DivideZero): an empty problem is never squeezed.
-    out->contact = out->contact / problem->count / 2 + 1;
-    YARD_TRY(sort_keyed(memory, by_start, problem->count));
-    TAKE_ZEROED(memory, out->first_border, (size_t)problem->count + 1);
-    visit_pairs(out, by_start);
-    uint32_t most = 0;
-    for (uint32_t i = 0; i < problem->count; i++) {
-        most = MAX(most, out->first_border[i]);
-    }
-    for (uint32_t i = 0; i < problem->count; i++) {
-        out->first_border[i + 1] += out->first_border[i];
-    }
-    TAKE(memory, out->borders, (size_t)4 * out->pair_count);
-    visit_pairs(out, by_start);
-    TAKE(memory, out->weights, out->pair_count);
-    TAKE(memory, out->markers, (size_t)most + 2);
+    out->contact = out->contact / MAX(problem->count, 1) / 2 + 1;
+    size_t longest_list = (size_t)2 * density->most_neighbours;
+    out->border_room = (uint32_t)MAX(MIN(4 * density->pairs, MAX_BORDERS), longest_list);
+    TAKE(memory, out->borders, out->border_room);
+    TAKE_ZEROED(memory, out->lists, problem->count);
+    TAKE(memory, out->neighbours, problem->count);
+    TAKE(memory, out->order, longest_list);
+    TAKE(memory, out->spare, longest_list);
+    TAKE(memory, out->markers, longest_list + 2);
     TAKE(memory, out->sides, (size_t)2 * problem->count);
     TAKE(memory, out->queue, problem->count);
     TAKE_ZEROED(memory, out->is_queued, problem->count);
-    for (uint32_t i = 0; i < out->pair_count; i++) {
-        out->weights[i] = LEAST_WEIGHT;
-    }
-    self->work += (uint64_t)WORK_PER_PAIR * out->pair_count;
     return YARD_OK;
+}
+
+static void list_borders(planner *self, squeeze *state, uint32_t index) {
+    const packing *problem = state->problem;
+    const block *item = &problem->blocks[index];
+    uint32_t found =
+        finder_list(state->boxes, overlap_query(item->first, item->end), state->neighbours, problem->count);
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < found; i++) {
+        uint32_t other = state->neighbours[i];
+        if (other != index && live_together(problem, item, &problem->blocks[other])) {
+            for (uint32_t side = 2 * other; side < 2 * other + 2; side++) {
+                state->order[count++] = (keyed){(uint64_t)state->sides[side], side};
+            }
+        }
+    }
+    sort_with_spare(state->order, count, state->spare);
+    if (count > state->border_room - state->border_count) {
+        memset(state->lists, 0, problem->count * sizeof *state->lists);
+        state->border_count = 0;
+    }
+    state->lists[index] = (border_list){state->border_count, count, true};
+    for (uint32_t i = 0; i < count; i++) {
+        state->borders[state->border_count++] = (border){state->order[i].item, LEAST_WEIGHT};
+    }
+    self->work += (uint64_t)WORK_PER_NEIGHBOUR * found;
 }
 
 static void enqueue(squeeze *state, uint32_t index) {
@@ -162,8 +140,8 @@ void squeeze_set_ceiling(planner *self, squeeze *state, uint64_t ceiling) {
 
 /// Sorts a block's borders into markers, between two weightless ones at 0 and far above.
 static void sort_borders(squeeze *state, uint32_t index) {
-    border *borders = &state->borders[state->first_border[index]];
-    uint32_t count = state->first_border[index + 1] - state->first_border[index];
+    border *borders = &state->borders[state->lists[index].first];
+    uint32_t count = state->lists[index].count;
     marker *markers = state->markers;
     markers[0] = (marker){0, 0};
     for (uint32_t i = 0; i < count; i++) {
@@ -174,8 +152,7 @@ static void sort_borders(squeeze *state, uint32_t index) {
             markers[slot + 1] = markers[slot];
             borders[slot] = borders[slot - 1];
         }
-        markers[slot + 1] =
-            (marker){position, source.side % 2 ? -state->weights[source.pair] : state->weights[source.pair]};
+        markers[slot + 1] = (marker){position, source.side % 2 ? -source.weight : source.weight};
         borders[slot] = source;
     }
     markers[count + 1] = (marker){INT64_MAX / 2, 0};
@@ -216,19 +193,28 @@ static void move(planner *self, squeeze *state, uint32_t index) {
     put(state, index, rounds_down ? align_down(item, best) : (int64_t)align_block(item, (uint64_t)best));
 }
 
+static void set_weight(squeeze *state, uint32_t index, uint32_t other, int32_t weight) {
+    border *borders = &state->borders[state->lists[index].first];
+    for (uint32_t i = 0, count = state->lists[index].count; i < count; i++) {
+        borders[i].weight = borders[i].side / 2 == other ? weight : borders[i].weight;
+    }
+}
+
 /// Finds whether a block overlaps any neighbour. With `penalises`, those pairs gain weight and are queued.
 static bool find_overlaps(squeeze *state, uint32_t index, bool penalises) {
     int64_t bottom = state->sides[(size_t)2 * index];
     int64_t top = state->sides[(size_t)2 * index + 1];
+    border_list own = state->lists[index];
     bool found = false;
-    for (uint32_t i = state->first_border[index]; i < state->first_border[index + 1]; i++) {
+    for (uint32_t i = own.first; i < own.first + own.count; i++) {
         border other = state->borders[i];
         if ((state->sides[other.side & ~1U] < top) & (bottom < state->sides[other.side]) & other.side) {
             if (!penalises) {
                 return true;
             }
-            int32_t *weight = &state->weights[other.pair];
-            *weight = MIN(*weight + WEIGHT_STEP + *weight / 64, MAX_WEIGHT);
+            int32_t weight = MIN(other.weight + WEIGHT_STEP + other.weight / 64, MAX_WEIGHT);
+            set_weight(state, index, other.side / 2, weight);
+            set_weight(state, other.side / 2, index, weight);
             enqueue(state, other.side / 2);
             enqueue(state, index);
             found = true;
@@ -238,10 +224,11 @@ static bool find_overlaps(squeeze *state, uint32_t index, bool penalises) {
 }
 
 static void decay_weights(planner *self, squeeze *state) {
-    for (uint32_t i = 0; i < state->pair_count; i++) {
-        state->weights[i] -= (state->weights[i] - LEAST_WEIGHT + 7) / 8;
+    border *borders = state->borders;
+    for (uint32_t i = 0, count = state->border_count; i < count; i++) {
+        borders[i].weight -= (borders[i].weight - LEAST_WEIGHT + 7) / 8;
     }
-    self->work += state->pair_count;
+    self->work += state->border_count / 2;
 }
 
 bool squeeze_run(planner *self, squeeze *state, uint64_t work_limit, uint64_t *offsets) {
@@ -250,7 +237,10 @@ bool squeeze_run(planner *self, squeeze *state, uint64_t work_limit, uint64_t *o
             return false;
         }
         uint32_t index = dequeue(self, state);
-        uint64_t border_count = state->first_border[index + 1] - state->first_border[index];
+        if (!state->lists[index].exists) {
+            list_borders(self, state, index);
+        }
+        uint64_t border_count = state->lists[index].count;
         self->work += border_count;
         if (find_overlaps(state, index, false)) {
             move(self, state, index);

@@ -2,6 +2,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "plan/finder.h"
 #include "plan/sample.h"
 #include "support/test.h"
 
@@ -185,6 +186,52 @@ static void many_fixed_offsets_leave_an_easy_problem(void **) {
     sample_destroy(made);
 }
 
+/// Each buffer is held for up to `use` steps at each end of its life, as when it is swapped out between them.
+static sample *swapped_sample(uint32_t count, uint32_t life, uint32_t use) {
+    sample *made = sample_long(4, count, life, 0);
+    uint64_t random = 1;
+    for (uint32_t i = 0; i < count; i++) {
+        int64_t leaves = made->lower[i] + 1 + (int64_t)random_below(&random, use);
+        int64_t returns = made->upper[i] - 1 - (int64_t)random_below(&random, use);
+        if (leaves < returns) {
+            made->gaps[made->problem.gap_count++] = (yard_gap){i, leaves, returns};
+        }
+    }
+    return made;
+}
+
+static void the_room_in_long_gaps_is_used_however_large_the_problem(void **) {
+    const struct {
+        uint32_t count, life, use, percent;
+    } cases[] = {{30000, 400, 10, 105}, {30000, 15000, 700, 165}};
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        sample *made = swapped_sample(cases[i].count, cases[i].life, cases[i].use);
+        yard_plan *plan = checked_plan(&made->problem, nullptr);
+        assert_in_range(plan->arena_size * 100 / plan->max_load, 100, cases[i].percent);
+        yard_plan_destroy(plan);
+        sample_destroy(made);
+    }
+}
+
+static void a_limit_on_size_finds_one_of_many_equal_spans_in_few_steps(void **) {
+    constexpr uint32_t count = 4096;
+    static point points[count];
+    static int32_t ranks[count];
+    for (uint32_t i = 0; i < count; i++) {
+        points[i] = span_point(0, 1, (int32_t)(i * 1237 % count));
+        ranks[i] = (int32_t)count - points[i].size;
+    }
+    scratch memory;
+    finder spans;
+    uint64_t visits = 0;
+    scratch_init(&memory, (yard_plan_allocator){}, nullptr);
+    assert_ok(finder_build(&memory, points, count, &spans));
+    finder_rank_all(&spans, ranks);
+    assert_int_equal(points[finder_best(&spans, span_point(0, 1, 1000), &visits)].size, 1000);
+    assert_in_range(visits, 1, 10);
+    scratch_rewind(&memory, 0);
+}
+
 static void a_chain_of_aliases_may_be_as_deep_as_the_problem_is_long(void **) {
     const uint32_t count = 200000;
     sample *made = sample_long(0, count, 3, 0);
@@ -268,6 +315,8 @@ int main() {
         cmocka_unit_test(a_large_problem_halted_at_once_gets_a_valid_plan_in_haste),
         cmocka_unit_test(a_valid_hint_is_never_made_worse),
         cmocka_unit_test(many_fixed_offsets_leave_an_easy_problem),
+        cmocka_unit_test(the_room_in_long_gaps_is_used_however_large_the_problem),
+        cmocka_unit_test(a_limit_on_size_finds_one_of_many_equal_spans_in_few_steps),
         cmocka_unit_test(a_chain_of_aliases_may_be_as_deep_as_the_problem_is_long),
         cmocka_unit_test(fast_memory_goes_to_the_buffers_that_gain_most),
         cmocka_unit_test(any_allocation_may_fail_without_a_leak),
