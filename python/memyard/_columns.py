@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 
 EMPTY = -1
 
+# Up to this length, making a list costs less than one of NumPy's reductions.
+SHORT_ARRAY = 64
+
 
 def is_array(values: object) -> bool:
     return hasattr(values, "__array__")
@@ -70,7 +73,7 @@ def unpack(packed: bytes, code: Code, *, as_array: bool) -> Integers:
         return memoryview(packed).cast(code).tolist()
     import numpy as np
 
-    return np.array(memoryview(packed).cast(code))
+    return np.frombuffer(packed, code).copy()
 
 
 def _pack_array(values: Column, code: Code) -> tuple[bytes, int]:
@@ -83,7 +86,8 @@ def _pack_array(values: Column, code: Code) -> tuple[bytes, int]:
         return b"", 0
     if array.dtype.kind not in "iu":
         raise TypeError(f"its dtype is {array.dtype}")
-    smallest = int(array.min())
-    if int(array.max()) > np.iinfo(code).max:
+    if array.size <= SHORT_ARRAY:
+        return _native.pack_integers(array.tolist(), code == "q", False)
+    if not np.can_cast(array.dtype, code) and int(array.max()) > np.iinfo(code).max:
         raise OverflowError
-    return array.astype(code, copy=False).tobytes(), smallest
+    return array.astype(code, copy=False).tobytes(), int(array.min())

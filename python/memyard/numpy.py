@@ -20,11 +20,11 @@ def empty(shape: Shape, dtype: DTypeLike = float, *, device: object = None) -> N
     element = np.dtype(dtype)
     if element.hasobject:
         raise TypeError("a pinned array cannot hold Python objects")
-    extents = [operator.index(extent) for extent in np.atleast_1d(np.asarray(shape))]
-    if any(extent < 0 for extent in extents):
+    extents = _extents(shape)
+    if extents and min(extents) < 0:
         raise ValueError("negative dimensions are not allowed")
     memory = memyard.empty(math.prod(extents) * element.itemsize, device=device, kind="host")
-    return np.ndarray(extents, element, buffer=memoryview(memory))
+    return np.ndarray(extents, element, memory)
 
 
 def zeros(shape: Shape, dtype: DTypeLike = float, *, device: object = None) -> NDArray[Any]:
@@ -40,3 +40,8 @@ def array(values: ArrayLike, dtype: DTypeLike | None = None, *, device: object =
     result = empty(source.shape, source.dtype, device=device)
     result[...] = source
     return result
+
+
+def _extents(shape: Any) -> list[int]:
+    is_number = not hasattr(shape, "__len__") or getattr(shape, "ndim", 1) == 0
+    return [operator.index(shape)] if is_number else list(map(operator.index, shape))

@@ -17,7 +17,7 @@ static yard_status allocate(const queue_object *queue, size_t size, yard_span *o
     return yard_pool_alloc(pool, queue->handle, size, &options, out);
 }
 
-static PyObject *block_new(PyTypeObject *type, PyObject *arguments, PyObject *Py_UNUSED(keywords)) {
+static PyObject *block_new(PyTypeObject *type, PyObject *arguments, PyObject *) {
     queue_object *queue;
     size_t size;
     if (!PyArg_ParseTuple(arguments, "O!O&:Block", queue_type, &queue, to_size, &size)) {
@@ -49,7 +49,7 @@ static void block_dealloc(block_object *block) {
     object_free(block);
 }
 
-static PyObject *block_pointer(block_object *block, void *Py_UNUSED(unused)) {
+static PyObject *block_pointer(block_object *block, void *) {
     return PyLong_FromVoidPtr(block->span.pointer);
 }
 

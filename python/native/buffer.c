@@ -1,7 +1,7 @@
-// Buffers: their lifetime, their attributes and the buffer protocol.
+// Buffers: their memory, their pending work and their attributes.
 #include "buffer.h"
 
-#include <dlfcn.h>
+#include "streams.h"
 
 PyTypeObject *buffer_type;
 
@@ -35,7 +35,7 @@ static void buffer_dealloc(buffer_object *buffer) {
     object_free(buffer);
 }
 
-static bool buffer_is_usable(const buffer_object *buffer) {
+bool buffer_is_usable(const buffer_object *buffer) {
     return is_usable("buffer", buffer->epoch, buffer->is_closed);
 }
 
@@ -61,7 +61,28 @@ void buffer_set_pending(buffer_object *buffer, event_object *event) {
     Py_XDECREF(earlier);
 }
 
+bool buffer_follow_handover(buffer_object *buffer, queue_object *handover) {
+    buffer->pending = queue_record(handover, 0);
+    return buffer->pending != nullptr;
+}
+
+bool buffer_follow_producer(buffer_object *buffer) {
+    if (!buffer->has_producer_stream) {
+        return true;
+    }
+    buffer->has_producer_stream = false;
+    queue_object *handover = queue_of_device(buffer->device, QUEUE_FOR_HANDOVER);
+    return handover != nullptr && succeeds(stream_hand_over(buffer->producer_stream, handover->handle)) &&
+           buffer_follow_handover(buffer, handover);
+}
+
 bool buffer_wait(buffer_object *buffer) {
+    if (buffer->has_producer_stream) {
+        buffer->has_producer_stream = false;
+        yard_status status;
+        WITHOUT_GIL(status = stream_wait(buffer->device, buffer->producer_stream));
+        return succeeds(status);
+    }
     event_object *event = (event_object *)Py_XNewRef((PyObject *)buffer->pending);
     if (event == nullptr) {
         return true;
@@ -74,30 +95,13 @@ bool buffer_wait(buffer_object *buffer) {
     return waited;
 }
 
-// The runtime knows only its own queues, so this asks the driver, which the CUDA backend has loaded.
-static void wait_for_all_cuda_streams(yard_device *device) {
-    void *driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
-    if (driver == nullptr) {
-        return;
-    }
-    int (*push)(void *) = dlsym(driver, "cuCtxPushCurrent_v2");
-    int (*synchronize)(void) = dlsym(driver, "cuCtxSynchronize");
-    int (*pop)(void **) = dlsym(driver, "cuCtxPopCurrent_v2");
-    void *context;
-    if (yard_device_native(device, &context) == YARD_OK && push(context) == 0) {
-        synchronize();
-        pop(&context);
-    }
-    dlclose(driver);
-}
-
 // A library that drops an array does not say which of its streams are still using it.
 static void free_allocation(buffer_object *buffer) {
     if (buffer->epoch != fork_epoch) {
         return;
     }
     if (buffer->was_shared && is_cuda(buffer->device)) {
-        WITHOUT_GIL(wait_for_all_cuda_streams(buffer->device));
+        WITHOUT_GIL(streams_wait_for_all(buffer->device));
     }
     yard_free(nullptr, buffer->span);
 }
@@ -148,46 +152,20 @@ bool buffer_borrow(buffer_object *buffer, char *first, yard_device *device, yard
     return true;
 }
 
-static void release_python_buffer(buffer_object *buffer) {
-    PyBuffer_Release(buffer->lender);
-    PyMem_Free(buffer->lender);
-}
-
-static bool borrow_python_buffer(buffer_object *buffer, PyObject *object) {
-    Py_buffer *view = PyMem_Malloc(sizeof *view);
-    if (view == nullptr || PyObject_GetBuffer(object, view, PyBUF_RECORDS_RO) < 0) {
-        PyMem_Free(view);
-        return view == nullptr && PyErr_NoMemory();
-    }
-    buffer->lender = view;
-    buffer->release = release_python_buffer;
-    buffer->is_read_only = view->readonly;
-    array_layout *layout = &buffer->layout;
-    if (!dtype_from_format(view->format == nullptr ? "B" : view->format, view->itemsize, &layout->dtype) ||
-        !layout_set_rank(layout, view->ndim)) {
-        return false;
-    }
-    for (int i = 0; i < layout->rank; i++) {
-        layout->shape[i] = view->shape[i];
-        layout->strides[i] = view->strides == nullptr ? 0 : view->strides[i];
-    }
-    yard_device *cpu;
-    return (view->strides != nullptr || layout_pack(layout)) && find_device("cpu", &cpu) &&
-           buffer_borrow(buffer, view->buf, cpu, YARD_MEMORY_ORDINARY);
-}
-
+// The buffer protocol is the cheaper way, but knows nothing of streams and lacks some dtypes.
 static buffer_object *view_of(PyObject *object) {
     if (Py_IS_TYPE(object, buffer_type)) {
         return (buffer_object *)Py_NewRef(object);
     }
-    if (PyObject_HasAttrString(object, "__dlpack__") || !PyObject_CheckBuffer(object)) {
-        return dlpack_import(object);
+    if (PyObject_CheckBuffer(object) && !PyObject_HasAttr(object, attributes.cuda_interface)) {
+        bool has_dlpack = PyObject_HasAttr(object, attributes.dlpack);
+        buffer_object *buffer = protocol_import(object);
+        if (buffer != nullptr || !has_dlpack) {
+            return buffer;
+        }
+        PyErr_Clear();
     }
-    buffer_object *buffer = buffer_blank();
-    if (buffer != nullptr && !borrow_python_buffer(buffer, object)) {
-        Py_CLEAR(buffer);
-    }
-    return buffer;
+    return dlpack_import(object);
 }
 
 buffer_object *buffer_hold_view(PyObject *object) {
@@ -197,80 +175,7 @@ buffer_object *buffer_hold_view(PyObject *object) {
     return is_held ? view : nullptr;
 }
 
-static bool is_as_contiguous_as_asked(const Py_buffer *view, int flags) {
-    if ((flags & PyBUF_STRIDES) != PyBUF_STRIDES || (flags & PyBUF_C_CONTIGUOUS) == PyBUF_C_CONTIGUOUS) {
-        return PyBuffer_IsContiguous(view, 'C');
-    }
-    if ((flags & PyBUF_F_CONTIGUOUS) == PyBUF_F_CONTIGUOUS) {
-        return PyBuffer_IsContiguous(view, 'F');
-    }
-    return (flags & PyBUF_ANY_CONTIGUOUS) != PyBUF_ANY_CONTIGUOUS || PyBuffer_IsContiguous(view, 'A');
-}
-
-static bool describe_as_view(buffer_object *buffer, Py_buffer *view, int flags) {
-    array_layout *layout = &buffer->layout;
-    *view = (Py_buffer){.buf = buffer_first(buffer),
-                        .len = layout_bytes(layout),
-                        .itemsize = layout_item_size(layout),
-                        .readonly = buffer->is_read_only,
-                        .ndim = layout->rank,
-                        .format = flags & PyBUF_FORMAT ? (char *)dtype_format(layout->dtype) : nullptr,
-                        .shape = layout->shape,
-                        .strides = layout->strides};
-    if (!buffer->host_accessible) {
-        return refuse(PyExc_BufferError, "the host cannot address this memory of %s; use memyard.copy()",
-                      yard_device_describe(buffer->device)->id);
-    }
-    if ((flags & PyBUF_WRITABLE) && buffer->is_read_only) {
-        return refuse(PyExc_BufferError, "the buffer is read-only");
-    }
-    if ((flags & PyBUF_FORMAT) && view->format == nullptr) {
-        return refuse(PyExc_BufferError, "the buffer protocol lacks this dtype; use DLPack");
-    }
-    if (!is_as_contiguous_as_asked(view, flags)) {
-        return refuse(PyExc_BufferError, "the buffer is not contiguous");
-    }
-    if ((flags & PyBUF_STRIDES) != PyBUF_STRIDES) {
-        view->strides = nullptr;
-    }
-    if ((flags & PyBUF_ND) != PyBUF_ND) {
-        view->shape = nullptr;
-        view->ndim = 1;
-    }
-    return true;
-}
-
-static int buffer_get_view(buffer_object *buffer, Py_buffer *view, int flags) {
-    if (!buffer_is_usable(buffer) || !buffer_wait(buffer) || !describe_as_view(buffer, view, flags) ||
-        !buffer_hold(buffer)) {
-        view->obj = nullptr;
-        return -1;
-    }
-    // The hold's reference becomes the view's. Its count stays for good, because NumPy and PyTorch release a
-    // view at once and go on using the address for as long as they keep the object.
-    view->obj = &buffer->base;
-    buffer->was_shared = true;
-    return 0;
-}
-
-// NumPy drops the buffer protocol's refusal and tries this. Without it, the result would be an array of one
-// Python object.
-static PyObject *buffer_array(PyObject *buffer, PyObject *arguments, PyObject *keywords) {
-    static char *names[] = {"dtype", "copy", nullptr};
-    PyObject *dtype = Py_None, *copy = Py_None;
-    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "|OO:__array__", names, &dtype, &copy)) {
-        return nullptr;
-    }
-    PyObject *view = PyMemoryView_FromObject(buffer);
-    PyObject *numpy = view == nullptr ? nullptr : PyImport_ImportModule("numpy");
-    const char *function = copy == Py_True ? "array" : "asarray";
-    PyObject *array = numpy == nullptr ? nullptr : PyObject_CallMethod(numpy, function, "OO", view, dtype);
-    Py_XDECREF(numpy);
-    Py_XDECREF(view);
-    return array;
-}
-
-static PyObject *buffer_close(buffer_object *buffer, PyObject *Py_UNUSED(unused)) {
+static PyObject *buffer_close(buffer_object *buffer, PyObject *) {
     buffer->is_closed = true;
     if (buffer->holds == 0) {
         give_memory_back(buffer);
@@ -278,39 +183,39 @@ static PyObject *buffer_close(buffer_object *buffer, PyObject *Py_UNUSED(unused)
     Py_RETURN_NONE;
 }
 
-static PyObject *buffer_shape(buffer_object *buffer, void *Py_UNUSED(unused)) {
+static PyObject *buffer_shape(buffer_object *buffer, void *) {
     return layout_tuple(&buffer->layout, buffer->layout.shape);
 }
 
-static PyObject *buffer_strides(buffer_object *buffer, void *Py_UNUSED(unused)) {
+static PyObject *buffer_strides(buffer_object *buffer, void *) {
     return layout_tuple(&buffer->layout, buffer->layout.strides);
 }
 
-static PyObject *buffer_dtype(buffer_object *buffer, void *Py_UNUSED(unused)) {
+static PyObject *buffer_dtype(buffer_object *buffer, void *) {
     return dtype_name(buffer->layout.dtype);
 }
 
-static PyObject *buffer_nbytes(buffer_object *buffer, void *Py_UNUSED(unused)) {
+static PyObject *buffer_nbytes(buffer_object *buffer, void *) {
     return PyLong_FromSsize_t(layout_bytes(&buffer->layout));
 }
 
-static PyObject *buffer_device(buffer_object *buffer, void *Py_UNUSED(unused)) {
+static PyObject *buffer_device(buffer_object *buffer, void *) {
     return device_wrap(buffer->device);
 }
 
-static PyObject *buffer_kind(buffer_object *buffer, void *Py_UNUSED(unused)) {
+static PyObject *buffer_kind(buffer_object *buffer, void *) {
     return PyUnicode_FromString(kind_name(buffer->kind));
 }
 
-static PyObject *buffer_readonly(buffer_object *buffer, void *Py_UNUSED(unused)) {
+static PyObject *buffer_readonly(buffer_object *buffer, void *) {
     return PyBool_FromLong(buffer->is_read_only);
 }
 
-static PyObject *buffer_closed(buffer_object *buffer, void *Py_UNUSED(unused)) {
+static PyObject *buffer_closed(buffer_object *buffer, void *) {
     return PyBool_FromLong(buffer->is_closed);
 }
 
-static PyObject *buffer_pointer(buffer_object *buffer, void *Py_UNUSED(unused)) {
+static PyObject *buffer_pointer(buffer_object *buffer, void *) {
     if (!buffer_is_usable(buffer)) {
         return nullptr;
     }
@@ -331,7 +236,7 @@ static PyObject *buffer_repr(buffer_object *buffer) {
     return text;
 }
 
-static PyObject *empty(PyObject *Py_UNUSED(module), PyObject *arguments, PyObject *keywords) {
+static PyObject *empty(PyObject *, PyObject *arguments, PyObject *keywords) {
     static char *names[] = {"shape", "dtype", "device", "kind", nullptr};
     array_layout wanted = {.dtype = dtype_of_bytes};
     PyObject *id = Py_None;
@@ -349,10 +254,10 @@ static PyMethodDef buffer_methods[] = {
     {"close", METHOD(buffer_close), METH_NOARGS, "Frees the memory once no work or other array needs it."},
     {"__enter__", return_self, METH_NOARGS, nullptr},
     {"__exit__", METHOD(buffer_close), METH_VARARGS, nullptr},
-    {"__array__", METHOD(buffer_array), METH_VARARGS | METH_KEYWORDS, nullptr},
+    {"__array__", METHOD(protocol_export_to_numpy), METH_VARARGS | METH_KEYWORDS, nullptr},
     {"__dlpack__", METHOD(dlpack_export), METH_VARARGS | METH_KEYWORDS, nullptr},
     {"__dlpack_device__", METHOD(dlpack_device), METH_NOARGS, nullptr},
-    {0},
+    {},
 };
 
 static PyGetSetDef buffer_properties[] = {
@@ -366,7 +271,7 @@ static PyGetSetDef buffer_properties[] = {
     {"closed", (getter)buffer_closed, nullptr, "Whether close() was called.", nullptr},
     {"pointer", (getter)buffer_pointer, nullptr, "The first element's address, or None if it has none.",
      nullptr},
-    {0},
+    {},
 };
 
 static PyType_Slot buffer_slots[] = {
@@ -375,8 +280,8 @@ static PyType_Slot buffer_slots[] = {
     {Py_tp_repr, buffer_repr},
     {Py_tp_methods, buffer_methods},
     {Py_tp_getset, buffer_properties},
-    {Py_bf_getbuffer, buffer_get_view},
-    {0},
+    {Py_bf_getbuffer, protocol_export},
+    {},
 };
 
 bool add_buffers(PyObject *module) {

@@ -1,6 +1,5 @@
 // memyard.Buffer: an N-dimensional array in memory of ours or of another library's.
-#ifndef MEMYARD_PYTHON_BUFFER_H
-#define MEMYARD_PYTHON_BUFFER_H
+#pragma once
 
 #include "layout.h"
 #include "queue.h"
@@ -18,6 +17,8 @@ struct buffer_object {
     void (*release)(buffer_object *buffer); ///< Gives the memory back. Null once that is done.
     void *lender;                           ///< For `release`.
     event_object *pending;                  ///< The latest work on the array, which later work follows.
+    void *producer_stream;                  ///< Stands in for `pending` during the call that imports it.
+    bool has_producer_stream;
     Py_ssize_t holds;
     unsigned epoch;
     bool is_closed;
@@ -38,6 +39,8 @@ buffer_object *buffer_allocate(const array_layout *like, yard_device *device, ya
 /// Views any array or tensor. The result is held.
 buffer_object *buffer_hold_view(PyObject *object);
 
+bool buffer_is_usable(const buffer_object *buffer);
+
 /// Keeps the memory, even if the buffer is closed meanwhile, until buffer_release().
 bool buffer_hold(buffer_object *buffer);
 void buffer_release(buffer_object *buffer);
@@ -46,12 +49,19 @@ void buffer_release(buffer_object *buffer);
 bool buffer_wait(buffer_object *buffer);
 void buffer_set_pending(buffer_object *buffer, event_object *event);
 
+/// Each gives an imported buffer its `pending` event: for the work in a queue, or in its producer's stream.
+bool buffer_follow_handover(buffer_object *buffer, queue_object *handover);
+bool buffer_follow_producer(buffer_object *buffer);
+
 /// The element at index 0, or null if the memory has no addresses.
 char *buffer_first(const buffer_object *buffer);
 
-/// DLPack, both ways.
+/// The buffer protocol, both ways.
+buffer_object *protocol_import(PyObject *object);
+int protocol_export(buffer_object *buffer, Py_buffer *view, int flags);
+PyObject *protocol_export_to_numpy(PyObject *buffer, PyObject *arguments, PyObject *keywords);
+
+/// DLPack, both ways. An import needs buffer_wait() or buffer_follow_producer() before Python goes on.
 buffer_object *dlpack_import(PyObject *object);
 PyObject *dlpack_export(buffer_object *buffer, PyObject *arguments, PyObject *keywords);
-PyObject *dlpack_device(buffer_object *buffer, PyObject *unused);
-
-#endif
+PyObject *dlpack_device(buffer_object *buffer, PyObject *);

@@ -23,7 +23,7 @@ static bool pack_items(PyObject *tuple, char *to, size_t width, bool allows_none
 }
 
 // Returns the bytes, and the smallest value if that is negative.
-static PyObject *pack_integers(PyObject *Py_UNUSED(module), PyObject *arguments) {
+static PyObject *pack_integers(PyObject *, PyObject *arguments) {
     PyObject *values;
     int is_wide, allows_none;
     if (!PyArg_ParseTuple(arguments, "Opp", &values, &is_wide, &allows_none)) {

@@ -114,8 +114,11 @@ static yard_status submit_pairs(yard_queue *queue, const queued_work *work, yard
                             : yard_copy_batch(queue, pieces, piece_count, nullptr);
 }
 
-static yard_status submit_copies(yard_queue *queue, const queued_work *work, const void *Py_UNUSED(context)) {
-    yard_copy_piece *pieces = calloc(work->count / 2 + 1, sizeof *pieces);
+static yard_status submit_copies(yard_queue *queue, const queued_work *work, const void *) {
+    if (work->count <= 2) {
+        return submit_pairs(queue, work, &(yard_copy_piece){});
+    }
+    yard_copy_piece *pieces = calloc(work->count / 2, sizeof *pieces);
     if (pieces == nullptr) {
         return yard_fail(YARD_OUT_OF_MEMORY, "cannot allocate a list of %zu copies", work->count / 2);
     }
@@ -222,15 +225,15 @@ PyObject *queue_fill(queue_object *queue, PyObject *arguments, PyObject *keyword
     return result;
 }
 
-static PyObject *copy(PyObject *Py_UNUSED(module), PyObject *arguments, PyObject *keywords) {
+static PyObject *copy(PyObject *, PyObject *arguments, PyObject *keywords) {
     return queue_copy(nullptr, arguments, keywords);
 }
 
-static PyObject *copy_many(PyObject *Py_UNUSED(module), PyObject *pairs) {
+static PyObject *copy_many(PyObject *, PyObject *pairs) {
     return queue_copy_many(nullptr, pairs);
 }
 
-static PyObject *fill(PyObject *Py_UNUSED(module), PyObject *arguments, PyObject *keywords) {
+static PyObject *fill(PyObject *, PyObject *arguments, PyObject *keywords) {
     return queue_fill(nullptr, arguments, keywords);
 }
 

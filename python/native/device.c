@@ -22,13 +22,43 @@ int to_kind(PyObject *object, yard_memory_kind *out) {
     return refuse(PyExc_ValueError, "kind must be 'device', 'host' or 'managed', not %R", object);
 }
 
-bool find_device(const char *id, yard_device **out) {
+static bool ask_for_device(const char *id, yard_device **out) {
     yard_runtime *runtime;
     yard_status status = shared_runtime(&runtime);
     if (status == YARD_OK) {
         WITHOUT_GIL(status = yard_device_find(runtime, id, out));
     }
     return succeeds(status);
+}
+
+// Asking may start a backend, and so lets go of the GIL, which a busy thread then keeps for 5 ms.
+bool find_device(const char *id, yard_device **out) {
+    static struct {
+        char id[16];
+        yard_device *device;
+    } found[32];
+    static size_t count;
+    static unsigned epoch;
+    count = epoch == fork_epoch ? count : 0;
+    epoch = fork_epoch;
+
+    // No id is empty, so that one can stand for the default.
+    const char *key = id == nullptr ? "" : id;
+    bool has_key = id == nullptr || (*id != '\0' && strlen(id) < sizeof found->id);
+    for (size_t i = 0; has_key && i < count; i++) {
+        if (strcmp(found[i].id, key) == 0) {
+            *out = found[i].device;
+            return true;
+        }
+    }
+    if (!ask_for_device(id, out)) {
+        return false;
+    }
+    if (has_key && count < Py_ARRAY_LENGTH(found)) {
+        memcpy(found[count].id, key, strlen(key) + 1);
+        found[count++].device = *out;
+    }
+    return true;
 }
 
 int to_device(PyObject *object, yard_device **out) {
@@ -55,7 +85,7 @@ PyObject *device_wrap(const yard_device *device) {
     return result;
 }
 
-static PyObject *describe_device(PyObject *Py_UNUSED(module), PyObject *id) {
+static PyObject *describe_device(PyObject *, PyObject *id) {
     static const char *const types[] = {
         [YARD_DEVICE_CPU] = "cpu", [YARD_DEVICE_GPU] = "gpu", [YARD_DEVICE_OTHER] = "other"};
     yard_device *device = nullptr;
@@ -70,7 +100,7 @@ static PyObject *describe_device(PyObject *Py_UNUSED(module), PyObject *id) {
                          "compute_units", info->compute_units, "alignment", info->alignment);
 }
 
-static PyObject *device_ids(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
+static PyObject *device_ids(PyObject *, PyObject *) {
     yard_runtime *runtime;
     if (!succeeds(shared_runtime(&runtime))) {
         return nullptr;
@@ -97,7 +127,7 @@ static int to_pool(PyObject *device_and_kind, yard_pool **out) {
            succeeds(find_pool(device, kind, out));
 }
 
-static PyObject *pool_measure(PyObject *Py_UNUSED(module), PyObject *key) {
+static PyObject *pool_measure(PyObject *, PyObject *key) {
     yard_pool *pool;
     yard_pool_statistics now;
     if (!to_pool(key, &pool) || !succeeds(yard_pool_measure(pool, &now))) {
@@ -110,7 +140,7 @@ static PyObject *pool_measure(PyObject *Py_UNUSED(module), PyObject *key) {
                          (count)now.frees, "driver_calls", (count)now.driver_calls);
 }
 
-static PyObject *pool_reset_peaks(PyObject *Py_UNUSED(module), PyObject *key) {
+static PyObject *pool_reset_peaks(PyObject *, PyObject *key) {
     yard_pool *pool;
     return none_if(to_pool(key, &pool) && succeeds(yard_pool_reset_peaks(pool)));
 }
@@ -126,11 +156,11 @@ static PyObject *shrink_pool(PyObject *arguments, yard_status (*shrink)(yard_poo
     return none_if(succeeds(status));
 }
 
-static PyObject *pool_trim(PyObject *Py_UNUSED(module), PyObject *arguments) {
+static PyObject *pool_trim(PyObject *, PyObject *arguments) {
     return shrink_pool(arguments, yard_pool_trim);
 }
 
-static PyObject *pool_set_limit(PyObject *Py_UNUSED(module), PyObject *arguments) {
+static PyObject *pool_set_limit(PyObject *, PyObject *arguments) {
     return shrink_pool(arguments, yard_pool_set_limit);
 }
 

@@ -31,7 +31,7 @@ static const known_dtype known_dtypes[] = {
     {"float8_e5m2", nullptr, kDLFloat8_e5m2, 8},
     {"float8_e5m2fnuz", nullptr, kDLFloat8_e5m2fnuz, 8},
     {"float8_e8m0fnu", nullptr, kDLFloat8_e8m0fnu, 8},
-    {0},
+    {},
 };
 
 static DLDataType dtype_of(const known_dtype *known) {
@@ -62,7 +62,7 @@ const char *dtype_format(DLDataType dtype) {
 }
 
 static bool dtype_from_name(const char *name, DLDataType *out) {
-    static const char torch_prefix[] = "torch.";
+    static constexpr char torch_prefix[] = "torch.";
     if (strncmp(name, torch_prefix, strlen(torch_prefix)) == 0) {
         name += strlen(torch_prefix);
     }
@@ -75,8 +75,26 @@ static bool dtype_from_name(const char *name, DLDataType *out) {
     return refuse(PyExc_TypeError, "'%s' is not a dtype such as 'float32' or 'uint8'", name);
 }
 
+// NumPy takes microseconds to spell a dtype, so the names are remembered.
+static PyObject *spell_dtype(PyObject *object) {
+    constexpr Py_ssize_t most_remembered = 64;
+    static PyObject *names;
+    if (names == nullptr && (names = PyDict_New()) == nullptr) {
+        return nullptr;
+    }
+    PyObject *name = Py_XNewRef(PyDict_GetItem(names, object));
+    if (name != nullptr) {
+        return name;
+    }
+    name = PyType_Check(object) ? PyType_GetName((PyTypeObject *)object) : PyObject_Str(object);
+    if (name != nullptr && PyDict_Size(names) < most_remembered && PyDict_SetItem(names, object, name) < 0) {
+        PyErr_Clear();
+    }
+    return name;
+}
+
 int to_dtype(PyObject *object, DLDataType *out) {
-    PyObject *text = PyType_Check(object) ? PyType_GetName((PyTypeObject *)object) : PyObject_Str(object);
+    PyObject *text = spell_dtype(object);
     const char *name;
     bool found = text != nullptr && PyArg_Parse(text, "s", &name) && dtype_from_name(name, out);
     Py_XDECREF(text);
@@ -92,7 +110,7 @@ bool dtype_from_format(const char *format, Py_ssize_t item_size, DLDataType *out
         return true;
     }
     for (const known_dtype *known = known_dtypes; known->name != nullptr; known++) {
-        if (known->format != nullptr && strcmp(known->format, letters) == 0 && known->bits == 8 * item_size) {
+        if (known->bits == 8 * item_size && known->format != nullptr && strcmp(known->format, letters) == 0) {
             *out = dtype_of(known);
             return true;
         }

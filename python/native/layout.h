@@ -1,6 +1,5 @@
 // Element types, shapes and strides.
-#ifndef MEMYARD_PYTHON_LAYOUT_H
-#define MEMYARD_PYTHON_LAYOUT_H
+#pragma once
 
 #include "native.h"
 
@@ -15,7 +14,7 @@ typedef struct array_layout {
     Py_ssize_t strides[LAYOUT_MAX_RANK]; ///< In bytes.
 } array_layout;
 
-static const DLDataType dtype_of_bytes = {.code = kDLUInt, .bits = 8, .lanes = 1};
+constexpr DLDataType dtype_of_bytes = {.code = kDLUInt, .bits = 8, .lanes = 1};
 
 /// Converters for "O&". A dtype is its name, or NumPy's or PyTorch's object. A shape sets `rank` and `shape`.
 int to_dtype(PyObject *object, DLDataType *out);
@@ -40,5 +39,3 @@ bool layout_measure(const array_layout *layout, size_t *origin, size_t *extent);
 Py_ssize_t layout_item_size(const array_layout *layout);
 Py_ssize_t layout_bytes(const array_layout *layout);
 PyObject *layout_tuple(const array_layout *layout, const Py_ssize_t *values);
-
-#endif

@@ -1,6 +1,5 @@
 // What every file of the extension shares: the runtime, errors and argument converters.
-#ifndef MEMYARD_PYTHON_NATIVE_H
-#define MEMYARD_PYTHON_NATIVE_H
+#pragma once
 
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
@@ -23,6 +22,15 @@
 
 #define FINAL_TYPE (Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE)
 
+/// Interned, for the attributes that every copy asks about.
+extern struct attribute_names {
+    PyObject *dlpack, *dlpack_device, *dlpack_table, *cuda_interface;
+    PyObject *requires_grad, *is_conj, *is_neg;
+} attributes;
+
+/// Whether the attribute is there and is True, or returns True. It sets no exception.
+bool claims(PyObject *object, PyObject *attribute);
+
 /// The process's runtime, opened at first use. It is never closed, so objects may die in any order.
 /// It needs no GIL.
 yard_status shared_runtime(yard_runtime **out);
@@ -43,12 +51,13 @@ bool refuse(PyObject *type, const char *format, ...);
 /// Converters for "O&". A device is None, or anything whose str() is an id.
 int to_device(PyObject *object, yard_device **out);
 int to_kind(PyObject *object, yard_memory_kind *out);
-
-/// The pool behind Python's buffers of that kind.
-yard_status find_pool(yard_device *device, yard_memory_kind kind, yard_pool **out);
 int to_uint64(PyObject *object, uint64_t *out);
 int to_size(PyObject *object, size_t *out);
 
+/// The pool behind Python's buffers of that kind.
+yard_status find_pool(yard_device *device, yard_memory_kind kind, yard_pool **out);
+
+/// A null `id` means the default device.
 bool find_device(const char *id, yard_device **out);
 bool is_cuda(const yard_device *device);
 const char *kind_name(yard_memory_kind kind);
@@ -72,9 +81,7 @@ bool add_devices(PyObject *module);
 bool add_queues(PyObject *module);
 bool add_blocks(PyObject *module);
 bool add_buffers(PyObject *module);
-bool add_dlpack(PyObject *module);
+bool add_dlpack_import(PyObject *module);
 bool add_copies(PyObject *module);
 bool add_columns(PyObject *module);
 bool add_planner(PyObject *module);
-
-#endif

@@ -127,7 +127,7 @@ static bool read_problem(owned_problem *problem, PyObject *arguments) {
     return read_columns(fields, columns) && read_names(problem, names) && read_memories(problem, memories);
 }
 
-static PyObject *make_problem(PyObject *Py_UNUSED(module), PyObject *arguments) {
+static PyObject *make_problem(PyObject *, PyObject *arguments) {
     owned_problem *problem = PyMem_Calloc(1, sizeof *problem);
     if (problem == nullptr) {
         return PyErr_NoMemory();
@@ -264,7 +264,7 @@ static int to_strategy(PyObject *object, yard_strategy *out) {
                                                refuse(PyExc_ValueError, "%s", yard_error_message()));
 }
 
-static PyObject *plan(PyObject *Py_UNUSED(module), PyObject *arguments) {
+static PyObject *plan(PyObject *, PyObject *arguments) {
     PyObject *capsule;
     const yard_problem *problem;
     plan_callbacks callbacks = {};
@@ -289,7 +289,7 @@ static PyObject *plan(PyObject *Py_UNUSED(module), PyObject *arguments) {
     return succeeds(status) ? describe_plan(made, capsule) : nullptr;
 }
 
-static PyObject *check(PyObject *Py_UNUSED(module), PyObject *arguments) {
+static PyObject *check(PyObject *, PyObject *arguments) {
     PyObject *capsule, *offset, *arena, *memory;
     const yard_problem *problem;
     yard_placement placement = {};
@@ -306,7 +306,7 @@ static PyObject *check(PyObject *Py_UNUSED(module), PyObject *arguments) {
     return succeeds(status) ? describe_plan(checked, capsule) : nullptr;
 }
 
-static PyObject *lower_bound(PyObject *Py_UNUSED(module), PyObject *capsule) {
+static PyObject *lower_bound(PyObject *, PyObject *capsule) {
     const yard_problem *problem;
     if (!to_problem(capsule, &problem)) {
         return nullptr;
@@ -323,7 +323,7 @@ static yard_status write_text(void *stream, const char *text, size_t length) {
                : yard_fail(YARD_OUT_OF_MEMORY, "cannot hold the picture");
 }
 
-static PyObject *draw(PyObject *Py_UNUSED(module), PyObject *capsule) {
+static PyObject *draw(PyObject *, PyObject *capsule) {
     const yard_plan *drawn = PyCapsule_GetPointer(capsule, PLAN_CAPSULE);
     const yard_problem *problem;
     if (drawn == nullptr || !to_problem(PyCapsule_GetContext(capsule), &problem)) {

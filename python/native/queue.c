@@ -30,11 +30,11 @@ bool event_wait(event_object *event) {
     return succeeds(status);
 }
 
-static PyObject *event_wait_method(event_object *event, PyObject *Py_UNUSED(unused)) {
+static PyObject *event_wait_method(event_object *event, PyObject *) {
     return none_if(event_is_usable(event) && event_wait(event));
 }
 
-static PyObject *event_done(event_object *event, void *Py_UNUSED(unused)) {
+static PyObject *event_done(event_object *event, void *) {
     return event_is_usable(event) ? done_from(yard_event_query(event->handle)) : nullptr;
 }
 
@@ -97,7 +97,7 @@ event_object *queue_track(queue_object *queue, queued_work *work) {
     return done;
 }
 
-bool queue_wait(queue_object *queue) {
+static bool queue_wait(queue_object *queue) {
     yard_status status;
     WITHOUT_GIL(status = yard_queue_wait(queue->handle));
     if (status == YARD_OK) {
@@ -160,25 +160,21 @@ static queue_object *queue_create(yard_device *device, void *const *native, PyOb
 }
 
 queue_object *queue_of_device(yard_device *device, queue_role role) {
-    static PyObject *queues;
-    if (queues == nullptr) {
-        queues = PyDict_New();
+    static queue_object *queues[QUEUE_ROLES];
+    for (queue_object *queue = queues[role]; queue != nullptr; queue = queue->next_of_role) {
+        if (queue->device == device && queue->epoch == fork_epoch) {
+            return queue;
+        }
     }
-    const char *id = yard_device_describe(device)->id;
-    PyObject *key = queues == nullptr ? nullptr : Py_BuildValue("Isi", fork_epoch, id, role);
-    PyObject *queue = key == nullptr ? nullptr : PyDict_GetItem(queues, key);
-    if (key != nullptr && queue == nullptr) {
-        void *legacy_stream = nullptr;
-        PyObject *created = (PyObject *)queue_create(
-            device, role == QUEUE_FOR_DEFAULT_STREAM ? &legacy_stream : nullptr, nullptr);
-        queue = created != nullptr && PyDict_SetItem(queues, key, created) == 0 ? created : nullptr;
-        Py_XDECREF(created);
+    queue_object *created = queue_create(device, nullptr, nullptr);
+    if (created != nullptr) {
+        created->next_of_role = queues[role];
+        queues[role] = created;
     }
-    Py_XDECREF(key);
-    return (queue_object *)queue;
+    return created;
 }
 
-static PyObject *queue_new(PyTypeObject *Py_UNUSED(type), PyObject *arguments, PyObject *keywords) {
+static PyObject *queue_new(PyTypeObject *, PyObject *arguments, PyObject *keywords) {
     static char *names[] = {"device", nullptr};
     PyObject *id = Py_None;
     yard_device *device;
@@ -189,7 +185,7 @@ static PyObject *queue_new(PyTypeObject *Py_UNUSED(type), PyObject *arguments, P
     return (PyObject *)queue_create(device, nullptr, nullptr);
 }
 
-static PyObject *queue_adopt(PyObject *Py_UNUSED(type), PyObject *arguments) {
+static PyObject *queue_adopt(PyObject *, PyObject *arguments) {
     yard_device *device;
     PyObject *native, *owner;
     if (!PyArg_ParseTuple(arguments, "O&O!O:_adopt", to_device, &device, &PyLong_Type, &native, &owner)) {
@@ -199,7 +195,7 @@ static PyObject *queue_adopt(PyObject *Py_UNUSED(type), PyObject *arguments) {
     return PyErr_Occurred() ? nullptr : (PyObject *)queue_create(device, &address, owner);
 }
 
-static PyObject *queue_wait_method(queue_object *queue, PyObject *Py_UNUSED(unused)) {
+static PyObject *queue_wait_method(queue_object *queue, PyObject *) {
     if (!queue_hold(queue)) {
         return nullptr;
     }
@@ -208,7 +204,7 @@ static PyObject *queue_wait_method(queue_object *queue, PyObject *Py_UNUSED(unus
     return none_if(waited);
 }
 
-static PyObject *queue_close(queue_object *queue, PyObject *Py_UNUSED(unused)) {
+static PyObject *queue_close(queue_object *queue, PyObject *) {
     if (queue->is_closed || queue->epoch != fork_epoch || !queue_hold(queue)) {
         Py_RETURN_NONE;
     }
@@ -242,7 +238,7 @@ static PyObject *queue_wait_for(queue_object *queue, PyObject *argument) {
     return none_if(is_waiting);
 }
 
-static PyObject *queue_done(queue_object *queue, void *Py_UNUSED(unused)) {
+static PyObject *queue_done(queue_object *queue, void *) {
     if (!queue_hold(queue)) {
         return nullptr;
     }
@@ -254,7 +250,7 @@ static PyObject *queue_done(queue_object *queue, void *Py_UNUSED(unused)) {
     return done;
 }
 
-static PyObject *queue_native(queue_object *queue, void *Py_UNUSED(unused)) {
+static PyObject *queue_native(queue_object *queue, void *) {
     void *native;
     if (!is_usable("queue", queue->epoch, queue->is_closed) ||
         !succeeds(yard_queue_native(queue->handle, &native))) {
@@ -263,11 +259,11 @@ static PyObject *queue_native(queue_object *queue, void *Py_UNUSED(unused)) {
     return PyLong_FromVoidPtr(native);
 }
 
-static PyObject *queue_device(queue_object *queue, void *Py_UNUSED(unused)) {
+static PyObject *queue_device(queue_object *queue, void *) {
     return device_wrap(queue->device);
 }
 
-static PyObject *queue_closed(queue_object *queue, void *Py_UNUSED(unused)) {
+static PyObject *queue_closed(queue_object *queue, void *) {
     return PyBool_FromLong(queue->is_closed);
 }
 
@@ -275,12 +271,12 @@ static PyMethodDef event_methods[] = {
     {"wait", METHOD(event_wait_method), METH_NOARGS, "Blocks until the event is complete."},
     {"seconds_since", METHOD(event_seconds_since), METH_O,
      "Waits for two timed events, and gives the time between them."},
-    {0},
+    {},
 };
 
 static PyGetSetDef event_properties[] = {
     {"done", (getter)event_done, nullptr, "Whether the event is complete.", nullptr},
-    {0},
+    {},
 };
 
 static PyType_Slot event_slots[] = {
@@ -288,7 +284,7 @@ static PyType_Slot event_slots[] = {
     {Py_tp_dealloc, event_dealloc},
     {Py_tp_methods, event_methods},
     {Py_tp_getset, event_properties},
-    {0},
+    {},
 };
 
 static PyMethodDef queue_methods[] = {
@@ -305,7 +301,7 @@ static PyMethodDef queue_methods[] = {
     {"__enter__", return_self, METH_NOARGS, nullptr},
     {"__exit__", METHOD(queue_close), METH_VARARGS, nullptr},
     {"_adopt", queue_adopt, METH_VARARGS | METH_STATIC, nullptr},
-    {0},
+    {},
 };
 
 static PyGetSetDef queue_properties[] = {
@@ -313,12 +309,12 @@ static PyGetSetDef queue_properties[] = {
     {"done", (getter)queue_done, nullptr, "Whether no work is pending.", nullptr},
     {"closed", (getter)queue_closed, nullptr, "Whether close() was called.", nullptr},
     {"native", (getter)queue_native, nullptr, "The address of the CUstream or cl_command_queue.", nullptr},
-    {0},
+    {},
 };
 
 static PyMemberDef queue_members[] = {
     {"_holds", T_PYSSIZET, offsetof(queue_object, holds), READONLY, nullptr},
-    {0},
+    {},
 };
 
 static PyType_Slot queue_slots[] = {
@@ -328,7 +324,7 @@ static PyType_Slot queue_slots[] = {
     {Py_tp_methods, queue_methods},
     {Py_tp_getset, queue_properties},
     {Py_tp_members, queue_members},
-    {0},
+    {},
 };
 
 bool add_queues(PyObject *module) {

@@ -1,6 +1,5 @@
 // memyard.Queue and memyard.Event.
-#ifndef MEMYARD_PYTHON_QUEUE_H
-#define MEMYARD_PYTHON_QUEUE_H
+#pragma once
 
 #include "native.h"
 
@@ -16,6 +15,7 @@ typedef struct queue_object {
     yard_device *device;
     PyObject *native_owner; ///< Keeps an adopted stream alive.
     struct queued_work *oldest, *newest;
+    struct queue_object *next_of_role;
     Py_ssize_t holds;
     unsigned epoch;
     bool is_closed;
@@ -30,22 +30,18 @@ void queue_release(queue_object *queue);
 typedef enum queue_role {
     /// Runs blocking copies. Nobody else gets its stream, so the library knows all the work in it.
     QUEUE_FOR_COPIES,
-    /// Its stream is given to DLPack's producers, who make it wait for their work.
+    /// Its stream is made to wait for the work of DLPack's producers.
     QUEUE_FOR_HANDOVER,
-    /// CUDA's legacy stream, which is never destroyed.
-    QUEUE_FOR_DEFAULT_STREAM,
+    QUEUE_ROLES,
 } queue_role;
 
 /// A queue that the extension keeps for itself. The reference is borrowed, and stays valid.
 queue_object *queue_of_device(yard_device *device, queue_role role);
 
-/// These take a queue that is held.
-bool queue_wait(queue_object *queue);
+/// It takes a queue that is held.
 event_object *queue_record(queue_object *queue, unsigned flags);
 
 /// Takes over the work that was just submitted, and ends it when it is complete. Returns its event.
 event_object *queue_track(queue_object *queue, struct queued_work *work);
 
 bool event_wait(event_object *event);
-
-#endif

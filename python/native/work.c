@@ -51,9 +51,8 @@ bool work_add_target(queued_work *work, PyObject *array) {
 
 bool work_add_source(queued_work *work, PyObject *array) {
     // PyTorch shares no tensor that needs a gradient, though reading one does no harm.
-    bool is_tensor =
-        PyObject_HasAttrString(array, "requires_grad") && PyObject_HasAttrString(array, "detach");
-    PyObject *plain = is_tensor ? PyObject_CallMethod(array, "detach", nullptr) : Py_NewRef(array);
+    PyObject *plain = claims(array, attributes.requires_grad) ? PyObject_CallMethod(array, "detach", nullptr)
+                                                              : Py_NewRef(array);
     bool added = plain != nullptr && add_array(work, plain) != nullptr;
     Py_XDECREF(plain);
     return added;
@@ -83,19 +82,30 @@ static bool touches_pageable_memory(const queued_work *work) {
     return false;
 }
 
-static bool submit_without_gil(queue_object *queue, const queued_work *work, work_submitter submit,
-                               const void *context) {
-    yard_status status;
-    WITHOUT_GIL(status = submit(queue->handle, work, context));
+static bool submission_succeeds(queue_object *queue, yard_status status) {
     if (succeeds(status)) {
         return true;
     }
-    // Part of it may be in the queue, and the arrays are about to be let go.
+    // Part of the work may be in the queue, and the arrays are about to be let go.
     WITHOUT_GIL(yard_queue_wait(queue->handle));
     return false;
 }
 
+static bool submit_without_gil(queue_object *queue, const queued_work *work, work_submitter submit,
+                               const void *context) {
+    yard_status status;
+    WITHOUT_GIL(status = submit(queue->handle, work, context));
+    return submission_succeeds(queue, status);
+}
+
 // Waiting first leaves the queue empty, and so lets the library stage the copy on all its threads.
+static yard_status submit_and_wait(yard_queue *queue, const queued_work *work, work_submitter submit,
+                                   const void *context) {
+    YARD_TRY(yard_queue_wait(queue));
+    YARD_TRY(submit(queue, work, context));
+    return yard_queue_wait(queue);
+}
+
 static bool run_blocking(queue_object *queue, const queued_work *work, work_submitter submit,
                          const void *context) {
     for (size_t i = 0; i < work->count; i++) {
@@ -103,12 +113,17 @@ static bool run_blocking(queue_object *queue, const queued_work *work, work_subm
             return false;
         }
     }
-    return queue_wait(queue) && submit_without_gil(queue, work, submit, context) && queue_wait(queue);
+    yard_status status;
+    WITHOUT_GIL(status = submit_and_wait(queue->handle, work, submit, context));
+    return submission_succeeds(queue, status);
 }
 
 static bool await_arrays(queue_object *queue, const queued_work *work) {
     const event_object *awaited = nullptr;
     for (size_t i = 0; i < work->count; i++) {
+        if (!buffer_follow_producer(work->arrays[i])) {
+            return false;
+        }
         const event_object *pending = work->arrays[i]->pending;
         if (pending != nullptr && pending != awaited) {
             if (!succeeds(yard_queue_await(queue->handle, pending->handle))) {

@@ -1,6 +1,5 @@
 // Copies and fills, and the arrays that they keep alive while they are pending.
-#ifndef MEMYARD_PYTHON_WORK_H
-#define MEMYARD_PYTHON_WORK_H
+#pragma once
 
 #include "buffer.h"
 
@@ -33,5 +32,3 @@ bool copy_now(PyObject *target, PyObject *source);
 PyObject *queue_copy(queue_object *queue, PyObject *arguments, PyObject *keywords);
 PyObject *queue_copy_many(queue_object *queue, PyObject *pairs);
 PyObject *queue_fill(queue_object *queue, PyObject *arguments, PyObject *keywords);
-
-#endif

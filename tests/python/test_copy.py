@@ -78,6 +78,14 @@ def test_pythons_own_buffers_are_arrays_too():
     assert (text, list(numbers)) == (b"hello", [1.5, 2.5])
 
 
+def test_a_field_of_records_is_copied_though_its_stride_is_no_whole_item(device):
+    records = np.zeros(5, [("flag", "u1"), ("value", "f4")])
+    records["value"] = range(5)
+    buffer = memyard.empty(5, "float32", device=device)
+    memyard.copy(buffer, records["value"])
+    assert read(buffer).tolist() == [0, 1, 2, 3, 4]
+
+
 def test_many_small_arrays_go_together(device):
     sources = [np.full(length, length, np.int16) for length in range(300)]
     buffers = [memyard.empty(source.shape, "int16", device=device) for source in sources]

@@ -28,11 +28,11 @@ def _move_tensor(tensor: Any, target: Any) -> Any:
 
 def _gains_from_staging(tensor: Any, target: Any) -> bool:
     return bool(
-        {tensor.device.type, target.type} == {"cpu", "cuda"}
-        and type(tensor) in (torch.Tensor, torch.nn.Parameter)
+        type(tensor) in (torch.Tensor, torch.nn.Parameter)
         and tensor.layout == torch.strided
-        and not (tensor.is_quantized or tensor.is_nested or tensor.is_conj() or tensor.is_neg())
         and tensor.nbytes >= SMALLEST_FAST_MOVE
+        and {tensor.device.type, target.type} == {"cpu", "cuda"}
+        and not (tensor.is_quantized or tensor.is_nested or tensor.is_conj() or tensor.is_neg())
         and not (tensor.is_pinned() or torch.cuda.is_current_stream_capturing())
     )
 

@@ -28,14 +28,44 @@ def test_dlpack_keeps_dtype_shape_strides_and_address(torch, dtype):
     assert back.data_ptr() == tensor.data_ptr()
 
 
+def copy_in_a_queue(target, source):
+    with memyard.Queue("cuda") as queue:
+        queue.copy(target, source)
+
+
+def copy_through_a_view(target, source):
+    memyard.copy(target, memyard.from_dlpack(source))
+
+
 @pytest.mark.parametrize("is_default", [False, True])
-def test_a_copy_follows_the_work_on_the_producers_stream(torch, delay, is_default):
-    result = np.zeros(4 * MIB, np.float32)
+@pytest.mark.parametrize("make_array", [np.zeros, memyard.numpy.zeros], ids=["pageable", "pinned"])
+@pytest.mark.parametrize("copier", [memyard.copy, copy_in_a_queue, copy_through_a_view])
+def test_a_copy_follows_the_work_on_the_producers_stream(torch, delay, is_default, make_array, copier):
+    result = make_array(4 * MIB, np.float32)
     with torch.cuda.stream(torch.cuda.default_stream() if is_default else torch.cuda.Stream()):
-        tensor = torch.zeros(4 * MIB, device="cuda")
+        tensor = torch.zeros(4 * MIB, device="cuda").add_(3)
         delay()
-        memyard.copy(result, tensor.add_(7))
+        copier(result, tensor.add_(4))
     assert (result == 7).all()
+
+
+def test_a_copy_into_a_tensor_follows_its_readers(torch, delay):
+    with torch.cuda.stream(torch.cuda.Stream()):
+        tensor, earlier = torch.ones(MIB, device="cuda"), torch.zeros(MIB, device="cuda")
+        source = memyard.numpy.zeros(MIB, np.float32)
+        delay()
+        earlier.copy_(tensor)
+        memyard.copy(tensor, source)
+        assert earlier.all()
+        assert not tensor.any()
+
+
+def test_a_view_does_not_wait_for_the_producer(torch, delay):
+    tensor = torch.zeros(MIB, device="cuda")
+    memyard.from_dlpack(tensor)
+    delay()
+    memyard.from_dlpack(tensor)
+    assert not torch.cuda.current_stream().query()
 
 
 def test_a_consumer_follows_queued_work(torch, delay):
