@@ -1,6 +1,8 @@
 """Lifetimes from ONNX models."""
 
 import csv
+import re
+from unittest import mock
 
 import numpy as np
 import onnx
@@ -79,6 +81,15 @@ def test_sizes_computed_from_shapes_match_a_real_run():
     assert {name: row[2] for name, row in rows.items()} == {name: values[name].nbytes for name in rows}
 
 
+def test_the_rounds_of_inference_do_not_grow_with_the_models_depth(monkeypatch):
+    layers = "".join(f"s{i} = Shape(x{i}) t{i} = Abs(s{i}) x{i + 1} = Expand(one, t{i})\n" for i in range(30))
+    model = model_of(f"deep (float[3, 100] x0) => (x30) <float one = {{1}}> {{ {layers} }}")
+    infer = mock.Mock(wraps=onnx.shape_inference.infer_shapes)
+    monkeypatch.setattr(onnx.shape_inference, "infer_shapes", infer)
+    assert rows_of(model)["x30"][2] == 1200
+    assert infer.call_count <= 3
+
+
 def test_shapes_are_computed_by_the_models_version_of_an_operator():
     model = onnx.parser.parse_model("""
         <ir_version: 6, opset_import: ["" : 11]>
@@ -95,6 +106,42 @@ def test_a_size_that_depends_on_data_is_named_and_can_be_set():
     with pytest.raises(ValueError, match="'found', the output of NonZero"):
         memyard.onnx.lifetimes(model)
     assert rows_of(model, shapes={"found": (1, 9)})["y"] == (1, 2, 72)
+
+
+def test_one_error_names_every_shape_that_must_be_set_and_none_that_follows():
+    model = model_of("""
+        sparse (float[9] x) => (y, z) <float[?] custom> {
+            first = NonZero(x)
+            shape = Shape(first)
+            block = ConstantOfShape(shape)
+            second = NonZero(block)
+            y = Neg(second)
+            custom = local.Mystery(block)
+            z = Relu(custom)
+        }""")
+    with pytest.raises(ValueError, match="set these shapes") as error:
+        memyard.onnx.lifetimes(model)
+    assert re.findall(r"'(\w+)', the output", str(error.value)) == ["first", "second", "custom"]
+    rows = rows_of(model, shapes={"first": (1, 9), "second": (2, 9), "custom": (5,)})
+    assert (rows["y"][2], rows["z"][2]) == (144, 20)
+
+
+def test_one_error_names_every_open_input():
+    model = model_of("open (float[n] a, float[?] b, float[m, ?] c) => (y) { y = Sum(a, b, c) }")
+    with pytest.raises(ValueError, match=r"dimensions \['m', 'n'\].* inputs \['b', 'c'\]"):
+        memyard.onnx.lifetimes(model)
+
+
+def test_a_tensor_in_a_branch_is_named_as_it_must_be_set():
+    model = model_of("""
+        choice (bool flag, float[4] x) => (float[4] y) {
+            y = If(flag) <
+                then_branch = a () => (float[4] t) { found = NonZero(x) size = Size(found) t = Neg(x) },
+                else_branch = b () => (float[4] e) { e = Abs(x) }>
+        }""")
+    with pytest.raises(ValueError, match=" 'found', "):
+        memyard.onnx.lifetimes(model)
+    assert rows_of(model, shapes={"found": (1, 4)})["If@0/then_branch/found"][2] == 32
 
 
 def test_branches_take_turns_and_the_larger_sizes_the_result():

@@ -19,6 +19,6 @@ def lifetimes(
     """Runs through the nodes in their order, and gives a buffer to each tensor that is not a weight.
 
     `dims` sets symbolic dimensions by name. `shapes` sets whole tensors, for dimensions that have no name or
-    depend on data. Raises ValueError, naming what to set, if a size is still unknown.
+    depend on data. Raises ValueError, naming all that must be set, if a size is still unknown.
     """
     return trace(with_shapes(model, dims or {}, shapes or {}))

@@ -30,8 +30,10 @@ def typed_values(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
 
 def types_in(graph: onnx.GraphProto) -> dict[str, onnx.TypeProto]:
     """Where the graph lists a name twice, the type with a whole shape wins."""
-    values = sorted(typed_values(graph), key=lambda value: shape_of(value.type) is not None)
-    types = {value.name: value.type for value in values}
+    types: dict[str, onnx.TypeProto] = {}
+    for value in typed_values(graph):
+        if value.name not in types or shape_of(value.type) is not None:
+            types[value.name] = value.type
     for weight in graph.initializer:
         types[weight.name] = onnx.helper.make_tensor_type_proto(weight.data_type, weight.dims)
     return types
@@ -46,4 +48,6 @@ def shape_of(value_type: onnx.TypeProto | None) -> Shape | None:
     if value_type is None or not value_type.tensor_type.HasField("shape"):
         return None
     dimensions = value_type.tensor_type.shape.dim
-    return tuple(each.dim_value for each in dimensions) if all(map(is_known, dimensions)) else None
+    shape = tuple([each.dim_value for each in dimensions])
+    # An open dimension reads as 0.
+    return shape if min(shape, default=1) > 0 or all(map(is_known, dimensions)) else None

@@ -1,6 +1,7 @@
 """Walks a graph whose shapes are known, and notes when each tensor is first written and last read."""
 
 import csv
+import functools
 import math
 import re
 from collections import ChainMap
@@ -14,6 +15,7 @@ from memyard.onnx._folding import KNOWN
 from memyard.onnx._graphs import all_graphs, is_standard, shape_of, subgraphs, types_in
 
 VIEWS = ("Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")
+SIZED_BY_DATA = ("Compress", "NonMaxSuppression", "NonZero", "Unique")
 
 # The buffer of each name that is in scope, or None for a weight.
 Scope = ChainMap[str, int | None]
@@ -46,12 +48,18 @@ class Lifetimes:
 def trace(graph: onnx.GraphProto) -> Lifetimes:
     tracer = _Tracer(graph)
     tracer.run_graph(graph, ChainMap(), "")
+    if tracer.unknown:
+        request = "set these shapes, or the largest that they can be (shapes=, or --shape NAME=N,N):"
+        raise ValueError("\n  ".join([request, *tracer.unknown]))
     return tracer.lifetimes
 
 
 class _Tracer:
     def __init__(self, graph: onnx.GraphProto) -> None:
         self.lifetimes = Lifetimes()
+        self.unknown: list[str] = []
+        # Those tensors and all that are computed from them, whose sizes may follow once theirs are set.
+        self._undecided: set[str] = set()
         self._now = 0
         graphs = list(all_graphs(graph))
         self._read = {name for each in graphs for node in each.node for name in _inputs(node)}
@@ -64,7 +72,7 @@ class _Tracer:
         scope = outer.new_child(dict.fromkeys(weight.name for weight in weights))
         for value in graph.input:
             if value.name not in scope.maps[0]:
-                scope[value.name] = self._add_buffer(prefix + value.name, types[value.name], "an input")
+                scope[value.name] = self._add_buffer(prefix, value.name, types[value.name], None)
         for node in graph.node:
             self._run_node(node, scope, types, prefix)
         outputs = [_look_up(scope, value.name) for value in graph.output]
@@ -75,6 +83,9 @@ class _Tracer:
         self, node: onnx.NodeProto, scope: Scope, types: dict[str, onnx.TypeProto], prefix: str
     ) -> None:
         used = [_look_up(scope, name) for name in _inputs(node)]
+        if self._undecided and not self._undecided.isdisjoint(_all_inputs(node)):
+            self._undecided.update(filter(None, node.output))
+            self._undecided.update(value.name for _, graph in subgraphs(node) for value in graph.input)
         if is_standard(node, "Constant"):
             scope[node.output[0]] = None
             return
@@ -98,7 +109,7 @@ class _Tracer:
                 value_type = _larger_branch_type(node, position)
             # Inference gives no shape to some optional outputs, and a runtime skips those that nothing reads.
             if name and (name in self._read or shape_of(value_type) is not None):
-                scope[name] = self._add_buffer(prefix + name, value_type, f"the output of {node.op_type}")
+                scope[name] = self._add_buffer(prefix, name, value_type, node)
                 buffers.append(scope[name])
         return buffers
 
@@ -113,14 +124,18 @@ class _Tracer:
                 carried += [*ends, *read_since]
         return carried
 
-    def _add_buffer(self, name: str, value_type: onnx.TypeProto | None, role: str) -> int:
+    def _add_buffer(
+        self, prefix: str, name: str, value_type: onnx.TypeProto | None, writer: onnx.NodeProto | None
+    ) -> int:
         size = _size_of(value_type)
-        if size is None:
-            raise ValueError(f"the size of {name!r}, {role}, is unknown: {_advice(value_type)}")
-        self.lifetimes.names.append(name)
+        if size is None and (name not in self._undecided or (writer and _defeats_inference(writer))):
+            role = f"the output of {writer.op_type}" if writer else "an input"
+            self.unknown.append(f"{name!r}, {role}, {_what_is_known(value_type)}")
+            self._undecided.add(name)
+        self.lifetimes.names.append(prefix + name)
         self.lifetimes.lower.append(self._now)
         self.lifetimes.upper.append(self._now + 1)
-        self.lifetimes.size.append(size)
+        self.lifetimes.size.append(size or 0)
         return len(self.lifetimes) - 1
 
     def _keep_until_now(self, buffers: list[int | None]) -> None:
@@ -131,6 +146,18 @@ class _Tracer:
 
 def _inputs(node: onnx.NodeProto) -> list[str]:
     return [name.removesuffix(KNOWN) for name in node.input if name]
+
+
+def _all_inputs(node: onnx.NodeProto) -> list[str]:
+    """With those that its subgraphs read."""
+    inner = (each for _, graph in subgraphs(node) for each in graph.node)
+    return [*_inputs(node), *(name for each in inner for name in _all_inputs(each))]
+
+
+def _defeats_inference(node: onnx.NodeProto) -> bool:
+    """Even if the shapes of its inputs are known."""
+    domain = "" if node.domain == "ai.onnx" else node.domain
+    return is_standard(node, *SIZED_BY_DATA) or not onnx.defs.has(node.op_type, domain)
 
 
 def _look_up(scope: Scope, name: str) -> int | None:
@@ -150,20 +177,22 @@ def _size_of(value_type: onnx.TypeProto | None) -> int | None:
     shape = shape_of(value_type)
     if value_type is None or shape is None or not _has_fixed_width(value_type):
         return None
-    element = value_type.tensor_type.elem_type
+    return (math.prod(shape) * _bits_of(value_type.tensor_type.elem_type) + 7) // 8
+
+
+@functools.cache
+def _bits_of(element: int) -> int:
     packed = re.search(r"(?:INT|FLOAT)([246])(?!\d)", onnx.TensorProto.DataType.Name(element))
-    bits = int(packed[1]) if packed else 8 * onnx.helper.tensor_dtype_to_np_dtype(element).itemsize
-    return (math.prod(shape) * bits + 7) // 8
+    return int(packed[1]) if packed else 8 * onnx.helper.tensor_dtype_to_np_dtype(element).itemsize
 
 
 def _has_fixed_width(value_type: onnx.TypeProto) -> bool:
     return value_type.tensor_type.elem_type not in (onnx.TensorProto.UNDEFINED, onnx.TensorProto.STRING)
 
 
-def _advice(value_type: onnx.TypeProto | None) -> str:
+def _what_is_known(value_type: onnx.TypeProto | None) -> str:
     if value_type is None or not value_type.WhichOneof("value"):
-        return "the model must declare its type, which ONNX cannot infer"
+        return "has a type that ONNX cannot infer, which the model must declare"
     if not _has_fixed_width(value_type):
-        return "it is not a tensor of numbers of a known type"
-    known = onnx.helper.printable_type(value_type)
-    return f"it is [{known}]; set its shape, or the largest that it can have (shapes=, or --shape NAME=N,N)"
+        return "is not a tensor of numbers of a known type"
+    return f"is [{onnx.helper.printable_type(value_type)}]"

@@ -63,12 +63,16 @@ def _extent(name: str, value: int) -> int:
     return operator.index(value)
 
 
+def _listed(names: set[str]) -> str:
+    return " or ".join(map(repr, sorted(names)))
+
+
 def _set_dims(graph: onnx.GraphProto, dims: Mapping[str, int]) -> None:
     values = (value for each in all_graphs(graph) for value in typed_values(each))
     symbolic = [each for value in values for each in value.type.tensor_type.shape.dim if each.dim_param]
     names = {dimension.dim_param for dimension in symbolic}
     if strangers := dims.keys() - names:
-        raise ValueError(f"the model has no dimension {min(strangers)!r}; it has {sorted(names)[:20]}")
+        raise ValueError(f"the model has no dimension {_listed(strangers)}; it has {sorted(names)[:20]}")
     for dimension in symbolic:
         if dimension.dim_param in dims:
             dimension.dim_value = _extent(dimension.dim_param, dims[dimension.dim_param])
@@ -85,7 +89,7 @@ def _set_shapes(graph: onnx.GraphProto, shapes: Mapping[str, Sequence[int]]) -> 
                 _set_shape(value, [_extent(value.name, extent) for extent in shapes[value.name]])
                 unused.discard(value.name)
     if unused:
-        raise ValueError(f"the model has no tensor {min(unused)!r}")
+        raise ValueError(f"the model has no tensor {_listed(unused)}")
 
 
 def _set_shape(value: onnx.ValueInfoProto, shape: list[int]) -> None:
@@ -100,11 +104,18 @@ def _set_shape(value: onnx.ValueInfoProto, shape: list[int]) -> None:
 def _check_inputs(graph: onnx.GraphProto) -> None:
     weights = {weight.name for weight in graph.initializer}
     vague = [value for value in graph.input if value.name not in weights and shape_of(value.type) is None]
-    names = {each.dim_param for value in vague for each in value.type.tensor_type.shape.dim} - {""}
-    if names:
-        raise ValueError(f"set the symbolic dimensions {sorted(names)} (dims=, or --dim NAME=N)")
-    if vague:
-        raise ValueError(f"set the shape of the input {vague[0].name!r} (shapes=, or --shape NAME=N,N)")
+    requests = []
+    if names := {each.dim_param for value in vague for each in value.type.tensor_type.shape.dim} - {""}:
+        requests.append(f"the symbolic dimensions {sorted(names)} (dims=, or --dim NAME=N)")
+    if inputs := [value.name for value in vague if not _names_what_is_open(value.type)]:
+        requests.append(f"the shapes of the inputs {inputs} (shapes=, or --shape NAME=N,N)")
+    if requests:
+        raise ValueError("set " + " and ".join(requests))
+
+
+def _names_what_is_open(value_type: onnx.TypeProto) -> bool:
+    dimensions = value_type.tensor_type.shape.dim
+    return len(dimensions) > 0 and all(is_known(each) or each.dim_param for each in dimensions)
 
 
 def _infer(model: onnx.ModelProto) -> onnx.ModelProto:
