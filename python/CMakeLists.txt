@@ -1,4 +1,4 @@
-# What a wheel holds besides its Python files: the extension, the library, and the PyTorch adapter's sources.
+# What a wheel holds besides its Python files: the extension, the library, the command, and the PyTorch adapter's sources.
 
 Python_add_library(memyard_python MODULE USE_SABI 3.11 WITH_SOABI
                    native/block.c native/buffer.c native/column.c native/copy.c native/device.c native/dlpack_export.c
@@ -26,3 +26,9 @@ foreach(backend IN ITEMS memyard_cuda memyard_opencl)
     install(PROGRAMS "$<TARGET_FILE:${backend}>" DESTINATION memyard/lib/memyard/backends COMPONENT python)
   endif()
 endforeach()
+
+if(MEMYARD_COMMAND)
+  add_dependencies(memyard_python memyard_command)
+  set_target_properties(memyard_command PROPERTIES INSTALL_RPATH "$ORIGIN/../lib")
+  install(TARGETS memyard_command DESTINATION memyard/bin COMPONENT python)
+endif()

@@ -1,4 +1,5 @@
-# Finds Python, and the headers that pip installs for the build. It comes before the backends, which use cuda.h.
+# Finds Python, the headers that pip installs for the build, and what decides whether the wheel holds the command.
+# It comes before the backends, which use cuda.h.
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.SABIModule)
 
@@ -15,3 +16,11 @@ endfunction()
 
 memyard_find_python_header(MEMYARD_DLPACK_INCLUDE dlpack/dlpack.h tvm_ffi/include REQUIRED)
 memyard_find_python_header(MEMYARD_CUDA_INCLUDE cuda.h nvidia/cuda_runtime/include)
+
+# pip cannot install these, and the rest of the package does without them.
+find_path(MEMYARD_CSV_INCLUDE csv.h)
+find_path(MEMYARD_JANSSON_INCLUDE jansson.h)
+if(NOT MEMYARD_CSV_INCLUDE OR NOT MEMYARD_JANSSON_INCLUDE)
+  message(WARNING "The package will lack the memyard command, which needs libcsv and jansson")
+  set(MEMYARD_COMMAND OFF)
+endif()

@@ -24,7 +24,7 @@ def empty(shape: Shape, dtype: DTypeLike = float, *, device: object = None) -> N
     if extents and min(extents) < 0:
         raise ValueError("negative dimensions are not allowed")
     memory = memyard.empty(math.prod(extents) * element.itemsize, device=device, kind="host")
-    return np.ndarray(extents, element, memory)
+    return np.ndarray(extents, element, memoryview(memory))
 
 
 def zeros(shape: Shape, dtype: DTypeLike = float, *, device: object = None) -> NDArray[Any]:

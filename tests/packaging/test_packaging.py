@@ -133,7 +133,11 @@ def test_fetch_content_with_clang_and_without_cuda_opencl_or_libcsv(tmp_path):
 
     switches = ["-DMEMYARD_CUDA=OFF", "-DMEMYARD_OPENCL=OFF", "-DMEMYARD_WARNINGS_AS_ERRORS=ON"]
     build(
-        CONSUMER, tmp_path / "build", f"-DMEMYARD_URL=file://{origin}", "-DCMAKE_C_COMPILER=clang-22", *switches
+        CONSUMER,
+        tmp_path / "build",
+        f"-DMEMYARD_URL=file://{origin}",
+        "-DCMAKE_C_COMPILER=clang-22",
+        *switches,
     )
     assert_the_consumer_runs(tmp_path / "build")
     assert "MEMYARD_CSV_LIBRARY" not in (tmp_path / "build/CMakeCache.txt").read_text()
