@@ -23,15 +23,11 @@ test:
 # `make bench ROWS="cuda:0 batch"` measures only the rows whose names contain that text.
 # PEERS lists the prefixes of other libraries to compare with, separated by semicolons.
 bench:
-	@scripts/install-packages build
+	@scripts/install-packages build test
 	cmake --preset bench --log-level=WARNING -DMEMYARD_PEERS="$(PEERS)"
 	cmake --build --preset bench
-	scripts/bench build/bench $(if $(ROWS),"$(ROWS)")
-ifndef ROWS
-	@scripts/install-packages test
 	scripts/python-environment
-	build/venv/bin/python bench/python/overhead.py
-endif
+	scripts/bench build/bench $(if $(ROWS),"$(ROWS)")
 
 # Runs LLVM's own tests of the Offload API against our drop-in. It downloads about 300 MB.
 llvm-suite: build

@@ -1,9 +1,9 @@
 """Runs real jobs under memyard and under PyTorch's own allocators, and compares memory, time and results.
 
 Each allocator has a process of its own. They start together, and run one at a time.
+MEMYARD_BENCH_REPEATS sets the runs of each job, of which the fastest counts.
 """
 
-import argparse
 import gc
 import multiprocessing
 import os
@@ -11,10 +11,13 @@ import random
 import statistics
 import sys
 import time
-import traceback
-from concurrent.futures import ProcessPoolExecutor, wait
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
+
+from harness import Row, require
+
+REPEATS = int(os.environ.get("MEMYARD_BENCH_REPEATS", "3"))
 
 ENVIRONMENTS = {
     "default": {},
@@ -28,8 +31,7 @@ class Result:
     outputs: list[float] = field(default_factory=list)
     seconds_per_step: float = 0
     driver_calls_per_step: float = 0
-    peak_live: int = 0
-    peak_held: int = 0
+    held_over_live: float = 0
 
 
 def start_worker(allocator: str) -> None:
@@ -89,8 +91,7 @@ def run_job(name: str) -> Result:
         outputs=[output.item() for output in outputs],
         seconds_per_step=seconds / job.timed_steps,
         driver_calls_per_step=(count_driver_calls(after) - count_driver_calls(before)) / job.timed_steps,
-        peak_live=after["requested_bytes.all.peak"],
-        peak_held=after["reserved_bytes.all.peak"],
+        held_over_live=after["reserved_bytes.all.peak"] / after["requested_bytes.all.peak"],
     )
 
 
@@ -101,60 +102,50 @@ def run_in(worker: ProcessPoolExecutor, job: str) -> Result:
         worker.submit(release_memory).result()
 
 
-def compare(job: str, workers: dict[str, ProcessPoolExecutor], repeats: int) -> dict[str, Result]:
+def measure(job: str, workers: dict[str, ProcessPoolExecutor]) -> dict[str, Result]:
     # The allocators take turns, because a job that waits for the host drifts by a third with the machine.
-    rounds = [{name: run_in(worker, job) for name, worker in workers.items()} for _ in range(repeats)]
-    results = {
+    rounds = [{name: run_in(worker, job) for name, worker in workers.items()} for _ in range(REPEATS)]
+    return {
         name: min((each[name] for each in rounds), key=lambda result: result.seconds_per_step)
         for name in workers
     }
-    for allocator, result in results.items():
-        print_row(job, allocator, result, next(iter(results.values())))
-    return results
 
 
-def print_row(job: str, allocator: str, result: Result, baseline: Result) -> None:
+def report_memory(name: str, jobs: list[dict[str, Result]]) -> None:
+    def mean(allocator: str) -> float:
+        return statistics.geometric_mean(job[allocator].held_over_live for job in jobs)
+
+    for peer in ("default", "expandable"):
+        Row(f"torch job {name}, held", f"PyTorch {peer}").report("of live", mean("memyard"), mean(peer))
+
+
+def report(job: str, results: dict[str, Result]) -> bool:
+    """Returns whether all allocators gave the same losses."""
+    ours, peer = results["memyard"], results["default"]
+    step = Row(f"torch job {job}, step", "PyTorch default", must=1 / 1.02)
+    step.report("s", ours.seconds_per_step, peer.seconds_per_step)
+    report_memory(job, [results])
+    agree = all(result.outputs == ours.outputs for result in results.values())
     print(
-        f"{job:<22} {allocator:<11} {result.peak_live / 2**20:>9.0f}",
-        f"{result.peak_held / result.peak_live:>10.3f} {result.seconds_per_step * 1e3:>9.2f}",
-        f"{result.seconds_per_step / baseline.seconds_per_step:>10.3f} {result.driver_calls_per_step:>11.1f}",
-        " same" if result.outputs == baseline.outputs else " DIFFERENT",
-        flush=True,
+        f"# {ours.driver_calls_per_step:.1f} driver calls a step;", "same losses" if agree else "OTHER LOSSES"
     )
+    return agree
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("jobs", nargs="*", help="run only the jobs whose names contain one of these")
-    parser.add_argument("--allocators", nargs="+", choices=ENVIRONMENTS, default=list(ENVIRONMENTS))
-    parser.add_argument(
-        "--repeats", type=int, default=3, help="runs of each job, of which the fastest counts"
-    )
-    arguments = parser.parse_args()
-
+    require("torch", "torchvision", "transformers", gpu=True)
     spawn = multiprocessing.get_context("spawn")
-    workers = {name: ProcessPoolExecutor(1, spawn, start_worker, (name,)) for name in arguments.allocators}
-    started = wait([worker.submit(job_names) for worker in workers.values()]).done
-    known = started.pop().result()
-    chosen = [name for name in known if any(word in name for word in arguments.jobs or [""])]
-    if not chosen:
-        parser.error(f"the jobs are {', '.join(known)}")
-
-    print(f"{'job':<22} {'allocator':<11}  live MiB  held/live   ms/step   vs first  calls/step  losses")
-    finished = []
-    for job in chosen:
-        try:
-            finished.append(compare(job, workers, arguments.repeats))
-        except Exception:
-            traceback.print_exc()
-    if len(finished) < len(chosen):
-        return 1
-    for allocator in workers:
-        ratio = statistics.geometric_mean(
-            job[allocator].peak_held / job[allocator].peak_live for job in finished
-        )
-        print(f"{'geometric mean':<22} {allocator:<11} {ratio:>20.3f}")
-    return 0 if all(len({tuple(each.outputs) for each in job.values()}) == 1 for job in finished) else 1
+    workers = {name: ProcessPoolExecutor(1, spawn, start_worker, (name,)) for name in ENVIRONMENTS}
+    starts = [worker.submit(job_names) for worker in workers.values()]
+    known, *_ = (start.result() for start in starts)
+    finished, all_agree = [], True
+    for job in known:
+        if Row(f"torch job {job}").is_wanted:
+            finished.append(measure(job, workers))
+            all_agree &= report(job, finished[-1])
+    if len(finished) > 1:
+        report_memory(f"geometric mean of {len(finished)}", finished)
+    return 0 if all_agree else 1
 
 
 if __name__ == "__main__":
