@@ -8,8 +8,8 @@
 #include "memyard/memyard.h"
 #include "support/random.h"
 
-constexpr int ACQUIRES = 20000;
-constexpr int BLOCK_NODES = 5;
+constexpr size_t ACQUIRES = 20000;
+constexpr size_t BLOCK_NODES = 5;
 
 /// The second is the first OpenCL or CUDA device, or else another queue on the CPU.
 static yard_context *contexts[2];
@@ -24,11 +24,14 @@ static yard_id add_tensor(yard_graph *graph, size_t channels) {
     return id;
 }
 
-static yard_id add_node(yard_graph *graph, yard_context *context, yard_ids inputs, bool in_place,
+static yard_id add_node(yard_graph *graph, yard_context *context, yard_ids inputs, yard_id overwritten,
                         size_t channels) {
     yard_id output = add_tensor(graph, channels);
-    yard_node node = {nullptr,          context,        inputs,
-                      YARD_IDS(output), launch_nothing, .in_place = {inputs.ids, in_place}};
+    yard_node node = {.context = context,
+                      .inputs = inputs,
+                      .outputs = YARD_IDS(output),
+                      .launch = launch_nothing,
+                      .in_place = YARD_IDS(overwritten)};
     bench_ok(yard_graph_add_node(graph, &node));
     return output;
 }
@@ -42,10 +45,10 @@ static yard_graph *describe(size_t nodes) {
     bench_ok(yard_graph_add_input(graph, nullptr, YARD_SHAPE(YARD_F32, 3, 16, 16), &last));
     for (size_t block = 0; block < nodes / BLOCK_NODES; block++) {
         size_t wide = 1 + (size_t)random_below(&seed, 256), narrow = 1 + (size_t)random_below(&seed, 64);
-        yard_id first = add_node(graph, contexts[1], YARD_IDS(last), false, wide);
-        yard_id active = add_node(graph, contexts[1], YARD_IDS(first), true, wide);
-        yard_id residual = add_node(graph, contexts[1], YARD_IDS(active, last), false, wide);
-        yard_id branch = add_node(graph, contexts[0], YARD_IDS(last), false, narrow);
+        yard_id first = add_node(graph, contexts[1], YARD_IDS(last), 0, wide);
+        yard_id active = add_node(graph, contexts[1], YARD_IDS(first), first, wide);
+        yard_id residual = add_node(graph, contexts[1], YARD_IDS(active, last), 0, wide);
+        yard_id branch = add_node(graph, contexts[0], YARD_IDS(last), 0, narrow);
         last = add_tensor(graph, wide + narrow);
         bench_ok(yard_graph_add_concat(graph, contexts[1], YARD_IDS(residual, branch), 0, last));
     }

@@ -13,7 +13,7 @@ constexpr int CLIENTS = 6;
 constexpr int REQUESTS = 4; ///< Of each client.
 constexpr int MOST_BLOCKS = 8;
 
-static const float TOLERANCE = 1e-3F;
+constexpr float TOLERANCE = 1e-3F;
 
 static weights model;
 

@@ -49,29 +49,29 @@ static yard_status convolve(yard_graph *graph, const backend *on, const char *na
                     (yard_node){.inputs = YARD_IDS(input, constant), .outputs = YARD_IDS(*out)});
 }
 
-/// An operator that goes element by element, and so may overwrite its first input.
+/// An operator that goes element by element, and so may overwrite its first input. `other` may be 0.
 static yard_status apply(yard_graph *graph, const backend *on, const char *kernel_name, const char *name,
-                         yard_ids inputs, size_t channels, yard_id *out) {
+                         yard_id input, yard_id other, size_t channels, yard_id *out) {
     YARD_TRY(yard_graph_add_tensor(graph, name, channels_of(channels), out));
-    yard_node node = {.inputs = inputs, .outputs = YARD_IDS(*out), .in_place = YARD_IDS(inputs.ids[0])};
+    yard_ids inputs = other == 0 ? YARD_IDS(input) : YARD_IDS(input, other);
+    yard_node node = {.inputs = inputs, .outputs = YARD_IDS(*out), .in_place = YARD_IDS(input)};
     return add_node(graph, on, kernel_name, node);
 }
 
 static yard_status describe(network *net, const weights *model) {
     yard_graph *graph = net->graph;
     const backend *cpu = &net->cpu, *accelerator = &net->accelerator;
-    yard_id stem = 0, first = 0, inner = 0, second = 0, residual = 0, side = 0, branch = 0, joined = 0,
-            head = 0;
+    yard_id stem, first, inner, second, residual, side, branch, joined, head;
     YARD_TRY(yard_graph_add_input(graph, "image", channels_of(COLOURS), &net->image));
     YARD_TRY(convolve(graph, cpu, "stem", net->image, COLOURS, WIDE, model->stem, &stem));
 
     YARD_TRY(convolve(graph, accelerator, "first", stem, WIDE, WIDE, model->first, &first));
-    YARD_TRY(apply(graph, accelerator, "relu", "inner", YARD_IDS(first), WIDE, &inner));
+    YARD_TRY(apply(graph, accelerator, "relu", "inner", first, 0, WIDE, &inner));
     YARD_TRY(convolve(graph, accelerator, "second", inner, WIDE, WIDE, model->second, &second));
-    YARD_TRY(apply(graph, accelerator, "add", "residual", YARD_IDS(second, stem), WIDE, &residual));
+    YARD_TRY(apply(graph, accelerator, "add", "residual", second, stem, WIDE, &residual));
 
     YARD_TRY(convolve(graph, cpu, "side", stem, WIDE, NARROW, model->branch, &side));
-    YARD_TRY(apply(graph, cpu, "relu", "branch", YARD_IDS(side), NARROW, &branch));
+    YARD_TRY(apply(graph, cpu, "relu", "branch", side, 0, NARROW, &branch));
 
     YARD_TRY(yard_graph_add_tensor(graph, "joined", channels_of(WIDE + NARROW), &joined));
     YARD_TRY(yard_graph_add_concat(graph, cpu->context, YARD_IDS(residual, branch), 0, joined));

@@ -21,14 +21,25 @@ typedef struct yard_graph yard_graph;
 /// A tensor of a graph. They are numbered from 1 as they are added, and 0 is none.
 typedef uint32_t yard_id;
 
+#define YARD_MAX_LISTED_IDS 8
+
+/// A list of tensors: either YARD_IDS(left, right), or {array, count} for any number of them.
 typedef struct yard_ids {
-    const yard_id *ids;
+    const yard_id *ids; ///< NULL if they are in `listed`.
     size_t count;
+    yard_id listed[YARD_MAX_LISTED_IDS];
 } yard_ids;
 
-/// A list as an expression in C, such as YARD_IDS(left, right).
-#define YARD_IDS(...)                                                                                        \
-    ((yard_ids){(yard_id[]){__VA_ARGS__}, sizeof((yard_id[]){__VA_ARGS__}) / sizeof(yard_id)})
+// The list holds its ids itself, so it can be stored and returned.
+#ifdef __cplusplus
+#define YARD_IDS(...) yard_ids_of(__VA_ARGS__)
+extern "C++" template <typename... Ids>
+constexpr yard_ids yard_ids_of(Ids... ids) {
+    return {nullptr, sizeof...(ids), {static_cast<yard_id>(ids)...}};
+}
+#else
+#define YARD_IDS(...) ((yard_ids){NULL, sizeof((yard_id[]){__VA_ARGS__}) / sizeof(yard_id), {__VA_ARGS__}})
+#endif
 
 /// A tensor during one run. The span can be passed to a kernel of the node's device.
 typedef struct yard_operand {

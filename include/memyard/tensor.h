@@ -40,9 +40,17 @@ typedef struct yard_shape {
     size_t extents[YARD_MAX_RANK];
 } yard_shape;
 
-/// A shape as an expression in C, such as YARD_SHAPE(YARD_F32, 64, 3, 3).
+/// A shape as an expression, such as YARD_SHAPE(YARD_F32, 64, 3, 3).
+#ifdef __cplusplus
+#define YARD_SHAPE(...) yard_shape_of(__VA_ARGS__)
+extern "C++" template <typename... Extents>
+constexpr yard_shape yard_shape_of(yard_type type, Extents... extents) {
+    return {type, sizeof...(extents), {static_cast<size_t>(extents)...}};
+}
+#else
 #define YARD_SHAPE(type, ...)                                                                                \
     ((yard_shape){(type), sizeof((size_t[]){__VA_ARGS__}) / sizeof(size_t), {__VA_ARGS__}})
+#endif
 
 /// How a tensor lies in its span. All numbers but the extents are bytes.
 typedef struct yard_layout {

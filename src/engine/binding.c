@@ -108,6 +108,7 @@ yard_status yard_binding_create(yard_graph *graph, yard_id id, const yard_extern
                                 yard_binding **out) {
     YARD_TRY(graph_check_compiled(graph));
     REQUIRE(memory);
+    REQUIRE_UNRESERVED(memory);
     REQUIRE(out);
     uint32_t index = NONE;
     YARD_TRY(binding_find_boundary(graph->schedule, id, &index));

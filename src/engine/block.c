@@ -53,6 +53,7 @@ static yard_status check_allocator(const yard_heap *heap) {
 
 yard_status supply_init(supply *source, const yard_heap *heap) {
     REQUIRE(heap->device);
+    REQUIRE_UNRESERVED(heap);
     if (heap_is_custom(heap)) {
         YARD_TRY(check_allocator(heap));
     }

@@ -157,6 +157,7 @@ yard_status yard_graph_compile(yard_graph *graph, const yard_graph_options *opti
     if (graph->schedule != nullptr) {
         return yard_fail(YARD_INVALID_ARGUMENT, "the graph is compiled already");
     }
+    REQUIRE_UNRESERVED(options);
     YARD_TRY(check_options(options));
     YARD_TRY(graph_check_order(graph));
     schedule *plan = malloc(sizeof *plan);

@@ -81,6 +81,7 @@ static yard_status check_heap(const yard_factory *factory) {
 yard_status factory_check(const yard_factory *factory) {
     REQUIRE(factory->id);
     REQUIRE(factory->device);
+    REQUIRE_UNRESERVED(factory);
     if ((factory->alignment & (factory->alignment - 1)) ||
         (factory->row_alignment & (factory->row_alignment - 1))) {
         return refuse(factory, YARD_INVALID_ARGUMENT, "an alignment is not a power of two");
@@ -183,6 +184,7 @@ static yard_status importing_twin(const yard_factory *copying, const yard_contex
 /// Gives the copying factory.
 static yard_status add_pair(yard_registry *registry, yard_device *device, const yard_context_options *options,
                             const yard_factory **out) {
+    REQUIRE_UNRESERVED(options);
     if (options->allocator != nullptr) {
         REQUIRE(options->allocator->allocate);
     }

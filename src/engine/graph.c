@@ -86,13 +86,22 @@ yard_status graph_check_id(const yard_graph *graph, yard_id id) {
     return YARD_OK;
 }
 
-static yard_status check_ids(const yard_graph *graph, yard_ids given) {
-    YARD_TRY(check_room(graph, given.count));
-    if (given.count > 0) {
-        REQUIRE(given.ids);
+/// From here on, `ids` serves for both kinds of list.
+static yard_status open_ids(yard_ids *given) {
+    if (given->ids == nullptr && given->count > YARD_MAX_LISTED_IDS) {
+        return yard_fail(YARD_INVALID_ARGUMENT,
+                         "a list of %zu tensors needs `ids`: YARD_IDS takes at most %d", given->count,
+                         YARD_MAX_LISTED_IDS);
     }
-    for (size_t i = 0; i < given.count; i++) {
-        YARD_TRY(graph_check_id(graph, given.ids[i]));
+    given->ids = given->ids == nullptr ? given->listed : given->ids;
+    return YARD_OK;
+}
+
+static yard_status check_ids(const yard_graph *graph, yard_ids *given) {
+    YARD_TRY(check_room(graph, given->count));
+    YARD_TRY(open_ids(given));
+    for (size_t i = 0; i < given->count; i++) {
+        YARD_TRY(graph_check_id(graph, given->ids[i]));
     }
     return YARD_OK;
 }
@@ -133,8 +142,7 @@ static bool contains(yard_ids given, yard_id id) {
 }
 
 static yard_status check_in_place(const yard_graph *graph, const yard_node *given) {
-    if (given->in_place.count > given->outputs.count ||
-        (given->in_place.count > 0 && given->in_place.ids == nullptr)) {
+    if (given->in_place.count > given->outputs.count) {
         return yard_fail(YARD_INVALID_ARGUMENT, "`in_place` must list at most one input for each output");
     }
     for (size_t i = 0; i < given->in_place.count; i++) {
@@ -199,14 +207,16 @@ static yard_status add_node(yard_graph *graph, const yard_node *given, size_t ax
 yard_status yard_graph_add_node(yard_graph *graph, const yard_node *description) {
     REQUIRE(description);
     REQUIRE(description->launch);
-    YARD_TRY(check_ids(graph, description->inputs));
-    YARD_TRY(check_ids(graph, description->outputs));
-    return add_node(graph, description, 0);
+    REQUIRE_UNRESERVED(description);
+    yard_node given = *description;
+    YARD_TRY(check_ids(graph, &given.inputs));
+    YARD_TRY(check_ids(graph, &given.outputs));
+    YARD_TRY(open_ids(&given.in_place));
+    return add_node(graph, &given, 0);
 }
 
 /// Refuses `parts` unless they make up `whole` when laid side by side along `axis`.
 static yard_status check_parts(const yard_graph *graph, yard_id whole, size_t axis, yard_ids parts) {
-    YARD_TRY(check_ids(graph, parts));
     YARD_TRY(graph_check_id(graph, whole));
     yard_shape rest = graph->symbols.items[whole].shape;
     if (axis >= rest.rank) {
@@ -228,6 +238,7 @@ static yard_status check_parts(const yard_graph *graph, yard_id whole, size_t ax
 
 yard_status yard_graph_add_concat(yard_graph *graph, yard_context *context, yard_ids inputs, size_t axis,
                                   yard_id output) {
+    YARD_TRY(check_ids(graph, &inputs));
     YARD_TRY(check_parts(graph, output, axis, inputs));
     yard_node concat = {graph->symbols.items[output].name, context, inputs, {&output, 1}, .strided = true};
     return add_node(graph, &concat, axis);
@@ -259,18 +270,19 @@ static void link_view(yard_graph *graph, yard_id parent_id, const size_t *origin
 
 yard_status yard_graph_add_view(yard_graph *graph, yard_id parent, const size_t *origin, yard_id view) {
     REQUIRE(origin);
-    YARD_TRY(check_ids(graph, YARD_IDS(parent, view)));
+    YARD_TRY(check_ids(graph, &YARD_IDS(parent, view)));
     const symbol *outer = &graph->symbols.items[parent], *inner = &graph->symbols.items[view];
     if (inner->shape.type != outer->shape.type || inner->shape.rank != outer->shape.rank) {
         return refuse(graph, view, "differs from its parent in type or rank");
     }
     YARD_TRY(window_check(inner->name, origin, inner->shape.extents, outer->name, &outer->shape));
-    YARD_TRY(check_views(graph, parent, YARD_IDS(view)));
+    YARD_TRY(check_views(graph, parent, (yard_ids){&view, 1}));
     link_view(graph, parent, origin, view);
     return YARD_OK;
 }
 
 yard_status yard_graph_add_split(yard_graph *graph, yard_id input, size_t axis, yard_ids outputs) {
+    YARD_TRY(check_ids(graph, &outputs));
     YARD_TRY(check_parts(graph, input, axis, outputs));
     YARD_TRY(check_views(graph, input, outputs));
     size_t origin[YARD_MAX_RANK] = {};

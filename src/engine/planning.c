@@ -131,6 +131,7 @@ static yard_status plan_heaps(yard_arena *arena, const lifetime *buffers, const 
 }
 
 static yard_status check_planning(const yard_planning *planning, size_t count) {
+    REQUIRE_UNRESERVED(planning);
     if (planning->planner_count > 0) {
         REQUIRE(planning->planners);
     }

@@ -146,6 +146,7 @@ static yard_status check_allocatable(const yard_tensor *tensor) {
 yard_status yard_tensor_require(yard_tensor *tensor, const yard_requirements *requirements) {
     YARD_TRY(check_waiting(tensor, YARD_TENSOR_RECORDING));
     REQUIRE(requirements);
+    REQUIRE_UNRESERVED(requirements);
     if (requirements->alignment != 0 && !is_power_of_two(requirements->alignment)) {
         return refuse(tensor, YARD_INVALID_ARGUMENT, "the alignment is not a power of two");
     }

@@ -242,3 +242,49 @@ CASE(a_compiled_graph_cannot_change_and_an_uncompiled_one_cannot_run) {
     refused(yard_graph_add_tensor(graph, nullptr, YARD_SHAPE(YARD_U8, 1), &id), YARD_INVALID_ARGUMENT,
             "cannot change");
 }
+
+CASE(a_list_too_long_to_hold_its_ids_is_refused) {
+    yard_graph *graph = new_graph();
+    yard_ids parts = {.count = YARD_MAX_LISTED_IDS + 1};
+    yard_id whole = add_input(graph, "x", 1);
+    refused(yard_graph_add_split(graph, whole, 0, parts), YARD_INVALID_ARGUMENT, "at most 8");
+}
+
+CASE(names_of_any_length_and_numbers_for_the_nameless_are_kept) {
+    yard_context *context = own_context();
+    yard_graph *graph = new_graph();
+    char name[10000] = "";
+    yard_id last = add_input(graph, memset(name, 'n', sizeof name - 1), 1);
+    for (size_t i = 0; i < 20; i++) {
+        last = add_copy(graph, context, last, add_tensor(graph, nullptr, 1));
+    }
+    ok(yard_graph_compile(graph, nullptr));
+    assert_string_equal(decision_of(graph, 1).tensor, name);
+    assert_string_equal(decision_of(graph, last).tensor, "#21");
+    assert_string_equal(edge_of(graph, 1, nullptr).consumer, "#0");
+}
+
+CASE(options_of_a_later_release_are_refused) {
+    yard_registry *registry = new_registry();
+    yard_context *context = new_context(registry, subject.device), *other = nullptr;
+    yard_graph *graph = new_graph();
+    yard_id x = add_input(graph, "x", 1);
+    add_copy(graph, context, x, add_output(graph, "y", 1));
+    yard_factory factory = *yard_context_factory(context, 0);
+    yard_tensor *tensor = nullptr;
+    ok(yard_tensor_create(yard_context_factory(context, 0), "t", YARD_SHAPE(YARD_U8, 1), &tensor));
+    at_end(destroy_tensor, tensor);
+    factory.reserved[0] = 1;
+    yard_node node = {.context = context, .launch = launch_copy, .reserved = {1}};
+    yard_heap heap = {.device = subject.device, .reserved = {1}};
+    yard_arena *arena = nullptr;
+    const yard_status invalid = YARD_INVALID_ARGUMENT;
+    refused(yard_arena_create(&heap, 1, &arena), invalid, "reserved");
+    refused(yard_registry_add(registry, &factory), invalid, "reserved");
+    refused(yard_context_create(registry, subject.device, &(yard_context_options){.reserved = {1}}, &other),
+            invalid, "reserved");
+    refused(yard_tensor_require(tensor, &(yard_requirements){.reserved = {1}}), invalid, "reserved");
+    refused(yard_graph_add_node(graph, &node), invalid, "reserved");
+    refused(yard_graph_compile(graph, &(yard_graph_options){.reserved = {1}}), invalid, "reserved");
+    refused(yard_graph_compile(graph, &(yard_graph_options){.planning.reserved = {1}}), invalid, "reserved");
+}

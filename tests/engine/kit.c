@@ -116,6 +116,10 @@ yard_backing *new_backing(yard_arena *arena) {
     return backing;
 }
 
+void destroy_tensor(void *tensor) {
+    yard_tensor_destroy(tensor);
+}
+
 static void destroy_registry(void *registry) {
     yard_registry_destroy(registry);
 }

@@ -28,6 +28,9 @@ unsigned char *aligned_pattern(size_t size, uint64_t seed);
 /// A `release` that counts its calls in a size_t.
 void count_release(void *context);
 
+/// For at_end().
+void destroy_tensor(void *tensor);
+
 bool imports(yard_source source);
 yard_device *find_device(const char *id);
 yard_arena *new_arena(const yard_heap *heaps, size_t count);

@@ -1,10 +1,6 @@
 // Tensors and views: layouts, copies, mappings, plans and imports.
 #include "engine/kit.h"
 
-static void destroy_tensor(void *tensor) {
-    yard_tensor_destroy(tensor);
-}
-
 static yard_tensor *new_tensor(const yard_factory *factory, yard_shape shape) {
     yard_tensor *tensor = nullptr;
     ok(yard_tensor_create(factory, "subject", shape, &tensor));
