@@ -62,15 +62,16 @@ static ol_result_t copy(ol_device_handle_t device, yard_queue *queue, char *to, 
                                                 ol_device_handle_t to_owner, const void *from,
                                                 ol_device_handle_t from_owner, size_t size) {
     HELD *held = nullptr;
+    ol_device_handle_t device = has_host_access(to_owner) ? from_owner : to_owner;
+    yard_queue *native = nullptr;
     if (queue != nullptr) {
         TRY(object_hold(OBJECT_QUEUE, queue, &held));
+        device = held->device;
+        native = held->queue;
     }
-    ol_device_handle_t device = held != nullptr             ? held->device
-                                : has_host_access(to_owner) ? from_owner
-                                                            : to_owner;
     TRY(check_reach(device, to, to_owner));
     TRY(check_reach(device, from, from_owner));
-    return copy(device, held != nullptr ? held->queue : nullptr, to, from, size);
+    return copy(device, native, to, from, size);
 }
 
 /// Whether a copy between host pointers has no bounds to check, no work to follow and no need of threads.

@@ -75,7 +75,7 @@ yard_status device_describe(yard_backend_state *state, size_t index, yard_device
 }
 
 #define EXTENSION(traits, name)                                                                              \
-    ((typeof(name) *)clGetExtensionFunctionAddressForPlatform((traits)->platform, #name))
+    ((typeof(&(name)))clGetExtensionFunctionAddressForPlatform((traits)->platform, #name))
 
 static void find_extensions(yard_backend_device *device) {
     const device_traits *traits = &device->traits;

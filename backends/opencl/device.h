@@ -16,8 +16,8 @@ struct yard_backend_device {
     atomic_uint_least64_t release_count; ///< Tells a kernel that an address may have a new meaning.
 
     /// The imports' extensions. Each is null if the device lacks it.
-    typeof(clImportMemoryARM) *import_arm;
-    typeof(clEnqueueAcquireExternalMemObjectsKHR) *acquire_external, *release_external;
+    typeof(&clImportMemoryARM) import_arm;
+    typeof(&clEnqueueAcquireExternalMemObjectsKHR) acquire_external, release_external;
     pthread_mutex_t external_guard; ///< Held by the one submission that has external memory acquired.
 
     pthread_mutex_t copier_guard;

@@ -5,9 +5,10 @@
 #include "rows.h"
 
 constexpr size_t LARGEST_COPY = 256 * BENCH_MIB;
+constexpr size_t SMALL_COPY = 64;
+constexpr size_t BATCH = 100; ///< Small copies between two waits.
 
-constexpr int SMALL_COPY = 64;
-constexpr int BATCH = 100; ///< Small copies between two waits.
+static const size_t sizes[] = {SMALL_COPY, 4 * BENCH_KIB, BENCH_MIB, 16 * BENCH_MIB, LARGEST_COPY};
 
 typedef struct transfer {
     ol_queue_handle_t queue;
@@ -75,7 +76,6 @@ static void verify_round_trip(const bench_row *row, transfer job) {
 }
 
 static void measure_direction(transfer job, bool is_pageable) {
-    static const size_t sizes[] = {SMALL_COPY, 4 * BENCH_KIB, BENCH_MIB, 16 * BENCH_MIB, LARGEST_COPY};
     const char *direction = job.upward ? "up" : "down";
     for (size_t index = 0; index < BENCH_COUNT(sizes); index++) {
         job.size = sizes[index];
@@ -88,7 +88,7 @@ static void measure_direction(transfer job, bool is_pageable) {
     }
     job.size = SMALL_COPY;
     bench_row batch = {.operations = BATCH}, row = {};
-    if (bench_name(&batch, "offload: copy 64 B %s %s, %d to a wait", job.near_kind, direction, BATCH)) {
+    if (bench_name(&batch, "offload: copy 64 B %s %s, %zu to a wait", job.near_kind, direction, BATCH)) {
         measure(&batch, copy_batch_and_wait, &job);
     }
     if (job.upward && bench_name(&row, "offload: copy 64 B %s up, wait by event", job.near_kind)) {
@@ -121,7 +121,6 @@ void measure_copies() {
 }
 
 void measure_host_copies() {
-    static const size_t sizes[] = {SMALL_COPY, 4 * BENCH_KIB, BENCH_MIB, 16 * BENCH_MIB, LARGEST_COPY};
     transfer job = {.far_device = host,
                     .near = bench_allocate(LARGEST_COPY),
                     .far = bench_allocate(LARGEST_COPY),

@@ -41,8 +41,9 @@ static void run_peer(const char *library, char **arguments) {
     if (waitpid(child, &status, 0) != child || status != 0) {
         fprintf(stderr, "The peer failed, so some rows lack its figure.\n");
     }
-    rewind(rows);
-    peer_row_count = fread(peer_rows, sizeof *peer_rows, MAX_ROWS, rows);
+    if (fseek(rows, 0, SEEK_SET) == 0) {
+        peer_row_count = fread(peer_rows, sizeof *peer_rows, MAX_ROWS, rows);
+    }
     fclose(rows);
 }
 

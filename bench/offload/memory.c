@@ -1,22 +1,25 @@
 // Allocating, freeing and looking up.
+#include <sys/param.h>
+
 #include "rows.h"
 #include "support/random.h"
 
-constexpr int BLOCK_SIZE = 256;
-constexpr int MOST_LIVE = 100000;
-constexpr int LOOKUPS = 1000; ///< In one step.
+constexpr size_t BLOCK_SIZE = 256;
+constexpr size_t MOST_LIVE = 100000;
+constexpr size_t LOOKUPS = 1000; ///< In one step.
 
 /// Small device allocations that stay live during a row.
 static char *live[MOST_LIVE];
 static size_t live_count;
 
 static void keep_live(size_t count) {
-    while (live_count < count) {
-        live[live_count++] = allocate(OL_ALLOC_TYPE_DEVICE, BLOCK_SIZE);
+    for (size_t i = live_count; i < count; i++) {
+        live[i] = allocate(OL_ALLOC_TYPE_DEVICE, BLOCK_SIZE);
     }
-    while (live_count > count) {
-        offload_ok(olMemFree(live[--live_count]));
+    for (size_t i = MIN(live_count, MOST_LIVE); i > count; i--) {
+        offload_ok(olMemFree(live[i - 1]));
     }
+    live_count = count;
 }
 
 typedef struct request {
@@ -66,7 +69,7 @@ static void look_up_interiors(void *, size_t round) {
 
 static void measure_filling_and_emptying() {
     bench_row row = {};
-    if (bench_name(&row, "offload: alloc %d blocks, then free them", MOST_LIVE)) {
+    if (bench_name(&row, "offload: alloc %zu blocks, then free them", MOST_LIVE)) {
         double began = bench_seconds();
         keep_live(MOST_LIVE);
         keep_live(0);

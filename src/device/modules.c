@@ -61,7 +61,7 @@ static void open_module(const yard_runtime *runtime, backend *entry) {
         MARK_ABSENT(entry, "%s", dlerror());
         return;
     }
-    typeof(yard_backend_module) *get_table;
+    typeof(&yard_backend_module) get_table;
     memcpy(&get_table, &symbol, sizeof get_table);
     accept_table(runtime, entry, get_table());
 }

@@ -87,7 +87,7 @@ static void a_pageable_source_can_be_reused_at_once(void **) {
 }
 
 static void work_past_an_allocations_end_is_refused(void **) {
-    char zeros[101] = {0}, ones[101];
+    char zeros[101] = {}, ones[101];
     memset(ones, 1, sizeof ones);
     for (ol_alloc_type_t type = 0; type < OL_ALLOC_TYPE_LAST; type++) {
         char *memory = allocate(device, type, 100);

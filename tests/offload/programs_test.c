@@ -16,7 +16,9 @@ static ol_program_handle_t program;
 
 static int read_image(void **) {
     FILE *file = fopen(module_path("kernels.so"), "rb");
-    assert_non_null(file);
+    if (file == nullptr) {
+        return -1;
+    }
     image_size = fread(image, 1, sizeof image, file);
     return fclose(file);
 }
