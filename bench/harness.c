@@ -13,6 +13,8 @@ constexpr double ROW_SECONDS = 0.15;
 /// Long enough that reading the clock does not count.
 constexpr double SAMPLE_SECONDS = 200e-6;
 
+constexpr double PAUSE_SECONDS = 1e-3;
+
 constexpr int LEAST_SAMPLES = 7;
 constexpr int MOST_SAMPLES = 301;
 constexpr int PAGE_SIZE = 4096;
@@ -85,6 +87,7 @@ void bench_report(const bench_row *row, const char *unit, double ours, double pe
 
 typedef struct timing {
     bench_side side;
+    bool pauses;
     size_t repeats;
     double samples[MOST_SAMPLES];
 } timing;
@@ -94,6 +97,9 @@ static double time_steps(const timing *timed, size_t *round) {
         return SAMPLE_SECONDS;
     }
     double start = bench_seconds();
+    for (double end = start + PAUSE_SECONDS; timed->pauses && start < end;) {
+        start = bench_seconds();
+    }
     for (size_t i = 0; i < timed->repeats; i++) {
         timed->side.step(timed->side.context, (*round)++);
     }
@@ -104,7 +110,7 @@ static double time_steps(const timing *timed, size_t *round) {
 static void warm_up(timing *timed, size_t *round) {
     timed->repeats = 1;
     time_steps(timed, round);
-    while (time_steps(timed, round) * (double)timed->repeats < SAMPLE_SECONDS) {
+    while (!timed->pauses && time_steps(timed, round) * (double)timed->repeats < SAMPLE_SECONDS) {
         timed->repeats *= 2;
     }
 }
@@ -120,7 +126,7 @@ static double median(double *samples, size_t count) {
 }
 
 static void time_in_turn(const bench_row *row, bench_side ours, bench_side peer, double seconds[2]) {
-    timing sides[] = {{.side = ours}, {.side = peer}};
+    timing sides[] = {{ours, row->pauses}, {peer, row->pauses}};
     size_t round = 0, count = 0, least = row->samples > 0 ? row->samples : LEAST_SAMPLES;
     warm_up(&sides[0], &round);
     warm_up(&sides[1], &round);
@@ -142,7 +148,7 @@ void bench_compare(const bench_row *row, bench_side ours, bench_side peer) {
 
 double bench_time(const bench_row *row, bench_side side) {
     double seconds[2];
-    time_in_turn(row, side, (bench_side){0}, seconds);
+    time_in_turn(row, side, (bench_side){}, seconds);
     return seconds[0];
 }
 

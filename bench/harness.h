@@ -27,6 +27,7 @@ typedef struct bench_row {
     size_t operations; ///< In one step. The figure is the time of one, and 0 means 1.
     size_t bytes;      ///< In one operation. If it is not 0, the row shows our rate too.
     size_t samples;    ///< The least number. The default suits steps of up to 50 ms.
+    bool pauses;       ///< Before each step, for long enough that idle threads go to sleep.
 } bench_row;
 
 /// Names the row, and says whether it is wanted.

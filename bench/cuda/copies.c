@@ -4,7 +4,7 @@
 typedef struct transfer {
     const rig *bench;
     size_t size;
-    bool pinned, up;
+    bool pinned, up, pauses;
 } transfer;
 
 static yard_span host_window(const transfer *copy, size_t round) {
@@ -55,8 +55,9 @@ static double bar(const transfer *copy) {
 static void measure_copy(transfer copy) {
     const char *direction = copy.up ? "upload" : "download";
     yard_size_text size = yard_size_text_of(copy.size);
-    bench_row row = {.peer = "the driver", .must = bar(&copy), .bytes = copy.size};
-    if (!bench_name(&row, "cuda:0 %s %s, %s", copy.pinned ? "pinned" : "pageable", direction, size.text)) {
+    bench_row row = {.peer = "the driver", .must = bar(&copy), .bytes = copy.size, .pauses = copy.pauses};
+    if (!bench_name(&row, "cuda:0 %s %s, %s%s", copy.pinned ? "pinned" : "pageable", direction, size.text,
+                    copy.pauses ? ", after a pause" : "")) {
         return;
     }
     bench_compare(&row, (bench_side){copy_ours, &copy}, (bench_side){copy_theirs, &copy});
@@ -143,6 +144,10 @@ void measure_copies(rig *bench) {
         for (size_t size = 64; size <= LARGEST_COPY; size *= 4) {
             measure_copy((transfer){bench, size, .pinned = kind >= 2, .up = kind % 2 == 0});
         }
+    }
+    const size_t odd_sizes[] = {700001, 1100001, 3000001, 16 * BENCH_MIB};
+    for (size_t i = 0; i < 2 * BENCH_COUNT(odd_sizes); i++) {
+        measure_copy((transfer){bench, odd_sizes[i / 2], .up = i % 2 == 0, .pauses = true});
     }
     measure_within((transfer){.bench = bench, .size = 64});
     measure_within((transfer){.bench = bench, .size = 64 * BENCH_MIB});
