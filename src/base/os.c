@@ -1,11 +1,13 @@
 // What we ask of the operating system: the time, processors, threads and pages.
 #include "base/os.h"
 
+#include <linux/futex.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -63,6 +65,14 @@ bool os_thread_start(pthread_t *thread, void *(*run)(void *), void *context) {
     bool started = pthread_create(thread, nullptr, run, context) == 0;
     pthread_sigmask(SIG_SETMASK, &before, nullptr);
     return started;
+}
+
+void os_sleep_while(_Atomic uint32_t *word, uint32_t value) {
+    syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, value, nullptr);
+}
+
+void os_wake(_Atomic uint32_t *word, int threads) {
+    syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, threads);
 }
 
 void os_prefer_huge_pages(void *block, size_t size) {

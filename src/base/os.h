@@ -13,5 +13,9 @@ unsigned os_processor_count();
 /// Starts a thread that leaves asynchronous signals to the application's threads.
 bool os_thread_start(pthread_t *thread, void *(*run)(void *), void *context);
 
+/// Sleeps until os_wake(), unless `*word` no longer has `value`. It may return early.
+void os_sleep_while(_Atomic uint32_t *word, uint32_t value);
+void os_wake(_Atomic uint32_t *word, int threads);
+
 /// Asks for huge pages under a large block from malloc, which spares most of its page faults and TLB misses.
 void os_prefer_huge_pages(void *block, size_t size);

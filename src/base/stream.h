@@ -1,13 +1,40 @@
-// Copying past the processor's caches.
-//
-// That halves the traffic of a large copy. And a GPU reads lines that sit dirty in a core's cache at less
-// than half its speed: 16 MiB uploads went from 21 to 40 GB/s.
+// Copies whose results do not stay in the core's own caches.
 #pragma once
 
 #include <stdint.h>
 #include <string.h>
 
+#include "base/checked.h"
 #include "base/lock.h"
+
+/// Where a copy leaves its bytes.
+typedef enum destination {
+    TO_OWN_CACHE,
+    TO_SHARED_CACHE,
+    TO_MEMORY, ///< This halves the traffic of a large copy.
+} destination;
+
+static inline bool can_demote() {
+#ifdef __x86_64__
+    return __builtin_cpu_supports("cldemote");
+#else
+    return false;
+#endif
+}
+
+/// Copies, and pushes each line out to the shared cache if can_demote().
+static inline void demote_copy(char *to, const char *from, size_t size) {
+    constexpr size_t STEP = 4096; // Stays in the first cache. A whole share at a time was a tenth slower.
+    for (size_t done = 0; done < size; done += STEP) {
+        size_t run = MIN(STEP, size - done);
+        memcpy(to + done, from + done, run);
+#ifdef __x86_64__
+        for (size_t line = done; line < done + run; line += CACHE_LINE) {
+            __asm__ volatile("cldemote %0" : : "m"(to[line]));
+        }
+#endif
+    }
+}
 
 // A memory checker would not see the stores.
 #if defined(__SSE2__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
@@ -15,9 +42,7 @@
 
 /// Copies at least a cache line. Call stream_finish() before anyone else is told.
 static inline void stream_copy(char *to, const char *from, size_t size) {
-    enum {
-        PREFETCH_DISTANCE = 4096
-    };
+    constexpr size_t PREFETCH_DISTANCE = 4096;
     size_t done = -(uintptr_t)to % CACHE_LINE;
     memcpy(to, from, done);
     for (; done + CACHE_LINE <= size; done += CACHE_LINE) {

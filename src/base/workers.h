@@ -33,7 +33,8 @@ typedef struct workers {
     _Atomic uint64_t offered;     ///< How far the ring has been filled, not wrapped.
     char rest_of_line[CACHE_LINE];
     lock guard;
-    condition work_arrived, job_finished;
+    condition job_finished;
+    _Atomic uint32_t bell; ///< Idle threads sleep until it moves.
     unsigned limit, started;
     atomic_uint sleeping, waiting;
     atomic_bool stopping;
@@ -43,6 +44,9 @@ typedef struct workers {
 /// `threads` counts the caller, so 1 means that no thread is ever started.
 void workers_init(workers *pool, unsigned threads);
 void workers_destroy(workers *pool);
+
+/// Wakes up to `count` threads. That takes a while, so it pays to do it shortly before there is a job.
+void workers_rouse(workers *pool, size_t count);
 
 /// Offers `task` to the threads and returns. It must be passed to workers_finish().
 void workers_start(workers *pool, job *task, size_t count, job_function run, void *context);

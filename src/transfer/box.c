@@ -69,7 +69,7 @@ static ptrdiff_t strip_length(const plane *area) {
 }
 
 /// `axes` are in the target's order, but for the second.
-static nest nest_around(const axis *axes, ptrdiff_t width, bool streamed) {
+static nest nest_around(const axis *axes, ptrdiff_t width, destination level) {
     nest loops = {.area = {width, axes[0], axes[1]}, .layers = {.count = 1}, .outer = axes + 2};
     plane *area = &loops.area;
     if (wants_layers(area, *loops.outer)) {
@@ -79,7 +79,7 @@ static nest nest_around(const axis *axes, ptrdiff_t width, bool streamed) {
     if (is_short(area->x, width) && area->y.count > area->x.count && !plane_is_transposed(area)) {
         swap(&area->x, &area->y);
     }
-    loops.loop = plane_choose_loop(area, streamed);
+    loops.loop = plane_choose_loop(area, level);
     loops.strip = strip_length(area);
     return loops;
 }
@@ -106,7 +106,7 @@ static void copy_along(char *to, const char *from, const nest *loops, const axis
     }
 }
 
-void box_copy(char *to, const char *from, box block, bool streamed) {
+void box_copy(char *to, const char *from, box block, destination level) {
     const shape *form = &block.form;
     shape_arrange(&block.form, TO, block.offsets);
     axis axes[YARD_MAX_RANK];
@@ -126,6 +126,6 @@ void box_copy(char *to, const char *from, box block, bool streamed) {
         block.offsets[FROM] += (y.count - 1) * y.from;
         axes[1] = (axis){y.count, -y.to, -y.from};
     }
-    nest loops = nest_around(axes, width, streamed);
+    nest loops = nest_around(axes, width, level);
     copy_along(to + block.offsets[TO], from + block.offsets[FROM], &loops, axes + rank - 1);
 }

@@ -1,7 +1,8 @@
 // Copying a box on the calling thread.
 #pragma once
 
+#include "base/stream.h"
 #include "transfer/shape.h"
 
-/// If `streamed` is set, the copy may bypass the caches, and needs stream_finish().
-void box_copy(char *to, const char *from, box block, bool streamed);
+/// `level` is a wish. TO_MEMORY needs stream_finish() afterwards.
+void box_copy(char *to, const char *from, box block, destination level);

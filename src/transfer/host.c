@@ -9,14 +9,10 @@
 /// Up to this, handing a copy to another thread takes longer than doing it.
 constexpr size_t LARGEST_INLINE = 256 * KIB;
 
-/// A share is what one thread copies at a time.
-constexpr size_t SHARES_IN_PART = 32;
 constexpr size_t SMALLEST_SHARE = 32 * KIB;
 constexpr size_t LARGEST_SHARE = 4 * MIB;
 
 /// About what the cores' own caches hold together. A longer copy gains nothing from them, and bypasses them.
-/// Uploads are the reverse: in a short one the device would find its chunks dirty in a core's cache, and in
-/// a long one plain stores were faster by a quarter.
 constexpr size_t CACHED_COPY = 32 * MIB;
 
 bool host_takes_turn(yard_queue *queue, bool ordinary, size_t size) {
@@ -29,15 +25,20 @@ bool host_takes_turn(yard_queue *queue, bool ordinary, size_t size) {
     return queue->exposed || queue_finish(queue, true); // An exposed queue can drain only by being idle.
 }
 
-static bool is_streamed(const part *piece) {
-    return piece->for_device == (piece->whole->shape.size <= CACHED_COPY);
+/// A GPU reads lines that sit dirty in a core's cache at half its speed. Uploads of 64 MiB ran at 28 GB/s
+/// from there, 42 from memory and 48 from the shared cache.
+static destination choose_destination(const part *piece) {
+    if (piece->for_device) {
+        return can_demote() ? TO_SHARED_CACHE : TO_MEMORY;
+    }
+    return piece->whole->shape.size <= CACHED_COPY ? TO_OWN_CACHE : TO_MEMORY;
 }
 
 static void copy_share(void *context, size_t index) {
     const part *piece = context;
     char *to = piece->whole->ends[TO].address.pointer;
     const char *from = piece->whole->ends[FROM].address.pointer;
-    bool streamed = is_streamed(piece);
+    destination level = choose_destination(piece);
     shape_walk walk;
     box block;
     for (shape_walk_start(&walk, &piece->whole->shape, piece->begin, piece->size);
@@ -45,10 +46,10 @@ static void copy_share(void *context, size_t index) {
         block.offsets[TO] += piece->shifts[TO];
         block.offsets[FROM] += piece->shifts[FROM];
         if (box_take_share(&block, index, piece->job.count)) {
-            box_copy(to, from, block, streamed);
+            box_copy(to, from, block, level);
         }
     }
-    if (streamed) {
+    if (level == TO_MEMORY) {
         stream_finish();
     }
 }
@@ -61,7 +62,8 @@ void part_start(workers *threads, part *piece) {
 /// Out of line, so that a small plain copy needs no stack frame.
 [[gnu::noinline]] static void copy_large_or_strided(yard_runtime *runtime, const transfer *work) {
     if (work->shape.size <= LARGEST_INLINE) {
-        box_copy(work->ends[TO].address.pointer, work->ends[FROM].address.pointer, (box){work->shape}, false);
+        box_copy(work->ends[TO].address.pointer, work->ends[FROM].address.pointer, (box){work->shape},
+                 TO_OWN_CACHE);
         return;
     }
     part all = {.whole = work, .size = work->shape.size};

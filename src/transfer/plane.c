@@ -7,7 +7,6 @@
 #include <stdlib.h>
 
 #include "base/repeat.h"
-#include "base/stream.h"
 
 #define SPECIALISED [[gnu::always_inline]] static inline
 
@@ -114,13 +113,22 @@ static void copy_wide(char *restrict to, const char *restrict from, const plane 
     move_each(to, from, area, length, false, area->width);
 }
 
-static void copy_streamed(char *restrict to, const char *restrict from, const plane *area, ptrdiff_t length) {
+static inline void copy_each_with(char *to, const char *from, const plane *area, ptrdiff_t length,
+                                  void (*copy)(char *to, const char *from, size_t size)) {
     axis x = area->x, y = area->y;
     for (ptrdiff_t row = 0; row < y.count; row++) {
         for (ptrdiff_t i = 0; i < length; i++) {
-            stream_copy(to + row * y.to + i * x.to, from + row * y.from + i * x.from, area->width);
+            copy(to + row * y.to + i * x.to, from + row * y.from + i * x.from, area->width);
         }
     }
+}
+
+static void copy_streamed(char *restrict to, const char *restrict from, const plane *area, ptrdiff_t length) {
+    copy_each_with(to, from, area, length, stream_copy);
+}
+
+static void copy_demoted(char *restrict to, const char *restrict from, const plane *area, ptrdiff_t length) {
+    copy_each_with(to, from, area, length, demote_copy);
 }
 
 static void copy_repeated(char *restrict to, const char *restrict from, const plane *area, ptrdiff_t length) {
@@ -247,10 +255,10 @@ static bool is_gathered(const plane *area) {
            step <= MIN(MOST_CHANNELS, VECTOR_SIZE / width);
 }
 
-plane_loop *plane_choose_loop(const plane *area, bool streamed) {
+plane_loop *plane_choose_loop(const plane *area, destination level) {
     ptrdiff_t width = area->width;
-    if (streamed && width >= NARROWEST_STREAMED) {
-        return copy_streamed;
+    if (level != TO_OWN_CACHE && width >= NARROWEST_STREAMED) {
+        return level == TO_MEMORY ? copy_streamed : copy_demoted;
     }
     bool repeats = area->x.to == width && area->x.from == 0 && area->x.count >= FEWEST_REPEATED;
     if (repeats && (width == 1 || !is_word(width))) {

@@ -3,6 +3,8 @@
 
 #include <stddef.h>
 
+#include "base/stream.h"
+
 /// A shorter run does not repay starting a loop, and may not fill a vector.
 constexpr ptrdiff_t SHORT_RUN = 16;
 
@@ -22,5 +24,5 @@ typedef void plane_loop(char *restrict to, const char *restrict from, const plan
 /// Whether the plane is a transposition that is done with vectors, however short x is.
 bool plane_is_transposed(const plane *area);
 
-/// If `streamed` is set, the loop may bypass the caches, and needs stream_finish().
-plane_loop *plane_choose_loop(const plane *area, bool streamed);
+/// `level` is a wish. TO_MEMORY needs stream_finish() afterwards.
+plane_loop *plane_choose_loop(const plane *area, destination level);

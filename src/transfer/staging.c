@@ -114,6 +114,9 @@ static yard_status conduct_download(conductor *state) {
             YARD_TRY(queue_on_device(chunks, state->queue, queued));
             YARD_TRY(yard_event_record(state->queue, 0, &state->copied[queued % CONDUCTED_SLOTS]));
         }
+        if (index == 0) {
+            workers_rouse(chunks->threads, SHARES_IN_PART); // While the device fetches the first chunk.
+        }
         YARD_TRY(device_has_copied(state, index, true));
         start_on_host(chunks, state->parts, index);
     }

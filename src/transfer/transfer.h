@@ -124,6 +124,9 @@ void transfer_split(const transfer *work, const yard_span *stop, transfer *first
 /// done at once only if it is small and nothing is pending.
 bool host_takes_turn(yard_queue *queue, bool ordinary, size_t size);
 
+/// At most. A share is what one thread copies at a time.
+constexpr size_t SHARES_IN_PART = 32;
+
 /// Offers a part whose ends the host reaches to the worker threads. Pass its job to workers_finish().
 void part_start(workers *threads, part *piece);
 

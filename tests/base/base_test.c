@@ -3,6 +3,7 @@
 #include "base/repeat.h"
 #include "base/spin.h"
 #include "base/status.h"
+#include "base/stream.h"
 #include "base/vector.h"
 #include "base/workers.h"
 #include "support/test.h"
@@ -58,6 +59,42 @@ static void spinning_gives_up_unless_the_counter_gets_there(void **) {
     assert_false(spin_until(&counter, 3, 10000));
 }
 
+static void copies_that_leave_the_cache_write_their_bytes_and_no_others(void **) {
+    static char from[10000], to[sizeof from + 2 * CACHE_LINE];
+    for (size_t i = 0; i < sizeof from; i++) {
+        from[i] = (char)(i % 251 + 1);
+    }
+    for (size_t size = CACHE_LINE; size <= sizeof from; size += 1021) {
+        for (size_t start = 0; start < 2 * CACHE_LINE; start++) {
+            memset(to, 0, sizeof to);
+            (start < CACHE_LINE ? stream_copy : demote_copy)(to + start, from, size);
+            stream_finish();
+            assert_memory_equal(to + start, from, size);
+            assert_true(to[start + size] == 0 && (start == 0 || to[start - 1] == 0));
+        }
+    }
+}
+
+static void wait_for_the_other(void *barrier, size_t) {
+    pthread_barrier_wait(barrier);
+}
+
+static void a_sleeping_thread_wakes_for_a_job(void **) {
+    workers pool;
+    pthread_barrier_t barrier;
+    workers_init(&pool, 2);
+    pthread_barrier_init(&barrier, nullptr, 2);
+    for (int round = 0; round < 20; round++) {
+        workers_run(&pool, 2, wait_for_the_other, &barrier);
+        while (pool.sleeping == 0) {
+            sched_yield();
+        }
+    }
+    assert_int_equal(pool.started, 1);
+    workers_destroy(&pool);
+    pthread_barrier_destroy(&barrier);
+}
+
 static void count_visit(void *visits, size_t index) {
     ((int *)visits)[index]++;
 }
@@ -96,6 +133,8 @@ int main() {
         cmocka_unit_test(a_vector_keeps_its_items_as_it_grows),
         cmocka_unit_test(a_pattern_repeats_up_to_the_last_byte_and_no_further),
         cmocka_unit_test(spinning_gives_up_unless_the_counter_gets_there),
+        cmocka_unit_test(copies_that_leave_the_cache_write_their_bytes_and_no_others),
+        cmocka_unit_test(a_sleeping_thread_wakes_for_a_job),
         cmocka_unit_test(overlapping_jobs_run_each_index_once),
     };
     return cmocka_run_group_tests(tests, nullptr, nullptr);
