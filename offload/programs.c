@@ -38,8 +38,7 @@ static void symbol_close(void *closed) {
 
 static ol_result_t program_dispose(object *self) {
     tdestroy(self->program.symbols, symbol_close);
-    yard_program_destroy(self->program.native);
-    return OL_SUCCESS;
+    return result_of(yard_program_destroy(self->program.native));
 }
 
 static ol_result_t check_image_arguments(ol_device_handle_t device, const void *image, const void *out) {

@@ -21,7 +21,9 @@ YARD_API yard_status yard_program_load(yard_device *device, const void *image, s
                                        const yard_program_options *options, yard_program **out);
 
 /// Waits for the work that uses the program, and destroys it with its kernels and globals. NULL is ignored.
-YARD_API void yard_program_destroy(yard_program *program);
+///
+/// Fails with YARD_INVALID_ARGUMENT, and changes nothing, if a queue that used it is capturing a graph.
+YARD_API yard_status yard_program_destroy(yard_program *program);
 
 /// Finds a kernel, which lives as long as the program. Returns YARD_NOT_FOUND for an unknown name.
 YARD_API yard_status yard_program_kernel(yard_program *program, const char *name, yard_kernel **out);

@@ -34,6 +34,9 @@ YARD_API yard_status yard_queue_destroy(yard_queue *queue);
 YARD_API yard_device *yard_queue_device(const yard_queue *queue);
 
 /// Blocks until all work submitted so far is complete. Returns its first failure, once.
+///
+/// If threads share the queue, the first to wait gets the failure, and so does each of the others that has
+/// submitted since its own last wait.
 YARD_API yard_status yard_queue_wait(yard_queue *queue);
 
 /// Returns YARD_NOT_READY, and sets no message, while work is pending. Else it is yard_queue_wait().
@@ -59,7 +62,7 @@ typedef enum yard_event_flags {
 YARD_API yard_status yard_event_record(yard_queue *queue, unsigned flags, yard_event **out);
 
 /// Blocks until the event is complete. Returns a failure of the work before it that yard_queue_wait() has
-/// not yet reported.
+/// not yet reported to this thread.
 YARD_API yard_status yard_event_wait(yard_event *event);
 
 /// Returns YARD_NOT_READY, and sets no message, while the event is pending. Else it is yard_event_wait().

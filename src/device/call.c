@@ -24,6 +24,8 @@ static void run_call(void *context) {
 
 yard_status queue_call(yard_queue *queue, yard_host_function function, void *context, call_kind kind) {
     yard_device *device = queue->device;
+    YARD_TRY(queue_enlist(queue));
+    YARD_TRY(kind == CALL_COPY ? YARD_OK : queue_mark_frees(queue));
     host_call *call = records_take(&device->runtime->calls);
     if (call == nullptr) {
         return out_of_host_memory();

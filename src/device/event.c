@@ -71,7 +71,7 @@ yard_status event_finish(yard_event *event, bool block) {
 static yard_status event_result(yard_event *event, bool block) {
     YARD_TRY(runtime_check(event->queue->device->runtime));
     YARD_TRY(event_finish(event, block));
-    return queue_report_failure(event->queue, event->point.count, false);
+    return queue_failure_before(event->queue, event->point.count);
 }
 
 yard_status yard_event_wait(yard_event *event) {
@@ -129,6 +129,8 @@ yard_status yard_queue_await(yard_queue *queue, yard_event *event) {
     if (event->queue == queue || event->succeeded) {
         return YARD_OK;
     }
+    YARD_TRY(queue_enlist(queue));
+    YARD_TRY(event->may_stall ? queue_mark_frees(queue) : YARD_OK);
     YARD_TRY(queue_submitted(queue, queue->device->table->queue_await(queue->native, event->native)));
     if (event->may_stall) {
         atomic_raise(&queue->stalled_until, queue->submitted);

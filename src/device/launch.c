@@ -94,6 +94,7 @@ static yard_status launch_with(yard_queue *queue, yard_kernel *kernel, yard_laun
     }
     YARD_TRY(check_dimensions(&queue->device->info, &launch));
     YARD_TRY(translate_arguments(queue, &launch, arguments));
+    YARD_TRY(queue_enlist(queue));
     mark_user(&program->users, queue);
     return queue_submitted(queue, program->table->launch(queue->native, kernel->native, &launch, arguments));
 }

@@ -38,20 +38,22 @@ yard_status yard_program_load(yard_device *device, const void *image, size_t siz
     return YARD_OK;
 }
 
-void yard_program_destroy(yard_program *program) {
+yard_status yard_program_destroy(yard_program *program) {
     if (program == nullptr || runtime_is_inherited(program->device->runtime)) {
-        return;
+        return YARD_OK;
     }
     yard_runtime *runtime = program->device->runtime;
     uint64_t users = program->users;
     LIST_EACH(link, &program->globals) {
+        users |= CONTAINER_OF(link, symbol, in_program)->global->users;
+    }
+    YARD_TRY(timeline_finish(&runtime->timeline, users));
+    LIST_EACH(link, &program->globals) {
         symbol *variable = CONTAINER_OF(link, symbol, in_program);
-        users |= variable->global->users;
         region_close(variable->global, variable->global->generation);
         records_give(&runtime->globals, variable->global);
         free(variable);
     }
-    stamp_wait(&runtime->timeline, stamp_now(&runtime->timeline, users));
     LIST_EACH(link, &program->kernels) {
         symbol *kernel = CONTAINER_OF(link, symbol, in_program);
         program->table->kernel_destroy(kernel->native);
@@ -60,6 +62,7 @@ void yard_program_destroy(yard_program *program) {
     program->table->unload(program->native);
     lock_destroy(&program->guard);
     free(program);
+    return YARD_OK;
 }
 
 static yard_status bind_kernel(symbol *kernel) {

@@ -1,14 +1,13 @@
 // The life of a queue, and how much of its work is known to be complete.
 #include "device/queue.h"
 
-#include <stdio.h>
-
 #include "base/status.h"
 
 /// Takes over `native`, even if it fails.
 static yard_status queue_wrap(yard_device *device, yard_backend_queue *native, yard_queue **out) {
     yard_queue *queue = calloc(1, sizeof *queue);
-    if (queue == nullptr) {
+    if (queue == nullptr || VECTOR_RESERVE(&queue->failures.submitters, 1) != YARD_OK) {
+        free(queue);
         device->table->queue_destroy(native);
         return out_of_host_memory();
     }
@@ -16,6 +15,8 @@ static yard_status queue_wrap(yard_device *device, yard_backend_queue *native, y
     queue->timeline = &device->runtime->timeline;
     queue->native = native;
     queue->references = 1;
+    list_init(&queue->markers);
+    lock_init(&queue->asking);
     timeline_join(queue->timeline, queue);
     *out = queue;
     return YARD_OK;
@@ -81,6 +82,8 @@ yard_status yard_queue_destroy(yard_queue *queue) {
 
 void queue_release(yard_queue *queue) {
     if (--queue->references == 0) {
+        lock_destroy(&queue->asking);
+        VECTOR_FREE(&queue->failures.submitters);
         free(queue);
     }
 }
@@ -105,23 +108,28 @@ queue_point queue_point_now(yard_queue *queue) {
     return (queue_point){queue->submitted, time};
 }
 
+/// For a value that is written only under its queue's latch.
+static void advance(_Atomic uint64_t *value, uint64_t floor) {
+    atomic_store_explicit(value, MAX(RELAXED(*value), floor), memory_order_release);
+}
+
 /// Stamps that are later than the queue's last point are settled too, and must stay so when it gets new work.
 static void go_idle(yard_queue *queue) {
     timeline *line = queue->timeline;
     line->busy &= ~queue->bit;
     uint64_t time = line->now++;
-    atomic_raise(&queue->settled, time);
-    atomic_raise(&line->settled[queue->index], time);
+    advance(&queue->settled, time);
+    advance(&line->settled[queue->index], time);
 }
 
 void queue_reached(yard_queue *queue, queue_point point) {
     timeline *line = queue->timeline;
     latch_acquire(&queue->guard);
     if (point.time > queue->settled || point.count > queue->completed) {
-        atomic_raise(&queue->completed, point.count);
-        atomic_raise(&queue->settled, point.time);
+        advance(&queue->completed, point.count);
+        advance(&queue->settled, point.time);
         if (queue->own_bit != 0) {
-            atomic_raise(&line->settled[queue->index], point.time);
+            advance(&line->settled[queue->index], point.time);
             if (queue_is_idle(queue) && (line->busy & queue->bit) != 0) {
                 go_idle(queue);
             }
@@ -135,11 +143,7 @@ void queue_reached(yard_queue *queue, queue_point point) {
     }
 }
 
-bool queue_finish(yard_queue *queue, bool block) {
-    if (queue_is_capturing(queue)) {
-        return false; // Asking the driver would spoil the capture.
-    }
-    queue_point point = queue_point_now(queue);
+static bool reach(yard_queue *queue, queue_point point, bool block) {
     if (queue->exposed || queue->completed < point.count) {
         yard_status status = queue->device->table->queue_wait(queue->native, block);
         if (status == YARD_NOT_READY) {
@@ -153,28 +157,24 @@ bool queue_finish(yard_queue *queue, bool block) {
     return true;
 }
 
-void queue_stick_failure(yard_queue *queue, yard_status status, uint64_t after) {
-    latch_acquire(&queue->guard);
-    if (queue->failure == YARD_OK) {
-        snprintf(queue->failure_message, sizeof queue->failure_message, "%s", yard_error_message());
-        queue->failed_after = after;
-        queue->failure = status;
+bool queue_finish(yard_queue *queue, bool block) {
+    if (queue_is_capturing(queue)) {
+        return false; // Asking the driver would spoil the capture.
     }
-    latch_release(&queue->guard);
-}
-
-yard_status queue_report_failure(yard_queue *queue, uint64_t count, bool forget) {
-    if (queue->failure == YARD_OK) {
-        return YARD_OK;
+    queue_point point = queue_point_now(queue);
+    if (queue->exposed || queue->completed >= point.count) {
+        return reach(queue, point, block);
     }
-    yard_status status = YARD_OK;
-    latch_acquire(&queue->guard);
-    if (queue->failure != YARD_OK && queue->failed_after < count) {
-        status = yard_fail(queue->failure, "%s", queue->failure_message);
-        queue->failure = forget ? YARD_OK : status;
+    // A driver may tell only one caller of a failure, and no other may return before that has stuck it. With
+    // an exposed queue the caller need not be us, so a lock would be no help.
+    if (block) {
+        lock_acquire(&queue->asking);
+    } else if (!lock_try(&queue->asking)) {
+        return false;
     }
-    latch_release(&queue->guard);
-    return status;
+    bool has_ended = reach(queue, point, block);
+    lock_release(&queue->asking);
+    return has_ended;
 }
 
 yard_status yard_queue_wait(yard_queue *queue) {
@@ -183,7 +183,7 @@ yard_status yard_queue_wait(yard_queue *queue) {
         return yard_fail(YARD_INVALID_ARGUMENT, "%s: cannot wait for a queue that is capturing a graph",
                          queue->device->info.id);
     }
-    return queue_report_failure(queue, UINT64_MAX, true);
+    return queue_take_failure(queue);
 }
 
 yard_status yard_queue_query(yard_queue *queue) {
@@ -191,17 +191,7 @@ yard_status yard_queue_query(yard_queue *queue) {
     if (!queue_is_idle(queue) && !queue_finish(queue, false)) {
         return YARD_NOT_READY;
     }
-    return queue_report_failure(queue, UINT64_MAX, true);
-}
-
-/// A spare queue keeps its failure while an event of the last borrower may have yet to report it.
-static bool shed_failure(yard_queue *spare) {
-    if (spare->failure != YARD_OK && queue_is_idle(spare)) {
-        latch_acquire(&spare->guard);
-        spare->failure = spare->references == 1 + spare->marker_count ? YARD_OK : spare->failure;
-        latch_release(&spare->guard);
-    }
-    return spare->failure == YARD_OK;
+    return queue_take_failure(queue);
 }
 
 yard_status queue_borrow(yard_device *device, const yard_queue *borrower, yard_queue **out) {
@@ -211,7 +201,7 @@ yard_status queue_borrow(yard_device *device, const yard_queue *borrower, yard_q
     LIST_EACH(link, &device->spare_queues) {
         yard_queue *spare = CONTAINER_OF(link, yard_queue, in_spares);
         bool is_ours = borrower != nullptr && spare->borrower == borrower;
-        if ((is_ours || queue_is_idle(spare) || queue_finish(spare, false)) && shed_failure(spare)) {
+        if ((is_ours || queue_is_idle(spare) || queue_finish(spare, false)) && queue_shed_failure(spare)) {
             list_remove(link);
             found = spare;
             break;
@@ -220,6 +210,7 @@ yard_status queue_borrow(yard_device *device, const yard_queue *borrower, yard_q
     lock_release(&device->runtime->guard);
     if (found == nullptr) {
         YARD_TRY(yard_queue_create(device, &found));
+        found->is_spare = true;
     }
     found->borrower = borrower;
     *out = found;

@@ -3,13 +3,30 @@
 
 #include "device/runtime.h"
 
-constexpr int QUEUE_MARKERS = 32;
-
 /// A place in a queue's order.
 typedef struct queue_point {
     uint64_t count; ///< Of our submissions before it.
     uint64_t time;  ///< The latest time whose stamps it settles.
 } queue_point;
+
+typedef struct work_failure {
+    yard_status status;
+    uint64_t after; ///< The count before the work that failed.
+    char message[512];
+} work_failure;
+
+/// A thread that has submitted to a queue since it last waited for it.
+typedef struct submitter {
+    pthread_t thread;
+    uint64_t owed_after; ///< The `after` of the first failure that others have taken meanwhile.
+} submitter;
+
+typedef struct failures {
+    atomic_bool is_stuck;
+    _Atomic pthread_t a_submitter; ///< 0 if there is none.
+    VECTOR(submitter) submitters;
+    work_failure stuck, taken;
+} failures;
 
 struct yard_queue {
     yard_device *device;
@@ -28,15 +45,15 @@ struct yard_queue {
         host_copies_until; ///< The count after the last copy by a host function, or wait for one.
 
     latch guard;
-    _Atomic yard_status failure;
-    uint64_t failed_after; ///< The count before the work that failed.
-    char failure_message[512];
-    yard_event *markers[QUEUE_MARKERS]; ///< The timeline's events, oldest first.
+    failures failures;
+    list markers; ///< The timeline's events, oldest first.
     size_t marker_count;
+    lock asking; ///< Over asking the driver about the queue, and noting the answer.
 
     atomic_size_t references; ///< The user's, and one for each event.
     size_t visitors;          ///< Under the timeline's lock.
     list in_timeline, in_spares;
+    atomic_bool is_spare;
     const yard_queue *borrower; ///< If it is a spare: the queue for which it last worked, or null.
 };
 
@@ -47,8 +64,10 @@ struct yard_event {
     bool timed;
     bool may_stall; ///< It comes after work that might never end.
     bool follows_host_copy;
+    bool precedes_stall; ///< A marker that no later one can stand in for.
     atomic_bool succeeded;
     atomic_size_t references;
+    list in_markers;
 };
 
 typedef enum call_kind {
@@ -71,6 +90,18 @@ typedef struct host_call {
         REQUIRE(queue);                                                                                      \
         YARD_TRY(runtime_check((queue)->device->runtime));                                                   \
     } while (0)
+
+yard_status queue_add_submitter(yard_queue *queue);
+
+/// Comes before each submission, so that this thread hears if the work fails.
+static inline yard_status queue_enlist(yard_queue *queue) {
+    return RELAXED(queue->failures.a_submitter) == pthread_self() ? YARD_OK : queue_add_submitter(queue);
+}
+
+/// Comes before work that might never end, so that nobody has to wait for that to get freed memory.
+static inline yard_status queue_mark_frees(yard_queue *queue) {
+    return (RELAXED(queue->timeline->unmarked) & queue->bit) == 0 ? YARD_OK : timeline_mark(queue);
+}
 
 /// Counts a submission, and passes on the backend's result of it.
 yard_status queue_submitted(yard_queue *queue, yard_status status);
@@ -113,8 +144,16 @@ static inline bool queue_can_drain(yard_queue *queue) {
 /// Sticks this thread's message to the queue, unless an earlier failure is still unreported.
 void queue_stick_failure(yard_queue *queue, yard_status status, uint64_t after);
 
-/// Returns the queue's failure, if that came before `count`.
-yard_status queue_report_failure(yard_queue *queue, uint64_t count, bool forget);
+/// Returns a failure from before `count` that this thread has yet to hear of from queue_take_failure().
+yard_status queue_failure_before(yard_queue *queue, uint64_t count);
+yard_status failure_among(timeline *line, uint64_t queues);
+
+/// The result of a wait for the whole queue.
+yard_status queue_take_failure(yard_queue *queue);
+
+/// Readies a spare queue for its next borrower, unless an event of the last one may have yet to report its
+/// failure.
+bool queue_shed_failure(yard_queue *spare);
 
 void queue_release(yard_queue *queue);
 

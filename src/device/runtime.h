@@ -38,6 +38,7 @@ struct yard_device {
     _Atomic(struct yard_pool *) pools[DEVICE_POOLS];
     atomic_size_t calls_pending; ///< Host functions, in all its queues.
     atomic_size_t user_calls_pending;
+    atomic_size_t reservations; ///< Of addresses, by its pools.
     atomic_bool has_imported_host_memory;
     list spare_queues; ///< See queue_borrow().
     yard_device_info info;

@@ -109,15 +109,15 @@ static yard_status check_size(const yard_pool *pool, size_t size, size_t max_siz
     size_t capacity = resizable ? options->max_size : capacity_for(pool, size, options->alignment);
     size_t size_class = !resizable && capacity <= LARGEST_CACHED ? class_of(capacity) : NO_CLASS;
     capacity = size_class == NO_CLASS ? capacity : class_size(size_class);
-    request wanted = {
-        .queue = ordered,
-        .lane = ordered == nullptr ? SETTLED_LANE : ordered->index,
-        .zone = size_class == NO_CLASS ? ZONE_LARGE : ZONE_SMALL,
-        .size = size,
-        .capacity = capacity,
-        .backed = capacity,
-        .alignment = MAX(options->alignment, pool->alignment),
-        .claim = {.timeline = pool->timeline, .own_bit = ordered == nullptr ? 0 : ordered->own_bit}};
+    request wanted = {.queue = ordered,
+                      .lane = ordered == nullptr ? SETTLED_LANE : ordered->index,
+                      .zone = size_class == NO_CLASS ? ZONE_LARGE : ZONE_SMALL,
+                      .size = size,
+                      .capacity = capacity,
+                      .backed = capacity,
+                      .resizable = resizable,
+                      .alignment = MAX(options->alignment, pool->alignment),
+                      .claim = {.freed = &pool->freed, .own_bit = ordered == nullptr ? 0 : ordered->own_bit}};
     YARD_TRY(pool_insist(pool, &wanted, resizable ? place_resizable : place_and_count));
     wanted.block->size_class = (uint8_t)size_class;
     wanted.block->resizable = resizable;
@@ -295,7 +295,7 @@ static inline yard_status free_after(const yard_queue *queue, const yard_span *s
     if (!region_close(region, span->generation)) {
         return span_refuse(*span, nullptr);
     }
-    stamp work = stamp_now(pool->timeline, queues | region->users);
+    stamp work = stamp_free(pool->timeline, queues | region->users);
     if (item->observed) {
         observe_free(pool, item, work);
     }

@@ -4,10 +4,6 @@
 #include "base/status.h"
 #include "memory/pool.h"
 
-#define LANES_EACH(index, pool)                                                                              \
-    for (uint64_t rest = (pool)->lanes_in_use, (index) = 0;                                                  \
-         rest != 0 && ((index) = (uint64_t)__builtin_ctzll(rest), true); rest &= rest - 1)
-
 /// Differs from any value of the timeline's progress.
 constexpr uint64_t NEVER_SWEPT = UINT64_MAX;
 
@@ -37,7 +33,7 @@ void lane_settle_tally(yard_pool *pool, lane *from) {
 }
 
 void pool_settle_tallies(yard_pool *pool) {
-    LANES_EACH(index, pool) {
+    QUEUES_EACH(index, pool->lanes_in_use) {
         lane_settle_tally(pool, pool->lanes[index]);
     }
 }
@@ -69,11 +65,11 @@ block *lane_insert(yard_pool *pool, size_t index, block *item) {
 }
 
 void block_release(yard_pool *pool, block *item, stamp work) {
-    pool->freed = stamp_join(pool->timeline, pool->freed, work);
+    backlog_add(&pool->freed, work);
     if (item->slab->indexed) {
         index_remove(&pool->memory->allocations, item->range.start, item->range.size, &item->region);
     }
-    if (pool->lends) {
+    if (zone_is_paged(pool, item->slab->zone)) {
         pages_detach(&pool->pages, item->range.start, item->backed, work);
     }
     pool->taken -= item->backed;
@@ -111,7 +107,7 @@ static void empty_cache(yard_pool *pool, lane *from) {
 
 size_t pool_empty_caches(yard_pool *pool) {
     size_t before = pool->taken_blocks;
-    LANES_EACH(index, pool) {
+    QUEUES_EACH(index, pool->lanes_in_use) {
         empty_cache(pool, pool->lanes[index]);
     }
     return before - pool->taken_blocks;
@@ -120,15 +116,15 @@ size_t pool_empty_caches(yard_pool *pool) {
 /// Moves a block that the claim covers. What is pending is now behind a wait in the claimant's queue.
 static void hand_over(yard_pool *pool, size_t index, const claim *user, block *item) {
     bool settled = stamp_is_settled(pool->timeline, item->work);
-    item->work = settled ? (stamp){} : stamp_now(pool->timeline, user->own_bit);
-    pool->freed = stamp_join(pool->timeline, pool->freed, item->work);
+    item->work = settled ? (stamp){} : stamp_free(pool->timeline, user->own_bit);
+    backlog_add(&pool->freed, item->work);
     lane_insert(pool, index, item);
 }
 
 /// Whether a sweep could find anything that the last one did not.
 static bool sweep_is_due(const yard_pool *pool, uint64_t *swept_at, const claim *user) {
     uint64_t progress = pool->timeline->progress;
-    bool due = *swept_at != progress || user->followed.queues != 0;
+    bool due = *swept_at != progress || user->followed != nullptr;
     *swept_at = progress;
     return due;
 }
@@ -156,16 +152,17 @@ static void sweep_bins(yard_pool *pool, bins *from, size_t index, const claim *u
 }
 
 void pool_reclaim(yard_pool *pool, size_t index, const claim *user) {
-    stamp_poll(pool->timeline, pool->freed);
+    backlog_poll(&pool->freed);
     pool->unmarked = 0;
     if (sweep_is_due(pool, &pool->quarantine_swept_at, user)) {
         sweep_quarantine(pool, index, user);
     }
-    LANES_EACH(other, pool) {
+    QUEUES_EACH(other, pool->lanes_in_use) {
         lane *from = pool->lanes[other];
         if (other != index && other != SETTLED_LANE && sweep_is_due(pool, &from->swept_at, user)) {
-            sweep_bins(pool, &from->free[ZONE_LARGE], index, user);
-            sweep_bins(pool, &from->free[ZONE_SMALL], index, user);
+            for (zone which = 0; which < ZONES; which++) {
+                sweep_bins(pool, &from->free[which], index, user);
+            }
         }
     }
 }

@@ -8,16 +8,15 @@
 constexpr size_t LARGE_PAGE = 8 * MIB;
 constexpr size_t LEAST_RESERVATION = 64 * MIB;
 
-constexpr int RESERVATION_FACTOR = 8; ///< Addresses over the device's memory.
-constexpr int SLACK_DIVISOR = 150;    ///< New pages are preferred to lending up to this share above the peak.
+constexpr int SLACK_DIVISOR = 150; ///< New pages are preferred to lending up to this share above the peak.
 constexpr int LARGE_PAGES_IN_DEVICE = 256;
 
 static const yard_backend_pages *driver(const pages *set) {
     return set->device->table->pages;
 }
 
-static timeline *timeline_of(const pages *set) {
-    return &set->device->runtime->timeline;
+static bool is_complete(const pages *set, stamp work) {
+    return backlog_holders(set->freed, work) == 0;
 }
 
 static char *slot_address(const pages *set, const slot *at) {
@@ -43,9 +42,8 @@ static void unreserve(pages *set) {
 
 /// A process may be short of addresses: under `ulimit -v`, under Valgrind, or with a 39-bit kernel. We then
 /// take half of what we could, and leave the rest to the program and to other pools.
-static yard_status reserve(pages *set) {
-    uint64_t ample = MIN(set->device->info.memory_size * RESERVATION_FACTOR, SIZE_MAX / 4);
-    size_t wanted = MAX((size_t)ample, LEAST_RESERVATION), size = wanted;
+static yard_status reserve(pages *set, size_t wanted) {
+    size_t size = wanted;
     yard_status status = try_reserve(set, size);
     while (status == YARD_OUT_OF_MEMORY && size > LEAST_RESERVATION) {
         size /= 2;
@@ -55,22 +53,32 @@ static yard_status reserve(pages *set) {
         unreserve(set);
         status = try_reserve(set, size / 2);
     }
-    YARD_TRY(device_result(set->device, status));
+    if (status != YARD_OK) {
+        set->holdings->obstacle = OBSTACLE_ADDRESSES;
+        return device_result(set->device, status);
+    }
     // The driver aligns only to its granule, and resizable blocks count on whole slots.
     set->base = (char *)align_up((uintptr_t)set->reservation, page_size(set));
     return YARD_OK;
 }
 
-yard_status pages_init(pages *set, yard_device *device, holdings *account, bool small) {
-    size_t granule = device->table->pages->granule(device->native);
-    small = small || device->info.memory_size / LARGE_PAGE < LARGE_PAGES_IN_DEVICE;
-    *set = (pages){.device = device, .holdings = account};
-    set->page_shift = floor_log2(small ? granule : MAX(granule, LARGE_PAGE));
+void pages_init(pages *set, yard_device *device, holdings *account, const backlog *freed) {
+    *set = (pages){.device = device, .holdings = account, .freed = freed};
     list_init(&set->idle);
-    YARD_TRY(reserve(set));
+    set->page_shift =
+        device_has(device, YARD_HAS_VIRTUAL_MEMORY) ? floor_log2(driver(set)->granule(device->native)) : 0;
+}
+
+yard_status pages_reserve(pages *set, size_t size, bool small) {
+    yard_device *device = set->device;
+    size_t granule = driver(set)->granule(device->native);
+    small = small || device->info.memory_size / LARGE_PAGE < LARGE_PAGES_IN_DEVICE;
+    set->page_shift = floor_log2(small ? granule : MAX(granule, LARGE_PAGE));
+    YARD_TRY(reserve(set, MAX(size, LEAST_RESERVATION)));
+    device->reservations++;
     set->slots = calloc(set->size >> set->page_shift, sizeof *set->slots);
     if (set->slots == nullptr) {
-        pages_destroy(set);
+        pages_unreserve(set);
         return out_of_host_memory();
     }
     return YARD_OK;
@@ -85,7 +93,7 @@ static bool is_idle(const page *candidate) {
 static stamp work_before(const pages *set, const page *candidate, const slot *at) {
     return candidate->slot == at || candidate->slot == nullptr
                ? candidate->inherited
-               : stamp_join(timeline_of(set), candidate->inherited, candidate->slot->used);
+               : stamp_join(set->freed->line, candidate->inherited, candidate->slot->used);
 }
 
 /// Whether a slot that is not in use can have the page that is mapped there.
@@ -95,7 +103,13 @@ static bool can_resume(const pages *set, const slot *at, const claim *user) {
 
 /// Unmapping is not ordered with any queue.
 static bool can_map(const pages *set, const slot *at) {
-    return at->page == nullptr || stamp_is_settled(timeline_of(set), at->used);
+    return at->page == nullptr || is_complete(set, at->used);
+}
+
+/// The pool may hold slabs as well.
+static size_t most_pages(const pages *set, const claim *user) {
+    size_t in_slabs = set->holdings->held - (set->count << set->page_shift);
+    return (user->ceiling - MIN(user->ceiling, in_slabs)) >> set->page_shift;
 }
 
 size_t pages_quote(pages *set, uintptr_t start, size_t size, const claim *user) {
@@ -117,7 +131,7 @@ size_t pages_quote(pages *set, uintptr_t start, size_t size, const claim *user) 
             return QUOTE_REFUSED;
         }
     }
-    return set->active + needed > MAX(user->ceiling >> set->page_shift, set->count) ? QUOTE_REFUSED : to_map;
+    return set->active + needed > MAX(most_pages(set, user), set->count) ? QUOTE_REFUSED : to_map;
 }
 
 static size_t rough_quote(const pages *set, const slot *at, const claim *user) {
@@ -177,7 +191,7 @@ static void unmap(pages *set, slot *at) {
 }
 
 static yard_status page_create(pages *set, const claim *user, page **out) {
-    if (set->count >= user->ceiling >> set->page_shift) {
+    if (set->count >= most_pages(set, user)) {
         return fail_at_limit(set->holdings);
     }
     page *created = calloc(1, sizeof *created);
@@ -234,7 +248,7 @@ static yard_status choose_pages(pages *set, size_t count, const claim *user) {
                 return status;
             }
             allowance = status == YARD_OK ? allowance : 0;
-            set->holdings->at_limit = false;
+            set->holdings->obstacle = OBSTACLE_MEMORY;
         }
         occupy(set, next);
         set->handles.items[set->chosen.count] = next->handle;
@@ -295,7 +309,7 @@ static void abandon_attach(pages *set, slot *first, slot *end) {
     while (set->chosen.count > 0) {
         page *chosen = set->chosen.items[--set->chosen.count];
         vacate(set, chosen);
-        if (chosen->aliases == nullptr && stamp_is_settled(timeline_of(set), chosen->inherited)) {
+        if (chosen->aliases == nullptr && is_complete(set, chosen->inherited)) {
             page_destroy(set, chosen);
         }
     }
@@ -332,7 +346,7 @@ yard_status pages_attach(pages *set, uintptr_t start, size_t size, const claim *
 void pages_detach(pages *set, uintptr_t start, size_t size, stamp work) {
     for (slot *at = slot_at(set, start), *end = slot_after(set, start, size); at < end; at++) {
         if (work.queues != 0) {
-            at->used = stamp_join(timeline_of(set), at->used, work);
+            at->used = stamp_join(set->freed->line, at->used, work);
         }
         leave_slot(set, at);
     }
@@ -342,15 +356,14 @@ void pages_trim(pages *set, size_t keep) {
     LIST_EACH(link, &set->idle) {
         page *candidate = CONTAINER_OF(link, page, in_idle);
         // What it inherited includes the work at all its other slots.
-        if (set->holdings->held > keep &&
-            stamp_is_settled(timeline_of(set), work_before(set, candidate, nullptr))) {
+        if (set->holdings->held > keep && is_complete(set, work_before(set, candidate, nullptr))) {
             page_destroy(set, candidate);
         }
     }
     set->peak_active = MIN(set->peak_active, set->count);
 }
 
-void pages_destroy(pages *set) {
+void pages_unreserve(pages *set) {
     LIST_EACH(link, &set->idle) {
         page_destroy(set, CONTAINER_OF(link, page, in_idle));
     }
@@ -358,5 +371,6 @@ void pages_destroy(pages *set) {
     free(set->slots);
     VECTOR_FREE(&set->chosen);
     VECTOR_FREE(&set->handles);
-    *set = (pages){};
+    set->device->reservations--;
+    pages_init(set, set->device, set->holdings, set->freed);
 }

@@ -9,26 +9,38 @@
 
 /// Says which pending work the new user of some memory is sure to come after.
 typedef struct claim {
-    const timeline *timeline;
-    uint64_t own_bit; ///< All work of this queue.
-    stamp followed;   ///< The work for which a wait has been put in that queue.
-    size_t ceiling;   ///< The most that the pool may hold for this user.
+    const backlog *freed;    ///< The pool's.
+    uint64_t own_bit;        ///< All work of this queue.
+    const backlog *followed; ///< The work for which a wait has been put in that queue, or null.
+    size_t ceiling;          ///< The most that the pool may hold for this user.
 } claim;
 
 static inline bool claim_covers(const claim *user, stamp work) {
-    uint64_t others = stamp_remainder(user->timeline, work).queues & ~user->own_bit;
-    return others == 0 || ((others & ~user->followed.queues) == 0 && work.time <= user->followed.time);
+    QUEUES_EACH(other, backlog_holders(user->freed, work) & ~user->own_bit) {
+        if (user->followed == nullptr ||
+            user->followed->times[other] < MIN(work.time, user->freed->times[other])) {
+            return false;
+        }
+    }
+    return true;
 }
+
+/// Why an attempt ran out of memory.
+typedef enum obstacle {
+    OBSTACLE_MEMORY, ///< The driver's or the host's.
+    OBSTACLE_LIMIT,
+    OBSTACLE_ADDRESSES,
+} obstacle;
 
 /// What a pool has taken from the driver.
 typedef struct holdings {
     size_t held, peak_held;
     uint64_t driver_calls;
-    bool at_limit; ///< The last failure was the limit's, not the driver's or the host's.
+    obstacle obstacle;
 } holdings;
 
 static inline yard_status fail_at_limit(holdings *own) {
-    own->at_limit = true;
+    own->obstacle = OBSTACLE_LIMIT;
     return yard_fail(YARD_OUT_OF_MEMORY, "the pool is at its limit");
 }
 
@@ -51,8 +63,9 @@ typedef struct slot {
 typedef struct pages {
     yard_device *device;
     holdings *holdings;
+    const backlog *freed;
     void *reservation;
-    char *base; ///< Null until pages_init().
+    char *base; ///< Null unless addresses are reserved.
     size_t size;
     unsigned page_shift;
     slot *slots;
@@ -71,11 +84,14 @@ static inline size_t page_size(const pages *set) {
     return (size_t)1 << set->page_shift;
 }
 
-/// Reserves the addresses. Small pages waste less, and large ones need fewer driver calls.
-yard_status pages_init(pages *set, yard_device *device, holdings *account, bool small);
+void pages_init(pages *set, yard_device *device, holdings *account, const backlog *freed);
+
+/// Reserves `size` addresses, or as many as can be spared. Small pages waste less, and large ones need fewer
+/// driver calls.
+yard_status pages_reserve(pages *set, size_t size, bool small);
 
 /// No slot may be in use, and no work pending.
-void pages_destroy(pages *set);
+void pages_unreserve(pages *set);
 
 /// How many slots would have to be mapped for a block at these addresses.
 size_t pages_quote(pages *set, uintptr_t start, size_t size, const claim *user);

@@ -18,7 +18,9 @@ typedef struct spot {
 } spot;
 
 static size_t quote_for(yard_pool *pool, uintptr_t start, const request *wanted) {
-    return pool->lends ? pages_quote(&pool->pages, start, wanted->backed, &wanted->claim) : 0;
+    return zone_is_paged(pool, wanted->zone)
+               ? pages_quote(&pool->pages, start, wanted->backed, &wanted->claim)
+               : 0;
 }
 
 static bool is_better(const spot *one, const spot *other) {
@@ -89,6 +91,7 @@ static yard_status push_frontier(yard_pool *pool, const request *wanted, spot *o
         start = align_up(frontier(within), wanted->alignment);
     }
     if (!has_addresses(within, start, wanted)) {
+        pool->holdings.obstacle = OBSTACLE_ADDRESSES;
         return yard_fail(YARD_OUT_OF_MEMORY, "the pool has no %s of addresses left",
                          yard_size_text_of(wanted->capacity).text);
     }
@@ -149,13 +152,13 @@ static yard_status find_spot(yard_pool *pool, const request *wanted, spot *out) 
     shake_caches(pool, wanted);
     pool_reclaim(pool, wanted->lane, &wanted->claim);
     *out = search(pool, wanted, wanted->zone);
-    if (out->hole == nullptr && wanted->pressed) {
+    if (out->hole == nullptr && wanted->pressed && wanted->zone != ZONE_OVERFLOW) {
         *out = search(pool, wanted, wanted->zone == ZONE_SMALL ? ZONE_LARGE : ZONE_SMALL);
     }
     if (out->hole != nullptr) {
         return YARD_OK;
     }
-    return pool->lends ? push_frontier(pool, wanted, out) : add_slab(pool, wanted, out);
+    return zone_is_paged(pool, wanted->zone) ? push_frontier(pool, wanted, out) : add_slab(pool, wanted, out);
 }
 
 /// Splits a free block, and leaves both parts in its lane.
@@ -193,8 +196,9 @@ static yard_status back_block(yard_pool *pool, block *item, const request *wante
     if (item->slab->indexed) {
         YARD_TRY(index_add(index, place->start, place->size, &item->region));
     }
-    yard_status status =
-        pool->lends ? pages_attach(&pool->pages, place->start, wanted->backed, &wanted->claim) : YARD_OK;
+    yard_status status = zone_is_paged(pool, wanted->zone)
+                             ? pages_attach(&pool->pages, place->start, wanted->backed, &wanted->claim)
+                             : YARD_OK;
     if (status != YARD_OK && item->slab->indexed) {
         index_remove(index, place->start, place->size, &item->region);
     }
@@ -217,7 +221,7 @@ yard_status pool_place(yard_pool *pool, request *wanted) {
     YARD_TRY(lane_create(pool, wanted->lane));
     YARD_TRY(check_excess(pool, wanted));
     if (pool->pages.mappings > pool->pages.count && ++pool->unmarked == PLACEMENTS_BETWEEN_MARKERS) {
-        stamp_poll(pool->timeline, pool->freed);
+        backlog_poll(&pool->freed);
         pool->unmarked = 0;
     }
     spot at;

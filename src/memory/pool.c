@@ -34,6 +34,7 @@ static void configure(yard_pool *pool, yard_device *device, const yard_pool_opti
     bool is_host = options->kind != YARD_MEMORY_DEVICE;
     pool->device = device;
     pool->timeline = &device->runtime->timeline;
+    pool->freed.line = pool->timeline;
     pool->memory = device->runtime->memory;
     pool->kind = options->kind;
     pool->limit = options->limit;
@@ -64,6 +65,7 @@ static yard_status pool_create(yard_device *device, const yard_pool_options *opt
     configure(pool, device, options);
     lock_init(&pool->guard);
     list_init(&pool->slabs);
+    pages_init(&pool->pages, device, &pool->holdings, &pool->freed);
     list_append(&pool->memory->pools, &pool->in_memory);
     *out = pool;
     return YARD_OK;
@@ -147,7 +149,7 @@ static void abandon(block *item, void *context) {
     if (item->observed) {
         observe_free(pool, item, (stamp){});
     }
-    if (pool->lends) {
+    if (zone_is_paged(pool, item->slab->zone)) {
         pages_detach(&pool->pages, item->range.start, item->backed, (stamp){});
     }
 }
@@ -178,9 +180,9 @@ void pool_discard(yard_pool *pool) {
 static void trim(yard_pool *pool, size_t keep) {
     pool_shrink(pool, keep);
     if (pool->holdings.held > keep) {
-        stamp freed = pool->freed;
+        backlog freed = pool->freed;
         lock_release(&pool->guard);
-        stamp_wait(pool->timeline, freed);
+        backlog_wait(&freed);
         lock_acquire(&pool->guard);
         pool_shrink(pool, keep);
     }
@@ -205,12 +207,12 @@ yard_status yard_pool_destroy(yard_pool *pool) {
     lock_acquire(&pool->guard);
     pool_shrink(pool, SIZE_MAX);
     size_t live = pool->taken_blocks;
-    stamp freed = pool->freed;
+    backlog freed = pool->freed;
     lock_release(&pool->guard);
     if (live > 0) {
         return yard_fail(YARD_INVALID_ARGUMENT, "the pool still has %zu live allocations", live);
     }
-    if (!stamp_wait(pool->timeline, freed)) {
+    if (!backlog_wait(&freed)) {
         return yard_fail(YARD_INVALID_ARGUMENT, "the pool is in use by a queue that is capturing a graph");
     }
     pool_discard(pool);

@@ -25,6 +25,7 @@ constexpr int NO_CLASS = 255;
 typedef enum zone {
     ZONE_LARGE,
     ZONE_SMALL,
+    ZONE_OVERFLOW, ///< The driver's slabs, in a pool that lends but can get no page or no addresses.
     ZONES
 } zone;
 
@@ -106,13 +107,11 @@ struct yard_pool {
     uint64_t lanes_in_use;
     list slabs;
     pages pages;
-    slab *reserved[ZONES];
+    slab *reserved[ZONE_OVERFLOW];
     block *quarantine;
     uint64_t quarantine_swept_at;
-    /// All work that free blocks and idle pages may be waiting for. Work joins it first, because a later
-    /// join can only name fewer queues.
-    stamp freed;
-    size_t taken; ///< The backed bytes of allocated and cached blocks.
+    backlog freed; ///< Has every stamp before a free block or a page does.
+    size_t taken;  ///< The backed bytes of allocated and cached blocks.
     size_t taken_blocks;
     size_t churn;      ///< Blocks that small requests have shaken out of the caches since a large one did.
     unsigned unmarked; ///< Placements since the queues were last polled.
@@ -133,6 +132,7 @@ typedef struct request {
     size_t backed;
     size_t alignment;
     claim claim;
+    bool resizable;
     bool pressed; ///< An earlier attempt ran out of memory.
     block *block; ///< The result.
 } request;
@@ -143,6 +143,10 @@ static inline block *block_of_range(range *item) {
 
 static inline block *block_of_region(yard_region *region) {
     return CONTAINER_OF(region, block, region);
+}
+
+static inline bool zone_is_paged(const yard_pool *pool, zone which) {
+    return pool->lends && which != ZONE_OVERFLOW;
 }
 
 /// Whether a range is free space that the user of lane `index` may have.

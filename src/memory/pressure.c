@@ -1,4 +1,6 @@
 // What a pool does, step by step, before it says that it is out of memory.
+#include <stdio.h>
+
 #include "base/status.h"
 #include "memory/pool.h"
 
@@ -11,7 +13,7 @@ constexpr int WAITS_BEFORE_GIVING_UP = 8; ///< Other threads may free, and take,
 typedef yard_status (*attempt_function)(yard_pool *pool, request *wanted);
 
 void pool_shrink(yard_pool *pool, size_t keep) {
-    claim nobody = {.timeline = pool->timeline};
+    claim nobody = {.freed = &pool->freed};
     pool_empty_caches(pool);
     pool_reclaim(pool, SETTLED_LANE, &nobody);
     pool_release_idle(pool, keep);
@@ -25,8 +27,8 @@ static size_t ceiling_for(const yard_pool *pool, const request *wanted, bool pat
     }
     // Rounding must not keep an empty pool from giving its whole limit.
     if (pool->taken_blocks == 0) {
-        size_t rounded = pool->lends ? align_up(wanted->backed, page_size(&pool->pages))
-                                     : wanted->backed + wanted->alignment;
+        size_t rounded = zone_is_paged(pool, wanted->zone) ? align_up(wanted->backed, page_size(&pool->pages))
+                                                           : wanted->backed + wanted->alignment;
         return MAX(limit, rounded);
     }
     return limit;
@@ -34,8 +36,10 @@ static size_t ceiling_for(const yard_pool *pool, const request *wanted, bool pat
 
 /// The state of the pool after a failed attempt.
 typedef struct shortage {
-    stamp freed;
-    bool at_limit;
+    backlog freed;
+    backlog followed; ///< For the request's claim to point to.
+    obstacle obstacle;
+    char cause[512];
     uint64_t live;
     yard_pressure_function on_pressure;
     void *context;
@@ -44,30 +48,32 @@ typedef struct shortage {
 static yard_status try_once(yard_pool *pool, request *wanted, attempt_function attempt, bool patient,
                             shortage *after) {
     lock_acquire(&pool->guard);
-    pool->holdings.at_limit = false;
+    pool->holdings.obstacle = OBSTACLE_MEMORY;
     wanted->claim.ceiling = ceiling_for(pool, wanted, patient);
     yard_status status = attempt(pool, wanted);
     if (status == YARD_OK) {
         pool->holdings.peak_held = MAX(pool->holdings.peak_held, pool->holdings.held);
     } else {
         wanted->pressed = true;
+        snprintf(after->cause, sizeof after->cause, "%s", yard_error_message());
         pool_settle_tallies(pool);
-        *after = (shortage){stamp_remainder(pool->timeline, pool->freed), pool->holdings.at_limit,
-                            (uint64_t)pool->tally.live, pool->on_pressure, pool->pressure_context};
+        after->freed = pool->freed;
+        after->obstacle = pool->holdings.obstacle;
+        after->live = (uint64_t)pool->tally.live;
+        after->on_pressure = pool->on_pressure;
+        after->context = pool->pressure_context;
     }
     lock_release(&pool->guard);
     return status;
 }
 
 /// Has the queue wait for the work of other queues, which frees their memory without stalling the host.
-static void follow_others(yard_pool *pool, request *wanted, stamp freed) {
-    if (wanted->claim.own_bit == 0 || (freed.queues & ~wanted->claim.own_bit) == 0 ||
-        queue_is_capturing(wanted->queue)) {
-        return;
-    }
-    atomic_raise(&pool->timeline->now, freed.time + 1); // So that no later free passes for this one.
-    if (stamp_precede(pool->timeline, freed, wanted->queue) == YARD_OK) {
-        wanted->claim.followed = freed;
+static void follow_others(request *wanted, shortage *state) {
+    uint64_t own_bit = wanted->claim.own_bit;
+    if (own_bit != 0 && (backlog_pending(&state->freed) & ~own_bit) != 0 &&
+        !queue_is_capturing(wanted->queue) && backlog_precede(&state->freed, wanted->queue) == YARD_OK) {
+        state->followed = state->freed;
+        wanted->claim.followed = &state->followed;
     }
 }
 
@@ -77,17 +83,28 @@ static void shrink_for_retry(yard_pool *pool) {
     lock_release(&pool->guard);
 }
 
-static void shrink_other_pools(yard_pool *pool) {
+/// Returns the work that keeps the rest of their freed memory.
+static backlog shrink_other_pools(yard_pool *pool) {
+    backlog rest = {.line = pool->timeline};
     lock_acquire(&pool->memory->guard);
     LIST_EACH(link, &pool->memory->pools) {
         yard_pool *other = CONTAINER_OF(link, yard_pool, in_memory);
         // A pool that is locked may be the one whose custom allocator has called us.
         if (other != pool && other->device == pool->device && !other->stable && lock_try(&other->guard)) {
             pool_shrink(other, 0);
+            backlog_merge(&rest, &other->freed);
             lock_release(&other->guard);
         }
     }
     lock_release(&pool->memory->guard);
+    return rest;
+}
+
+/// A slab needs neither a whole page nor the pool's addresses. Returns whether that is a change.
+static bool turn_to_slabs(const yard_pool *pool, request *wanted) {
+    bool turns = pool->lends && !wanted->resizable && wanted->zone != ZONE_OVERFLOW;
+    wanted->zone = turns ? ZONE_OVERFLOW : wanted->zone;
+    return turns;
 }
 
 static yard_status try_everything(yard_pool *pool, request *wanted, attempt_function attempt,
@@ -95,22 +112,30 @@ static yard_status try_everything(yard_pool *pool, request *wanted, attempt_func
     // A copy must not come to depend on another queue for its staging memory, of which each needs little.
     bool patient = wanted->claim.own_bit != 0 && pool->kind == YARD_MEMORY_DEVICE;
     yard_status status = try_once(pool, wanted, attempt, patient, state);
+    if (status == YARD_OUT_OF_MEMORY && state->obstacle == OBSTACLE_ADDRESSES &&
+        turn_to_slabs(pool, wanted)) {
+        status = try_once(pool, wanted, attempt, patient, state);
+    }
     if (status != YARD_OUT_OF_MEMORY) {
         return status;
     }
-    follow_others(pool, wanted, state->freed);
+    follow_others(wanted, state);
     status = try_once(pool, wanted, attempt, false, state);
     for (int waits = 0; status == YARD_OUT_OF_MEMORY && waits < WAITS_BEFORE_GIVING_UP; waits++) {
-        if (waits > 0 && state->freed.queues == 0) {
+        if (waits > 0 && backlog_pending(&state->freed) == 0) {
             break;
         }
-        stamp_wait(pool->timeline, state->freed);
+        backlog_wait(&state->freed);
         shrink_for_retry(pool);
         status = try_once(pool, wanted, attempt, false, state);
     }
-    if (status == YARD_OUT_OF_MEMORY && !state->at_limit) {
-        stamp_wait(pool->timeline, stamp_now(pool->timeline, ALL_QUEUES));
+    if (status == YARD_OUT_OF_MEMORY && state->obstacle != OBSTACLE_LIMIT) {
+        backlog others = shrink_other_pools(pool);
+        backlog_wait(&others);
         shrink_other_pools(pool);
+        status = try_once(pool, wanted, attempt, false, state);
+    }
+    if (status == YARD_OUT_OF_MEMORY && state->obstacle != OBSTACLE_LIMIT && turn_to_slabs(pool, wanted)) {
         status = try_once(pool, wanted, attempt, false, state);
     }
     return status;
@@ -118,10 +143,10 @@ static yard_status try_everything(yard_pool *pool, request *wanted, attempt_func
 
 static yard_status explain(const yard_pool *pool, const request *wanted, const shortage *state) {
     const char *id = pool->device->info.id;
-    if (!state->at_limit) {
+    if (state->obstacle != OBSTACLE_LIMIT) {
         return yard_fail(
             YARD_OUT_OF_MEMORY, "%s: cannot allocate %s: %s is in use, and no more can be had (%s)", id,
-            yard_size_text_of(wanted->size).text, yard_size_text_of(state->live).text, yard_error_message());
+            yard_size_text_of(wanted->size).text, yard_size_text_of(state->live).text, state->cause);
     }
     return yard_fail(YARD_OUT_OF_MEMORY, "%s: cannot allocate %s: %s is in use and the limit is %s", id,
                      yard_size_text_of(wanted->size).text, yard_size_text_of(state->live).text,
@@ -131,9 +156,12 @@ static yard_status explain(const yard_pool *pool, const request *wanted, const s
 yard_status pool_insist(yard_pool *pool, request *wanted, attempt_function attempt) {
     shortage state;
     yard_status status;
+    zone preferred = wanted->zone;
     do {
+        wanted->zone = preferred;
         status = try_everything(pool, wanted, attempt, &state);
     } while (status == YARD_OUT_OF_MEMORY && state.on_pressure != nullptr &&
              state.on_pressure(state.context, wanted->size));
+    wanted->claim.followed = nullptr;
     return status == YARD_OUT_OF_MEMORY ? explain(pool, wanted, &state) : status;
 }

@@ -33,8 +33,11 @@ static yard_status grow(yard_pool *pool, request *wanted) {
 
 static yard_status grow_for(yard_queue *queue, block *item, size_t size) {
     yard_pool *pool = item->pool;
-    request wanted = {
-        .lane = SETTLED_LANE, .size = size, .claim = {.timeline = pool->timeline}, .block = item};
+    request wanted = {.lane = SETTLED_LANE,
+                      .size = size,
+                      .resizable = true,
+                      .claim = {.freed = &pool->freed},
+                      .block = item};
     wanted.backed = size - item->backed;
     if (queue != nullptr && queue->index == item->lane) {
         wanted.queue = queue;
@@ -42,7 +45,7 @@ static yard_status grow_for(yard_queue *queue, block *item, size_t size) {
         wanted.claim.own_bit = queue->own_bit;
     }
     // These addresses were last used before the block was allocated, or before it shrank.
-    if (!claim_covers(&wanted.claim, item->work) && !stamp_wait(pool->timeline, item->work)) {
+    if (!stamp_wait(pool->timeline, (stamp){item->work.queues & ~wanted.claim.own_bit, item->work.time})) {
         return yard_fail(YARD_INVALID_ARGUMENT,
                          "the addresses are in use by a queue that is capturing a graph");
     }
@@ -51,9 +54,9 @@ static yard_status grow_for(yard_queue *queue, block *item, size_t size) {
 
 static void shrink(const yard_queue *queue, block *item, size_t size) {
     yard_pool *pool = item->pool;
-    stamp work = stamp_now(pool->timeline, queue == nullptr ? ALL_QUEUES : queue->bit | item->region.users);
+    stamp work = stamp_free(pool->timeline, queue == nullptr ? ALL_QUEUES : queue->bit | item->region.users);
     lock_acquire(&pool->guard);
-    pool->freed = stamp_join(pool->timeline, pool->freed, work);
+    backlog_add(&pool->freed, work);
     size_t from = backed_end(pool, size);
     pages_detach(&pool->pages, item->range.start + from, backed_end(pool, item->backed) - from, work);
     item->work = stamp_join(pool->timeline, item->work, work);

@@ -9,6 +9,10 @@ constexpr size_t LARGEST_SHARED_SLAB = 64 * MIB;
 constexpr int GROWTH_DIVISOR =
     8; ///< A slab for several blocks is this share of what is held, which bounds the waste.
 constexpr int SMALL_ZONE_DIVISOR = 4; ///< Of a reservation.
+constexpr int RESERVATION_FACTOR = 8; ///< Addresses over the device's memory.
+/// The nth reservation on a device is at most this over n, if it is a private pool's. So 100,000 of them take
+/// under half of a process's 128 TiB.
+constexpr uint64_t PRIVATE_ADDRESSES = (uint64_t)4 << 40;
 
 static yard_status take_custom(yard_pool *pool, size_t alignment, slab *made) {
     const yard_allocator *allocator = &pool->allocator;
@@ -150,9 +154,15 @@ static yard_status fill_reserved(yard_pool *pool, zone which, slab *made) {
 }
 
 static void unreserve_if_unused(yard_pool *pool) {
-    if (list_is_empty(&pool->slabs)) {
-        pages_destroy(&pool->pages);
+    if (pool->reserved[ZONE_LARGE] == nullptr && pool->reserved[ZONE_SMALL] == nullptr) {
+        pages_unreserve(&pool->pages);
     }
+}
+
+static size_t reservation_size(const yard_pool *pool) {
+    uint64_t ample = MIN(pool->device->info.memory_size * RESERVATION_FACTOR, LARGEST_POOL);
+    return (size_t)(pool->is_default ? ample
+                                     : MIN(ample, PRIVATE_ADDRESSES / (pool->device->reservations + 1)));
 }
 
 yard_status pool_reserve(yard_pool *pool, zone which) {
@@ -160,7 +170,7 @@ yard_status pool_reserve(yard_pool *pool, zone which) {
         return YARD_OK;
     }
     if (pool->pages.base == nullptr) {
-        YARD_TRY(pages_init(&pool->pages, pool->device, &pool->holdings, pool->limit != 0));
+        YARD_TRY(pages_reserve(&pool->pages, reservation_size(pool), pool->limit != 0));
     }
     slab *made = records_take(&pool->memory->slab_records);
     yard_status status = made != nullptr ? fill_reserved(pool, which, made) : out_of_host_memory();
@@ -187,7 +197,7 @@ void slab_destroy(yard_pool *pool, slab *victim) {
         index_remove(&pool->memory->slabs, victim->origin + victim->offset, victim->size, &victim->extent);
     }
     list_remove(&victim->in_pool);
-    if (pool->lends) {
+    if (zone_is_paged(pool, victim->zone)) {
         pool->reserved[victim->zone] = nullptr;
         unreserve_if_unused(pool);
     } else {
@@ -205,15 +215,20 @@ static bool slab_is_idle(const yard_pool *pool, const slab *candidate) {
     return true;
 }
 
-void pool_release_idle(yard_pool *pool, size_t keep) {
-    if (pool->pages.base != nullptr) {
-        pages_trim(&pool->pages, keep);
+static bool is_unwanted(const yard_pool *pool, const slab *candidate, size_t keep) {
+    if (!pool->lends) {
+        return pool->holdings.held > keep;
     }
+    // Pages are better than a slab. A reservation with none goes too, so that the next can have pages that
+    // suit the limit.
+    return candidate->zone == ZONE_OVERFLOW || pool->pages.count == 0;
+}
+
+void pool_release_idle(yard_pool *pool, size_t keep) {
+    pages_trim(&pool->pages, keep);
     LIST_EACH(link, &pool->slabs) {
         slab *candidate = CONTAINER_OF(link, slab, in_pool);
-        // A reservation with nothing in it goes too, so that the next can have pages that suit the limit.
-        bool unwanted = pool->lends ? pool->holdings.held == 0 : pool->holdings.held > keep;
-        if (unwanted && slab_is_idle(pool, candidate)) {
+        if (is_unwanted(pool, candidate, keep) && slab_is_idle(pool, candidate)) {
             slab_destroy(pool, candidate);
         }
     }

@@ -119,6 +119,7 @@ static yard_status submit_host_moves(yard_queue *queue, host_moves *moves) {
 static yard_status submit_packing(yard_queue *queue, packing *packed) {
     YARD_TRY(submit_host_moves(queue, &packed->before));
     if (packed->move_count > 0) {
+        YARD_TRY(queue_enlist(queue));
         YARD_TRY(queue_submitted(
             queue, queue->device->transfers.scatter(queue->native, packed->moves, packed->move_count)));
     }

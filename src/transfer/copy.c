@@ -113,6 +113,7 @@ yard_status yard_copy_now(yard_device *device, yard_span to, yard_span from) {
     uint64_t users = (target == nullptr ? 0 : target->users) | (source == nullptr ? 0 : source->users);
     if (users != 0 && work.shape.size > 0) {
         YARD_TRY(timeline_finish(&runtime->timeline, users));
+        YARD_TRY(failure_among(&runtime->timeline, source == nullptr ? 0 : source->users));
     }
     bool unknown = device->transfers.identify != nullptr && (target == nullptr || source == nullptr);
     if (!unknown && host_reaches(endpoint_reach(&work.ends[TO], device)) &&

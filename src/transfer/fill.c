@@ -55,6 +55,7 @@ static yard_status fill(yard_queue *queue, endpoint *target, size_t size, const 
     bool for_driver =
         kind == REACH_DEVICE || (kind == REACH_BOTH && target->address.kind != YARD_MEMORY_HOST);
     if (for_driver && device->transfers.fill != nullptr) {
+        YARD_TRY(queue_enlist(queue));
         yard_status status =
             device->transfers.fill(queue->native, target->address, size, pattern, pattern_size);
         if (status != YARD_UNSUPPORTED) {

@@ -27,6 +27,8 @@ static yard_status map_region(yard_mapping *mapping) {
         return yard_fail(YARD_UNSUPPORTED, "%s: protected memory cannot be mapped", device->info.id);
     }
     YARD_TRY(timeline_finish(&device->runtime->timeline, region->users));
+    YARD_TRY(
+        failure_among(&device->runtime->timeline, (mapping->access & YARD_READ) == 0 ? 0 : region->users));
     if (region->host_accessible || span->size == 0) {
         mapping->pointer = region->host_accessible ? span_address(span).pointer : nullptr;
         return YARD_OK;

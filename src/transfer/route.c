@@ -7,6 +7,7 @@ constexpr size_t LARGEST_TINY = 2 * KIB;
 
 static yard_status queue_copy(yard_queue *queue, yard_backend_address to, yard_backend_address from,
                               size_t size) {
+    YARD_TRY(queue_enlist(queue));
     return queue_submitted(queue, queue->device->table->copy(queue->native, to, from, size));
 }
 
@@ -19,6 +20,7 @@ static yard_status queue_rectangle(yard_queue *queue, const part *piece, const r
         MIN(area->pitches[TO], area->pitches[FROM]) >= (ptrdiff_t)area->width) {
         yard_backend_rows rows = {area->width, area->rows, (size_t)area->pitches[TO],
                                   (size_t)area->pitches[FROM]};
+        YARD_TRY(queue_enlist(queue));
         yard_status status = shortcuts->copy_rows(queue->native, to, from, &rows);
         if (status != YARD_UNSUPPORTED) {
             return queue_submitted(queue, status);

@@ -183,3 +183,20 @@ CASE(call_that_must_wait_for_a_capturing_queue_is_refused) {
     expect_filled(imported, 1);
     ok(yard_free(nullptr, imported));
 }
+
+CASE(program_is_not_destroyed_under_a_capturing_queue) {
+    require(is_backend("discrete"));
+    yard_program *program = nullptr;
+    yard_span table;
+    ok(yard_program_load(subject.device, MOCK_IMAGE, sizeof MOCK_IMAGE, nullptr, &program));
+    ok(yard_program_global(program, "table", &table));
+    gate *closed = gate_close(subject.queue);
+    queue_fill(subject.queue, table, 1);
+
+    capture *recording = begin_capture();
+    refused(yard_program_destroy(program), YARD_INVALID_ARGUMENT, "capturing");
+    gate_open(closed);
+    end_capture(recording);
+    expect_filled(table, 1);
+    ok(yard_program_destroy(program));
+}

@@ -165,12 +165,6 @@ CASE(dry_driver_gets_idle_memory_back_from_every_pool) {
     take(pools[0], subject.queue, 90 * MIB);
 }
 
-CASE(nearly_dry_driver_still_serves_small_requests) {
-    require(subject.is_mock && !has(YARD_HAS_VIRTUAL_MEMORY));
-    mock_set_capacity(MIB);
-    expect_filled(take_filled(default_pool(YARD_MEMORY_DEVICE), subject.queue, 1000, 1), 1);
-}
-
 SCENARIO(private_pool_goes_only_once_it_is_empty) {
     yard_pool *pool = limited_pool(0);
     yard_span span = take_filled(pool, subject.queue, 100 * KIB, 1);

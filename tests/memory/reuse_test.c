@@ -46,7 +46,8 @@ CASE(queue_reuses_its_own_memory_at_once) {
         }
         assert_int_equal(measure(pool).held, before.held);
         assert_int_equal(measure(pool).driver_calls, before.driver_calls);
-        assert_in_range(mock_calls(MOCK_EVENT_RECORD) - events, 0, 3);
+        // One before the gate, and one for each slab that the fills are staged in.
+        assert_in_range(mock_calls(MOCK_EVENT_RECORD) - events, 0, 6);
         gate_open(closed);
         finish(subject.queue);
     }
