@@ -73,11 +73,12 @@ static inline yard_status descriptor_map(const yard_backend_host *host, const ya
     }
     *offset = external->offset % (size_t)getpagesize();
     size_t size = *offset + (external->size == 0 ? 1 : external->size);
-    void *pointer = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor,
-                         (off_t)(external->offset - *offset));
+    void *pointer = mmap(nullptr, size, PROT_READ | (external->read_only ? 0 : PROT_WRITE), MAP_SHARED,
+                         descriptor, (off_t)(external->offset - *offset));
     if (pointer == MAP_FAILED) {
         return host->fail(errno == ENOMEM ? YARD_OUT_OF_MEMORY : YARD_INVALID_ARGUMENT,
-                          "cannot map descriptor %d to read and write: %s", descriptor, strerror(errno));
+                          "cannot map descriptor %d to %s: %s", descriptor,
+                          external->read_only ? "read" : "write, as read_only is not set", strerror(errno));
     }
     out->pointer = pointer;
     out->size = size;

@@ -154,7 +154,7 @@ typedef struct cuda_range {
 cuda_range cuda_range_at(CUdeviceptr address);
 
 /// Pins a range of host memory, which may overlap others that are pinned. Needs the context.
-yard_status cuda_pin(const yard_backend_device *device, CUdeviceptr start, size_t size);
+yard_status cuda_pin(const yard_backend_device *device, CUdeviceptr start, size_t size, bool read_only);
 void cuda_unpin(CUdeviceptr start, size_t size);
 
 /// How many of these bytes come before the next edge of a pinned piece.

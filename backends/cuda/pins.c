@@ -66,11 +66,12 @@ bool cuda_pin_overlaps(CUdeviceptr start, size_t size) {
 }
 
 /// A registration dies with its context, and the import that outlives the others may be another device's.
-static CUresult register_piece(const yard_backend_device *device, piece *made) {
+static CUresult register_piece(const yard_backend_device *device, piece *made, bool read_only) {
     made->device = device->id;
     CUDA_TRY(cuDevicePrimaryCtxRetain(&made->registrar, device->id));
     CUresult result = cuMemHostRegister(cuda_pointer(made->start), made->end - made->start,
-                                        CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP);
+                                        CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP |
+                                            (read_only ? CU_MEMHOSTREGISTER_READ_ONLY : 0));
     if (result != CUDA_SUCCESS) {
         cuDevicePrimaryCtxRelease(device->id);
     }
@@ -79,7 +80,7 @@ static CUresult register_piece(const yard_backend_device *device, piece *made) {
 
 /// Adds a piece that starts at `start`, where we have none, and ends no later than `end`.
 static yard_status add_piece(const yard_backend_device *device, CUdeviceptr start, CUdeviceptr end,
-                             piece **out) {
+                             bool read_only, piece **out) {
     cuda_range known = cuda_range_at(start);
     if (known.kind == YARD_MEMORY_DEVICE) {
         return device->host->fail(YARD_INVALID_ARGUMENT, "%p is device memory, not the host's",
@@ -91,7 +92,7 @@ static yard_status add_piece(const yard_backend_device *device, CUdeviceptr star
     }
     bool theirs = known.kind != YARD_MEMORY_ORDINARY && known.start + known.size > start;
     *made = (piece){.start = start, .end = theirs ? MIN(end, known.start + known.size) : end};
-    CUresult result = theirs ? CUDA_SUCCESS : register_piece(device, made);
+    CUresult result = theirs ? CUDA_SUCCESS : register_piece(device, made, read_only);
     if (result != CUDA_SUCCESS) {
         free(made);
         return cuda_failure(device->host, result, "pin the memory");
@@ -128,14 +129,14 @@ static void drop_pieces(CUdeviceptr start, CUdeviceptr end) {
     }
 }
 
-yard_status cuda_pin(const yard_backend_device *device, CUdeviceptr start, size_t size) {
+yard_status cuda_pin(const yard_backend_device *device, CUdeviceptr start, size_t size, bool read_only) {
     yard_status status = YARD_OK;
     CUdeviceptr at = start, end = start + size;
     pthread_mutex_lock(&changing);
     while (at < end && status == YARD_OK) {
         piece *next = first_piece(at, end);
         if (next == nullptr || next->start > at) {
-            status = add_piece(device, at, next == nullptr ? end : next->start, &next);
+            status = add_piece(device, at, next == nullptr ? end : next->start, read_only, &next);
         }
         if (status == YARD_OK && next != nullptr) {
             next->imports++;

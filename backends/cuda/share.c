@@ -120,8 +120,8 @@ static yard_status import_pages(const yard_backend_device *device, const yard_ex
     return cuda_check(device, result, "map the imported memory");
 }
 
-static yard_status pin(const yard_backend_device *device, yard_backend_memory *out) {
-    YARD_TRY(cuda_pin(device, cuda_address(out->pointer), out->size));
+static yard_status pin(const yard_backend_device *device, bool read_only, yard_backend_memory *out) {
+    YARD_TRY(cuda_pin(device, cuda_address(out->pointer), out->size, read_only));
     ((shared *)out->handle)->pinned = true;
     out->kind = YARD_MEMORY_HOST;
     out->host_accessible = true;
@@ -142,7 +142,7 @@ static yard_status import_descriptor(const yard_backend_device *device, const ya
     }
     YARD_TRY(descriptor_map(device->host, external, &file, out, offset));
     ((shared *)out->handle)->file_mapped = true;
-    return pin(device, out);
+    return pin(device, external->read_only, out);
 }
 
 static yard_status import_host(const yard_backend_device *device, const yard_external *external,
@@ -150,7 +150,7 @@ static yard_status import_host(const yard_backend_device *device, const yard_ext
     YARD_TRY(external_check_mapped(device->host, external));
     out->pointer = (char *)external->pointer + external->offset;
     out->size = external->size;
-    return pin(device, out);
+    return pin(device, false, out); // A later import that writes would share the registration.
 }
 
 static yard_status import_native(const yard_backend_device *device, const yard_external *external,

@@ -101,17 +101,17 @@ static bool imports_host_memory(const yard_backend_device *device) {
            device->traits.is_host_processor;
 }
 
-static yard_status wrap_host_memory(yard_backend_device *device, void *start, memory *self) {
+static yard_status wrap_host_memory(yard_backend_device *device, void *start, bool read_only, memory *self) {
+    cl_mem_flags access = read_only ? CL_MEM_READ_ONLY : CL_MEM_READ_WRITE;
     cl_int error;
     if (device->traits.arm_imports_host && device->import_arm != nullptr) {
         const cl_import_properties_arm properties[] = {CL_IMPORT_TYPE_ARM, CL_IMPORT_TYPE_HOST_ARM, 0};
         self->is_kernel_only = true;
-        self->buffer =
-            device->import_arm(device->context, CL_MEM_READ_WRITE, properties, start, self->size, &error);
+        self->buffer = device->import_arm(device->context, access, properties, start, self->size, &error);
     } else {
         YARD_TRY(check_host_pointers_are_shared(device));
-        self->buffer = clCreateBuffer(device->context, CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR, self->size,
-                                      start, &error);
+        self->buffer =
+            clCreateBuffer(device->context, access | CL_MEM_USE_HOST_PTR, self->size, start, &error);
     }
     return check_import(device, error, "host memory");
 }
@@ -125,7 +125,7 @@ static yard_status import_host(yard_backend_device *device, const yard_external 
     self->form = FORM_HOST_IMPORT;
     self->pointer = start;
     self->size = external->size;
-    return wrap_host_memory(device, start, self);
+    return wrap_host_memory(device, start, external->read_only, self);
 }
 
 static yard_status import_file(yard_backend_device *device, const yard_external *external,
@@ -134,7 +134,7 @@ static yard_status import_file(yard_backend_device *device, const yard_external 
     YARD_TRY(descriptor_map(device->host, external, file, &mapping, offset));
     self->file_mapping = mapping.pointer;
     self->size = mapping.size;
-    return wrap_host_memory(device, mapping.pointer, self);
+    return wrap_host_memory(device, mapping.pointer, external->read_only, self);
 }
 
 /// `option` is a property to switch on, or 0.

@@ -9,8 +9,11 @@ typedef struct yard_external {
     yard_source source;
     void *pointer;  ///< The host pointer or the native handle.
     int descriptor; ///< For the descriptor sources. An import does not take it over.
-    size_t offset;  ///< Where the memory starts, from `pointer` or within the descriptor.
-    size_t size;    ///< How many bytes there really are from that offset.
+    /// Copies, fills and mappings may only read it, and a kernel must not write it. A descriptor then need
+    /// not be writable.
+    bool read_only;
+    size_t offset; ///< Where the memory starts, from `pointer` or within the descriptor.
+    size_t size;   ///< How many bytes there really are from that offset.
     /// Called once the import has ended and no work uses it. Never called if the import fails.
     void (*release)(void *context);
     void *context;

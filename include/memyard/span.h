@@ -53,6 +53,7 @@ typedef struct yard_allocation {
     yard_memory_kind kind;
     bool host_accessible; ///< The host may use `span.pointer`.
     bool is_protected;
+    bool read_only;    ///< It was imported so.
     const char *label; ///< NULL if it has none. Valid until the allocation is freed.
 } yard_allocation;
 

@@ -6,7 +6,7 @@
 
 void region_place(yard_region *region, yard_device *device, region_role role,
                   const yard_backend_memory *memory, size_t offset) {
-    region->role = (uint8_t)role;
+    SET_RELAXED(region->role, role);
     SET_RELAXED(region->kind, (uint8_t)memory->kind);
     SET_RELAXED(region->host_accessible, memory->host_accessible);
     SET_RELAXED(region->is_protected, false);

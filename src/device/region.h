@@ -5,9 +5,10 @@
 
 #include "device/queue.h"
 
-typedef enum region_role {
+typedef enum region_role : uint8_t {
     REGION_POOLED,
     REGION_IMPORTED,
+    REGION_IMPORTED_READ_ONLY,
     REGION_EXPORTABLE,
     REGION_GLOBAL,
 } region_role;
@@ -16,7 +17,7 @@ typedef enum region_role {
 /// reads is atomic.
 struct yard_region {
     _Atomic uint32_t generation; ///< Odd while the region is live.
-    uint8_t role;
+    _Atomic region_role role;
     _Atomic uint8_t kind;
     atomic_bool host_accessible;
     atomic_bool is_protected;
@@ -80,6 +81,17 @@ static inline yard_status raw_span_check(const yard_span *span) {
     return valid ? YARD_OK : span_refuse(*span, nullptr);
 }
 
+static inline bool region_is_read_only(const yard_region *region) {
+    return region->role == REGION_IMPORTED_READ_ONLY;
+}
+
+/// `region` is null for memory that is not ours.
+static inline yard_status region_check_writable(const yard_region *region) {
+    return region == nullptr || !region_is_read_only(region)
+               ? YARD_OK
+               : yard_fail(YARD_INVALID_ARGUMENT, "cannot write to memory that was imported as read-only");
+}
+
 /// Where a checked span starts, as its backend knows it.
 static inline yard_backend_address span_address(const yard_span *span) {
     const yard_region *region = span->region;
@@ -98,5 +110,6 @@ static inline yard_allocation region_describe(yard_region *region) {
                              .kind = (yard_memory_kind)region->kind,
                              .host_accessible = region->host_accessible,
                              .is_protected = region->is_protected,
+                             .read_only = region_is_read_only(region),
                              .label = region->label};
 }

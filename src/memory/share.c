@@ -86,7 +86,8 @@ yard_status yard_import(yard_device *device, const yard_external *external, yard
         records_give(store, shared);
         return status;
     }
-    region_place(&shared->region, device, REGION_IMPORTED, &shared->memory, offset);
+    region_role role = external->read_only ? REGION_IMPORTED_READ_ONLY : REGION_IMPORTED;
+    region_place(&shared->region, device, role, &shared->memory, offset);
     shared->region.is_protected = external->source == YARD_SOURCE_PROTECTED;
     shared->release = external->release;
     shared->context = external->context;
@@ -209,7 +210,8 @@ yard_status yard_export(yard_span span, yard_source source, yard_external *out) 
     YARD_TRY(span_check(&span, nullptr));
     YARD_TRY(runtime_check(span.region->device->runtime));
     YARD_TRY(check_source(source));
-    yard_external external = {.source = source, .descriptor = -1, .size = span.size};
+    yard_external external = {
+        .source = source, .descriptor = -1, .read_only = region_is_read_only(span.region), .size = span.size};
     YARD_TRY(device_result(span.region->device, name_memory(&span, &external)));
     *out = external;
     return YARD_OK;

@@ -24,6 +24,9 @@ static yard_status take_custom(yard_pool *pool, size_t alignment, slab *made) {
     } else {
         status = allocator->region_at(allocator->context, made->handle, 0, &external);
     }
+    if (status == YARD_OK && external.read_only) {
+        status = yard_fail(YARD_INVALID_ARGUMENT, "a pool's allocator must not give read-only memory");
+    }
     if (status == YARD_OK) {
         status = external_import(pool->device, &external, &made->memory, &made->offset);
     }

@@ -16,6 +16,7 @@ static yard_status check_protection(const yard_device *device, const transfer *w
 static inline yard_status resolve_ends(yard_runtime *runtime, const yard_span *to, const yard_span *from,
                                        transfer *out) {
     YARD_TRY(endpoint_resolve(runtime, *to, &out->ends[TO]));
+    YARD_TRY(region_check_writable(out->ends[TO].region));
     return endpoint_resolve(runtime, *from, &out->ends[FROM]);
 }
 

@@ -79,6 +79,7 @@ yard_status yard_fill(yard_queue *queue, yard_span to, const void *pattern, size
     REQUIRE(pattern);
     endpoint target;
     YARD_TRY(endpoint_resolve(queue->device->runtime, to, &target));
+    YARD_TRY(region_check_writable(target.region));
     if (pattern_size == 0) {
         return yard_fail(YARD_INVALID_ARGUMENT, "the pattern is empty");
     }

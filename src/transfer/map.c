@@ -26,6 +26,7 @@ static yard_status map_region(yard_mapping *mapping) {
     if (region->is_protected) {
         return yard_fail(YARD_UNSUPPORTED, "%s: protected memory cannot be mapped", device->info.id);
     }
+    YARD_TRY((mapping->access & YARD_WRITE) == 0 ? YARD_OK : region_check_writable(region));
     YARD_TRY(timeline_finish(&device->runtime->timeline, region->users));
     YARD_TRY(
         failure_among(&device->runtime->timeline, (mapping->access & YARD_READ) == 0 ? 0 : region->users));

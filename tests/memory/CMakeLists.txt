@@ -1,5 +1,5 @@
 memyard_device_test(memory capture_test.c control_test.c custom_test.c failure_test.c insight_test.c lending_test.c
-                    misuse_test.c model_test.c patience_test.c resize_test.c reuse_test.c
+                    misuse_test.c model_test.c patience_test.c read_only_test.c resize_test.c reuse_test.c
                     scarcity_test.c)
 target_include_directories(memory_cases PRIVATE "${PROJECT_SOURCE_DIR}/src")
 

@@ -22,7 +22,8 @@ static yard_status import_descriptor(const yard_external *external, mock_memory 
     if (external->offset > memory->size || external->size > memory->size - external->offset) {
         return yard_fail(YARD_OUT_OF_RANGE, "the descriptor has only %zu bytes", memory->size);
     }
-    memory->bytes = mock_map_bytes(memory->size, PROT_READ | PROT_WRITE, external->descriptor);
+    memory->bytes = mock_map_bytes(memory->size, PROT_READ | (external->read_only ? 0 : PROT_WRITE),
+                                   external->descriptor);
     memory->owns_bytes = true;
     memory->is_protected = external->source == YARD_SOURCE_PROTECTED;
     *offset = external->offset;
