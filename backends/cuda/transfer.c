@@ -129,8 +129,10 @@ static yard_status fill_by_kernel(yard_backend_queue *queue, CUdeviceptr to, siz
     char padded[LONGEST_PATTERN] = {};
     memcpy(padded, pattern, pattern_size);
     uint32_t length = (uint32_t)pattern_size, head = (uint32_t)MIN(size, -to % VECTOR_SIZE);
-    size_t most = (size_t)MAX(queue->device->compute_units, 1) * FILL_GROUPS_PER_UNIT * GROUP_THREADS;
-    uint32_t threads = (uint32_t)roundup(MIN(size / VECTOR_SIZE + 1, most), pattern_size * VECTORS_IN_LINE);
+    // Rounded down, or a few units would get one group more than the rest, and finish late.
+    size_t step = pattern_size * VECTORS_IN_LINE;
+    size_t most = (size_t)queue->device->compute_units * FILL_GROUPS_PER_UNIT * GROUP_THREADS;
+    uint32_t threads = (uint32_t)MAX(MIN(size / VECTOR_SIZE, most) / step * step, step);
     void *arguments[] = {&to, &size, &head, &length, &threads, padded};
     return launch(queue, queue->device->fill, threads, arguments);
 }
