@@ -5,10 +5,9 @@
 
 #include "base/checked.h"
 #include "base/lock.h"
+#include "base/os.h"
 #include "base/vector.h"
 #include "memyard/backend.h"
-
-constexpr size_t CPU_HUGE_PAGE = 2 * MIB;
 
 constexpr int CPU_ALIGNMENT = 64;           ///< A cache line, and the widest vector.
 constexpr int CPU_MAX_GROUP_THREADS = 1024; ///< As on GPUs, so that one launch suits both.

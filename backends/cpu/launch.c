@@ -6,9 +6,9 @@
 #include "kernel.h"
 
 /// More shares than threads, so that groups of unequal cost still keep all of them busy.
-constexpr int SHARES_PER_THREAD = 8;
+constexpr size_t SHARES_PER_THREAD = 8;
 /// Shared memory up to this size is on the stack.
-constexpr int STACK_SHARED_BYTES = 16 * 1024;
+constexpr size_t STACK_SHARED_BYTES = 16 * KIB;
 constexpr int BEST_GROUP_THREADS = 256;
 
 typedef struct launch_task {
@@ -87,7 +87,7 @@ static void run_share(void *context, size_t share) {
 static yard_status run_launch(const yard_backend_host *host, const void *task, const void *data) {
     grid whole = {.task = task, .arguments = data};
     uint64_t total = whole.task->group_total;
-    whole.groups_per_share = divide_up(total, (size_t)MAX(host->threads, 1) * SHARES_PER_THREAD);
+    whole.groups_per_share = divide_up(total, MAX(host->threads, 1) * SHARES_PER_THREAD);
     host->parallel_for(host, divide_up(total, whole.groups_per_share), run_share, &whole);
     if (whole.failed) {
         return yard_fail(whole.failure, "kernel \"%s\" faulted: %s", whole.task->kernel->name, whole.cause);

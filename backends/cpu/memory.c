@@ -33,7 +33,7 @@ bool cpu_file_may_hold(uint64_t size) {
 
 yard_status cpu_map_aligned(size_t size, size_t alignment, int protection, void **out) {
     size_t slack = alignment > (size_t)getpagesize() ? alignment : 0;
-    size_t padded = !ckd_add(&padded, size, slack) ? padded : SIZE_MAX;
+    size_t padded = size + MIN(slack, SIZE_MAX - size);
     char *start = mmap(nullptr, padded, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (start == MAP_FAILED) {
         errno = errno == EINVAL ? ENOMEM : errno; // That is how Valgrind says that it lacks the addresses.
@@ -53,10 +53,10 @@ yard_status cpu_map_aligned(size_t size, size_t alignment, int protection, void 
 yard_status cpu_allocate(yard_backend_device *device, yard_memory_kind kind, size_t size,
                          yard_backend_memory *out) {
     YARD_TRY(cpu_check_size(device, size));
-    bool huge = size >= CPU_HUGE_PAGE;
+    bool huge = size >= HUGE_PAGE;
     size = align_up(size, (size_t)getpagesize());
     void *pointer = nullptr;
-    YARD_TRY(cpu_map_aligned(size, huge ? CPU_HUGE_PAGE : 1, PROT_READ | PROT_WRITE, &pointer));
+    YARD_TRY(cpu_map_aligned(size, huge ? HUGE_PAGE : 1, PROT_READ | PROT_WRITE, &pointer));
     if (huge) {
         madvise(pointer, size, MADV_HUGEPAGE);
     }
@@ -73,11 +73,11 @@ void cpu_release(yard_backend_device *, const yard_backend_memory *memory) {
 }
 
 static size_t granule(yard_backend_device *) {
-    return CPU_HUGE_PAGE;
+    return HUGE_PAGE;
 }
 
 static yard_status reserve(yard_backend_device *, size_t size, void **address) {
-    return cpu_map_aligned(size, CPU_HUGE_PAGE, PROT_NONE, address);
+    return cpu_map_aligned(size, HUGE_PAGE, PROT_NONE, address);
 }
 
 static void unreserve(yard_backend_device *, void *address, size_t size) {

@@ -197,8 +197,9 @@ static yard_status run_call(const yard_backend_host *, const void *task, const v
     return YARD_OK;
 }
 
-yard_status cpu_call(yard_backend_queue *queue, void (*function)(void *context), void *context, bool blocks) {
-    (void)blocks; // The thread is this queue's own.
+// A function may block, since the thread is this queue's own.
+yard_status cpu_call(yard_backend_queue *queue, void (*function)(void *context), void *context,
+                     [[maybe_unused]] bool blocks) {
     call_task call = {function, context};
     return cpu_submit(queue, run_call, &call, sizeof call, nullptr, 0);
 }

@@ -7,7 +7,7 @@
 #include <stdint.h>
 #include <time.h>
 
-constexpr int CACHE_LINE = 64;
+#include "base/os.h"
 
 typedef pthread_mutex_t lock;
 typedef pthread_cond_t condition;
@@ -64,15 +64,12 @@ static inline void condition_wake_all(condition *change) {
     pthread_cond_broadcast(change);
 }
 
-/// Guards a few instructions with one atomic operation, where a lock takes two and two calls. All-zero is
-/// free.
+/// Guards a few instructions with one atomic operation, where a lock takes two and two calls. Zero is free.
 typedef atomic_bool latch;
 
 static inline void latch_acquire(latch *guard) {
-    enum {
-        SPINS = 1000,
-        YIELDS = 100
-    };
+    constexpr unsigned SPINS = 1000;
+    constexpr unsigned YIELDS = 100;
     for (unsigned tries = 0; atomic_exchange_explicit(guard, true, memory_order_acquire);) {
         while (atomic_load_explicit(guard, memory_order_relaxed)) {
             // Only sleeping lets a holder of lower priority run.

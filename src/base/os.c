@@ -76,12 +76,8 @@ void os_wake(_Atomic uint32_t *word, int threads) {
 }
 
 void os_prefer_huge_pages(void *block, size_t size) {
-    enum {
-        HUGE_PAGE = 2 << 20
-    };
     if (block != nullptr && size >= HUGE_PAGE) {
-        // Whole pages, because advice for a part would split the mapping, and realloc could no longer move
-        // it.
+        // Whole pages: advice for a part would split the mapping, and realloc could no longer move it.
         size_t lead = (uintptr_t)block % (size_t)getpagesize();
         madvise((char *)block - lead, size + lead, MADV_HUGEPAGE);
     }

@@ -4,6 +4,9 @@
 #include <pthread.h>
 #include <stdint.h>
 
+constexpr int CACHE_LINE = 64;
+constexpr size_t HUGE_PAGE = 2 << 20;
+
 /// A monotonic clock.
 uint64_t os_nanoseconds();
 

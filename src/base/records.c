@@ -8,7 +8,7 @@
 
 /// Chunks double up to a huge page. With many records, that saves a TLB miss on each one.
 constexpr size_t FIRST_CHUNK = 16 * KIB;
-constexpr size_t LARGEST_CHUNK = 2 * MIB;
+constexpr size_t LARGEST_CHUNK = HUGE_PAGE;
 
 static size_t chunk_size(size_t index) {
     return index < floor_log2(LARGEST_CHUNK / FIRST_CHUNK) ? FIRST_CHUNK << index : LARGEST_CHUNK;

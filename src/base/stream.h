@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/checked.h"
-#include "base/lock.h"
+#include "base/os.h"
 
 /// Where a copy leaves its bytes.
 typedef enum destination {
@@ -42,11 +42,11 @@ static inline void demote_copy(char *to, const char *from, size_t size) {
 
 /// Copies at least a cache line. Call stream_finish() before anyone else is told.
 static inline void stream_copy(char *to, const char *from, size_t size) {
-    constexpr size_t PREFETCH_DISTANCE = 4096;
+    constexpr size_t LOOK_AHEAD = 4096;
     size_t done = -(uintptr_t)to % CACHE_LINE;
     memcpy(to, from, done);
     for (; done + CACHE_LINE <= size; done += CACHE_LINE) {
-        _mm_prefetch(from + done + PREFETCH_DISTANCE, _MM_HINT_T1);
+        _mm_prefetch(from + done + LOOK_AHEAD, _MM_HINT_T1);
         for (size_t i = done; i < done + CACHE_LINE; i += sizeof(__m128i)) {
             _mm_stream_si128((void *)(to + i), _mm_loadu_si128((const void *)(from + i)));
         }

@@ -5,7 +5,7 @@
 #include "engine/arena.h"
 
 /// Anything longer is for ever, and would overflow the clock.
-static const double LONGEST_TIMEOUT = 1e9;
+constexpr double LONGEST_TIMEOUT = 1e9;
 
 /// A group's buffers that a custom allocator puts elsewhere than in their block.
 typedef struct strays {
@@ -333,7 +333,7 @@ bool backing_holds(const yard_backing *backing, const yard_group *group) {
 
 yard_span yard_backing_span(const yard_backing *backing, const yard_group *group, size_t buffer) {
     if (!backing_holds(backing, group) || buffer >= group->plan.count) {
-        return yard_span_slice((yard_span){0}, 0, 1);
+        return yard_span_slice((yard_span){}, 0, 1); // Out of range, so that every call refuses it.
     }
     return backing_span_through(backing, group, buffer, 0);
 }

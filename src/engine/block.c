@@ -6,8 +6,8 @@
 #include "base/checked.h"
 #include "base/status.h"
 
-constexpr int VECTOR_ALIGNMENT =
-    16; ///< Kernels load four floats at a time, even where the driver asks for nothing.
+/// Kernels load four floats at a time, even where the driver asks for nothing.
+constexpr size_t VECTOR_ALIGNMENT = 16;
 
 size_t tensor_alignment_on(const yard_device *device) {
     const yard_device_info *info = yard_device_describe(device);

@@ -4,7 +4,7 @@
 #include "memyard/arena.h"
 
 constexpr int MAX_PORTS = 16;
-constexpr int ANY_SOURCE =
+constexpr unsigned ANY_SOURCE =
     YARD_SOURCE_HOST | YARD_SOURCE_DESCRIPTOR | YARD_SOURCE_PROTECTED | YARD_SOURCE_NATIVE;
 
 /// A device that uses a heap's memory, and how it imports it.

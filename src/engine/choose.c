@@ -3,7 +3,7 @@
 #include "engine/layout.h"
 #include "engine/schedule.h"
 
-static const uint64_t UNSERVABLE = UINT64_MAX;
+constexpr uint64_t UNSERVABLE = UINT64_MAX;
 
 void demands_merge(demands *all, const demands *more) {
     all->alignment = MAX(all->alignment, more->alignment);
@@ -36,7 +36,7 @@ static void gather_uses(schedule *plan) {
 }
 
 static uint64_t plus(uint64_t cost, uint64_t more) {
-    return !ckd_add(&cost, cost, more) ? cost : UNSERVABLE;
+    return ckd_add(&cost, cost, more) ? UNSERVABLE : cost;
 }
 
 /// Readers that would be given a copy in the same factory share it.

@@ -127,8 +127,7 @@ static yard_status run_passes(schedule *plan) {
 }
 
 static yard_status check_sources(unsigned sources) {
-    if ((sources & ~(unsigned)ANY_SOURCE) ||
-        ((sources & YARD_SOURCE_PROTECTED) && sources != YARD_SOURCE_PROTECTED)) {
+    if ((sources & ~ANY_SOURCE) || ((sources & YARD_SOURCE_PROTECTED) && sources != YARD_SOURCE_PROTECTED)) {
         return yard_fail(YARD_INVALID_ARGUMENT,
                          "%#x is no mask of sources, or mixes protected memory with other", sources);
     }

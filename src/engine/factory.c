@@ -12,7 +12,8 @@
 
 constexpr int ID_CAPACITY = 128;
 
-static const char TWIN_SUFFIX[] = "/import", PLAIN_SUFFIX[] = "/plain";
+constexpr char TWIN_SUFFIX[] = "/import";
+constexpr char PLAIN_SUFFIX[] = "/plain";
 
 /// A factory with the strings that it points to.
 typedef struct entry {

@@ -6,7 +6,7 @@
 #include "engine/schedule.h"
 
 /// Without a limit, overwriting each part of a split would take time that grows with their square.
-constexpr int MOST_LIVE_WINDOWS = 1024;
+constexpr size_t MOST_LIVE_WINDOWS = 1024;
 
 static const size_t ZERO_ORIGIN[YARD_MAX_RANK];
 static const char STILL_NEEDED[] = "not in place: the input's bytes are still needed";

@@ -103,7 +103,7 @@ typedef struct boundary {
     const yard_factory *caller;
     site sites[MAX_PORTS];
     size_t site_count;
-    const char *copy_reason; ///< Why it has no sites. null also if nothing reads it.
+    const char *copy_reason; ///< Why it has no sites. Null also if nothing reads it.
     supply fallback;         ///< What stands in for memory that cannot be imported. No ports if nothing may.
 } boundary;
 

@@ -3,14 +3,14 @@
 
 #include "base/checked.h"
 #include "base/lock.h"
+#include "engine/block.h"
 #include "memory/memory.h"
 
 /// The most that one copy stages.
-static const size_t LARGEST_STAGE = 32 * MIB;
+constexpr size_t LARGEST_STAGE = 32 * MIB;
 
 static yard_status stage_once(yard_queue *queue, uint64_t copied) {
-    if (copied == 0 ||
-        (yard_device_describe(yard_queue_device(queue))->capabilities & YARD_HAS_HOST_ACCESS)) {
+    if (copied == 0 || device_is_like_host(yard_queue_device(queue))) {
         return YARD_OK;
     }
     yard_span stage;
@@ -42,7 +42,7 @@ yard_status queues_warm_up(yard_queue *const *queues, const uint64_t *copied, si
     }
     yard_device *cpu = nullptr;
     yard_queue *holder = nullptr;
-    YARD_TRY(yard_device_find(yard_device_runtime(yard_queue_device(queues[0])), "cpu", &cpu));
+    YARD_TRY(device_find_host(yard_queue_device(queues[0]), &cpu));
     YARD_TRY(yard_queue_create(cpu, &holder));
     lock barrier = LOCK_INITIALIZER;
     lock_acquire(&barrier);

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/checked.h"
-#include "base/lock.h"
+#include "base/os.h"
 #include "transfer/plane.h"
 
 constexpr size_t STRIP_SIZE = 8 * KIB;

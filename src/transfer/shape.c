@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/checked.h"
-#include "base/lock.h"
+#include "base/os.h"
 
 /// Shares are cut no finer than this on either side, so that threads seldom fetch the same cache line.
 constexpr size_t GRAIN_SIZE = 2 * CACHE_LINE;

@@ -100,13 +100,11 @@ static void count_visit(void *visits, size_t index) {
 }
 
 static void overlapping_jobs_run_each_index_once(void **) {
-    enum {
-        JOBS = 4,
-        COUNT = 100,
-        ROUNDS = 200
-    };
+    constexpr int JOBS = 4;
+    constexpr int COUNT = 100;
+    constexpr int ROUNDS = 200;
     for (unsigned threads = 1; threads <= 4; threads++) {
-        int visits[JOBS][COUNT] = {{0}};
+        int visits[JOBS][COUNT] = {};
         workers pool;
         workers_init(&pool, threads);
         for (int round = 0; round < ROUNDS; round++) {
