@@ -138,6 +138,7 @@ static void destroy_page(yard_backend_device *device, uint64_t page, size_t size
 
 /// The addresses stay ours: a hole could be taken by any other mapping.
 static void unmap_pages(yard_backend_device *, void *address, size_t size) {
+    // NOLINTNEXTLINE(bugprone-unused-return-value): if it fails the old mapping stays, which harms nothing.
     (void)mmap(address, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
 }
 

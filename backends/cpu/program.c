@@ -143,6 +143,7 @@ static yard_status make_writable(const yard_backend_program *program, void *addr
     uintptr_t page = (uintptr_t)address & ~(uintptr_t)(getpagesize() - 1);
     uint64_t offset = (uintptr_t)address - program->mapped->l_addr;
     int execute = offset >= program->code_start && offset < program->code_end ? PROT_EXEC : 0;
+    // NOLINTNEXTLINE(clang-analyzer-security.MmapWriteExec): some linkers put constants among the code.
     if (mprotect((void *)page, (uintptr_t)address + size - page, PROT_READ | PROT_WRITE | execute) != 0) {
         return cpu_system_failure("allow writes to a variable of", size);
     }

@@ -5,7 +5,7 @@
 
 #define PARAMETERS MEMORY float *out, MEMORY const float *a, MEMORY const float *b, int count, int channels
 
-#if defined(__OPENCL_VERSION__)
+#ifdef __OPENCL_VERSION__
 #define MEMORY __global
 #define FUNCTION static
 #define KERNEL(name)                                                                                         \
@@ -15,7 +15,7 @@
             out[i] = name##_at(i, a, b, channels);                                                           \
         }                                                                                                    \
     }
-#elif defined(__CUDACC__)
+#elif defined(__CUDACC__) // NOLINT(readability-use-concise-preprocessor-directives): too new for nvcc.
 #define MEMORY
 #define FUNCTION static __device__
 #define KERNEL(name)                                                                                         \

@@ -32,11 +32,14 @@ void records_destroy(records *store) {
 
 static void add_chunk(records *store) {
     size_t size = chunk_size(store->chunks.count);
-    char *chunk = aligned_alloc(size == LARGEST_CHUNK ? size : CACHE_LINE, size);
-    if (chunk == nullptr || VECTOR_PUSH(&store->chunks, chunk) != YARD_OK) {
-        free(chunk);
+    if (VECTOR_RESERVE(&store->chunks, store->chunks.count + 1) != YARD_OK) {
         return;
     }
+    char *chunk = aligned_alloc(size == LARGEST_CHUNK ? size : CACHE_LINE, size);
+    if (chunk == nullptr) {
+        return;
+    }
+    store->chunks.items[store->chunks.count++] = chunk;
     os_prefer_huge_pages(chunk, size);
     memset(chunk, 0, size);
     for (size_t i = size / store->stride; i-- > 0;) {

@@ -15,12 +15,12 @@ yard_status vector_grow(void *items, size_t *capacity, size_t wanted, size_t ite
     }
     void *storage;
     memcpy(&storage, items, sizeof storage);
-    storage = realloc(storage, bytes);
-    if (storage == nullptr) {
+    void *grown = realloc(storage, bytes);
+    if (grown == nullptr) {
         return out_of_host_memory();
     }
-    os_prefer_huge_pages(storage, bytes);
-    memcpy(items, &storage, sizeof storage);
+    os_prefer_huge_pages(grown, bytes);
+    memcpy(items, &grown, sizeof grown);
     *capacity = count;
     return YARD_OK;
 }

@@ -144,6 +144,7 @@ yard_status group_absorb(yard_group *group, const yard_plan *part, const uint32_
     plan->arenas = arenas;
     for (size_t i = 0; i < part->count; i++) {
         size_t buffer = buffers == nullptr ? i : buffers[i];
+        // NOLINTNEXTLINE(clang-analyzer-security.ArrayBound): a part has no more buffers than its group.
         plan->placement.offset[buffer] = part->placement.offset[i];
         plan->placement.arena[buffer] = (uint32_t)plan->arena_count + part->placement.arena[i];
         plan->placement.memory[buffer] = (uint32_t)first_heap + part->placement.memory[i];

@@ -78,10 +78,12 @@ static yard_status keep_stray(yard_backing *backing, const yard_group *group, si
     size_t count = backing->strays.count;
     if (count == 0 || backing->strays.items[count - 1].group_version != group->version) {
         strays table = {group->version, group->plan.count, calloc(group->plan.count, sizeof span)};
-        if (table.spans == nullptr || VECTOR_PUSH(&backing->strays, table) != YARD_OK) {
+        yard_status status =
+            table.spans == nullptr ? out_of_host_memory() : VECTOR_PUSH(&backing->strays, table);
+        if (status != YARD_OK) {
             free(table.spans);
             yard_free(nullptr, span);
-            return out_of_host_memory();
+            return status;
         }
     }
     backing->strays.items[backing->strays.count - 1].spans[buffer] = span;
@@ -262,7 +264,8 @@ yard_status yard_arena_acquire(yard_arena *arena, double timeout, yard_backing *
     backing->is_held = true;
     lock_release(&arena->guard);
 
-    if (backing->version != arena->version && (status = back(backing)) != YARD_OK) {
+    status = backing->version == arena->version ? YARD_OK : back(backing);
+    if (status != YARD_OK) {
         yard_backing_release(backing, nullptr);
         return status;
     }

@@ -57,7 +57,9 @@ yard_status supply_init(supply *source, const yard_heap *heap) {
     if (heap_is_custom(heap)) {
         YARD_TRY(check_allocator(heap));
     }
-    *source = (supply){.heap = *heap, .ports = {{heap->device, heap->allocator.source}}, .port_count = 1};
+    source->heap = *heap;
+    source->ports[0] = (port){heap->device, heap->allocator.source};
+    source->port_count = 1;
     return YARD_OK;
 }
 

@@ -44,7 +44,7 @@ static yard_status note_touch(schedule *plan, touch *use, int64_t time, lifetime
         arena_route(plan->arenas[lender->area], &lender->factory->heap, use->device, use->sources, &route));
     use->port = (uint32_t)route.port;
     buffers += lender->area;
-    if (lender->buffer == NONE) {
+    if (lender->buffer >= buffers->count) { // It has none yet.
         lender->buffer = (uint32_t)buffers->count;
         const char *name = lender->id == 0 ? "scratch" : plan->graph->symbols.items[lender->id].name;
         YARD_TRY(VECTOR_PUSH(

@@ -9,9 +9,10 @@
 yard_status yard_graph_create(yard_graph **out) {
     REQUIRE(out);
     yard_graph *graph = calloc(1, sizeof *graph);
-    if (graph == nullptr || VECTOR_PUSH(&graph->symbols, (symbol){}) != YARD_OK) {
+    yard_status status = graph == nullptr ? out_of_host_memory() : VECTOR_PUSH(&graph->symbols, (symbol){});
+    if (status != YARD_OK) {
         free(graph);
-        return out_of_host_memory();
+        return status;
     }
     *out = graph;
     return YARD_OK;

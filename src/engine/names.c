@@ -9,12 +9,12 @@
 constexpr size_t CHUNK_SIZE = 4 * KIB;
 
 static yard_status add_chunk(name_store *store, size_t size) {
+    YARD_TRY(VECTOR_RESERVE(&store->chunks, store->chunks.count + 1));
     char *chunk = malloc(size);
-    if (chunk == nullptr || VECTOR_PUSH(&store->chunks, chunk) != YARD_OK) {
-        free(chunk);
+    if (chunk == nullptr) {
         return out_of_host_memory();
     }
-    store->next = chunk;
+    store->next = store->chunks.items[store->chunks.count++] = chunk;
     store->room = size;
     return YARD_OK;
 }

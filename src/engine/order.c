@@ -71,27 +71,31 @@ typedef struct line {
 
 static yard_status lay_blocks(const schedule *plan, line *out) {
     uint64_t length = 0;
-    for (area where = AREA_PLANNED; where <= AREA_CALLER; where++) {
-        const yard_plan *group = where == AREA_CALLER ? nullptr : yard_group_plan(plan->groups[where]);
-        size_t count = where == AREA_CALLER ? plan->boundaries.count
-                       : group == nullptr   ? 0
-                                            : group->arena_count;
+    YARD_TRY(
+        VECTOR_RESERVE(&out->starts, plan->boundaries.count + GROUP_AREAS)); // Most groups have one block.
+    for (area where = AREA_PLANNED; where < AREA_CALLER; where++) {
+        const yard_plan *group = yard_group_plan(plan->groups[where]);
         out->first_block[where] = out->starts.count;
-        for (size_t i = 0; i < count; i++) {
+        for (size_t i = 0; group != nullptr && i < group->arena_count; i++) {
             YARD_TRY(VECTOR_PUSH(&out->starts, length));
-            length += group == nullptr ? plan->boundaries.items[i].size : group->arenas[i].size;
+            length += group->arenas[i].size;
         }
+    }
+    out->first_block[AREA_CALLER] = out->starts.count;
+    for (size_t i = 0; i < plan->boundaries.count; i++) {
+        YARD_TRY(VECTOR_PUSH(&out->starts, length));
+        length += plan->boundaries.items[i].size;
     }
     return YARD_OK;
 }
 
 static uint64_t buffer_start(const schedule *plan, const line *memory, const place *self) {
-    const uint64_t *starts = memory->starts.items + memory->first_block[self->area];
+    size_t first = memory->first_block[self->area];
     if (self->area == AREA_CALLER) {
-        return starts[self->buffer];
+        return memory->starts.items[first + self->buffer];
     }
     const yard_placement *placement = &plan->groups[self->area]->plan.placement;
-    return starts[placement->arena[self->buffer]] + placement->offset[self->buffer];
+    return memory->starts.items[first + placement->arena[self->buffer]] + placement->offset[self->buffer];
 }
 
 /// Lists where each place that a task may write starts and ends, as items 2i and 2i + 1. Returns their

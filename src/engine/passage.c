@@ -89,8 +89,9 @@ passage passage_find(const schedule *plan, const offer *given, const reader *wan
     if (plan->options.copy_all) {
         return passage_by_copy(from, context, "`copy_all` is set");
     }
-    const char *obstacle = nullptr;
-    if (context_ranks(context, from) && (obstacle = misfit(given, from, wanted)) == nullptr) {
+    bool is_ranked = context_ranks(context, from);
+    const char *obstacle = is_ranked ? misfit(given, from, wanted) : nullptr;
+    if (is_ranked && obstacle == nullptr) {
         return (passage){from, YARD_ROUTE_DIRECT, "both sides use the same factory"};
     }
     bool may_share = factory_is_caller(from) || !plan->options.no_sharing;

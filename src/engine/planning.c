@@ -111,11 +111,11 @@ static yard_status solve(yard_problem *problem, const yard_planning *planning, c
     return yard_plan_create(problem, &options, out);
 }
 
-static yard_status plan_heaps(yard_arena *arena, const lifetime *buffers, const yard_planning *planning,
-                              const columns *table, yard_group *group) {
+static yard_status plan_heaps(yard_arena *arena, const lifetime *buffers, size_t count,
+                              const yard_planning *planning, const columns *table, yard_group *group) {
     const yard_heap *heap = nullptr;
     for (size_t index = 0; (heap = arena_heap_at(arena, index)) != nullptr; index++) {
-        yard_problem problem = gather(buffers, group->plan.count, index, table);
+        yard_problem problem = gather(buffers, count, index, table);
         if (problem.count == 0) {
             continue;
         }
@@ -158,7 +158,7 @@ yard_status arena_plan(yard_arena *arena, const lifetime *buffers, size_t count,
     columns table;
     yard_status status = columns_allocate(&table, count);
     if (status == YARD_OK) {
-        status = plan_heaps(arena, buffers, planning, &table, group);
+        status = plan_heaps(arena, buffers, count, planning, &table, group);
     }
     columns_free(&table);
     return arena_adopt(arena, status, group, out);

@@ -11,7 +11,7 @@ constexpr size_t STRIP_SIZE = 8 * KIB;
 constexpr size_t SHORTEST_STRIP = 64; ///< In elements. From 32 to 128 transposed equally fast, and 16 slower.
 constexpr ptrdiff_t SMALL_PLANE = 64; ///< In elements.
 constexpr ptrdiff_t LONGEST_UNCUT = 256;
-constexpr size_t LEAST_RANK = 4; ///< A nest has a plane, layers, and an outer axis.
+constexpr size_t LEAST_RANK = 3; ///< A plane and its layers.
 
 /// Nested loops, from the innermost out: a strip of the plane, its layers, the strips, and the outer axes.
 typedef struct nest {
@@ -96,13 +96,22 @@ static inline void copy_strips(char *to, const char *from, const nest *loops) {
     }
 }
 
-static void copy_along(char *to, const char *from, const nest *loops, const axis *along) {
-    for (ptrdiff_t i = 0; i < along->count; i++) {
-        if (along == loops->outer) {
-            copy_strips(to + i * along->to, from + i * along->from, loops);
-        } else {
-            copy_along(to + i * along->to, from + i * along->from, loops, along - 1);
+/// Counts through the outer axes, up to `end`, as an odometer does.
+static void copy_nest(char *to, const char *from, const nest *loops, const axis *end) {
+    ptrdiff_t indices[YARD_MAX_RANK] = {};
+    for (;;) {
+        copy_strips(to, from, loops);
+        const axis *along = loops->outer;
+        for (ptrdiff_t *index = indices; along < end && ++*index == along->count; along++, index++) {
+            *index = 0;
+            to -= (along->count - 1) * along->to;
+            from -= (along->count - 1) * along->from;
         }
+        if (along == end) {
+            return;
+        }
+        to += along->to;
+        from += along->from;
     }
 }
 
@@ -127,5 +136,5 @@ void box_copy(char *to, const char *from, box block, destination level) {
         axes[1] = (axis){y.count, -y.to, -y.from};
     }
     nest loops = nest_around(axes, width, level);
-    copy_along(to + block.offsets[TO], from + block.offsets[FROM], &loops, axes + rank - 1);
+    copy_nest(to + block.offsets[TO], from + block.offsets[FROM], &loops, axes + rank);
 }

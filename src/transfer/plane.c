@@ -273,5 +273,8 @@ plane_loop *plane_choose_loop(const plane *area, destination level) {
     if (area->x.count < SHORT_RUN || !HAS_VECTORS) {
         return copy_words;
     }
-    return is_interleaved(area) ? copy_interleaved : is_gathered(area) ? copy_gathered : copy_words;
+    if (is_interleaved(area)) {
+        return copy_interleaved;
+    }
+    return is_gathered(area) ? copy_gathered : copy_words;
 }

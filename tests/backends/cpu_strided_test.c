@@ -36,6 +36,7 @@ static yard_span lay_out(const yard_copy_shape *shape, const ptrdiff_t *steps, p
     return yard_span_at(bytes, size);
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): as deep as the rank.
 static void copy_by_loop(char *to, const char *from, const yard_copy_shape *shape, size_t axis) {
     if (axis == shape->rank) {
         memcpy(to, from, shape->element_size);
