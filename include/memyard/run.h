@@ -20,7 +20,7 @@ typedef struct yard_binding yard_binding;
 /// Imports memory on the devices that use the tensor. Where that fails, runs copy it instead, unless the
 /// graph is strict or the memory protected: then this returns the refusal.
 ///
-/// Memory shorter than the tensor is YARD_OUT_OF_RANGE.
+/// Memory shorter than the tensor is YARD_OUT_OF_RANGE. Only an input may be read-only.
 YARD_API yard_status yard_binding_create(yard_graph *graph, yard_id id, const yard_external *memory,
                                          yard_binding **out);
 

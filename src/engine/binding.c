@@ -65,6 +65,9 @@ static yard_status open_for_copies(yard_binding *binding, const boundary *edge) 
 
 static yard_status open_memory(yard_binding *binding, const boundary *edge) {
     YARD_TRY(external_check(&binding->memory, ANY_SOURCE, edge->size, 1));
+    if (edge->is_output && binding->memory.read_only) {
+        return yard_fail(YARD_INVALID_ARGUMENT, "an output's memory cannot be read-only");
+    }
     if (edge->size == 0 || (edge->site_count == 0 && edge->copy_reason == nullptr)) {
         return YARD_OK; // Nothing will touch it.
     }

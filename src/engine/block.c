@@ -103,22 +103,27 @@ yard_status external_check(const yard_external *external, unsigned sources, size
     return YARD_OK;
 }
 
-static yard_status describe_custom(const yard_allocator *allocator, void *handle, size_t offset, size_t size,
-                                   yard_external *out) {
-    *out = (yard_external){.source = allocator->source, .size = size};
-    if (allocator->region_at != nullptr) {
-        return allocator->region_at(allocator->context, handle, offset, out);
-    }
-    out->pointer = handle;
-    out->offset = offset;
-    return YARD_OK;
-}
-
 /// For a description that will not be imported.
 static void dismiss(const yard_external *external) {
     if (external->release != nullptr) {
         external->release(external->context);
     }
+}
+
+static yard_status describe_custom(const yard_allocator *allocator, void *handle, size_t offset, size_t size,
+                                   yard_external *out) {
+    *out = (yard_external){.source = allocator->source, .size = size};
+    if (allocator->region_at == nullptr) {
+        out->pointer = handle;
+        out->offset = offset;
+        return YARD_OK;
+    }
+    YARD_TRY(allocator->region_at(allocator->context, handle, offset, out));
+    if (out->read_only) {
+        dismiss(out);
+        return yard_fail(YARD_INVALID_ARGUMENT, "an allocator's memory cannot be read-only");
+    }
+    return YARD_OK;
 }
 
 static yard_status import_custom(const yard_heap *heap, void *handle, size_t size, size_t alignment,

@@ -283,3 +283,15 @@ CASE(eight_threads_share_three_backings) {
         expect_filled(borrowers[i].seen, borrowers[i].mark);
     }
 }
+
+CASE(an_allocator_of_read_only_memory_is_refused) {
+    require(imports(YARD_SOURCE_HOST));
+    ledger *record = scratch(sizeof *record);
+    record->read_only = true;
+    yard_arena *arena = new_arena(&(yard_heap){subject.device, .allocator = ledger_allocator(record)}, 1);
+    yard_problem problem = {1, (int64_t[]){0}, (int64_t[]){1}, (uint64_t[]){100}};
+    yard_group *group = nullptr;
+    ok(yard_arena_add_plan(arena, &problem, &(yard_placement){.offset = (uint64_t[]){0}}, &group));
+    refused(yard_arena_add_backings(arena, 1), YARD_INVALID_ARGUMENT, "read-only");
+    assert_int_equal(record->frees, record->allocations);
+}

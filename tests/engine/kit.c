@@ -37,6 +37,7 @@ static void ledger_free(void *context, void *handle) {
 static yard_status ledger_region_at(void *context, void *handle, size_t offset, yard_external *out) {
     ledger *record = context;
     record->regions++;
+    out->read_only = record->read_only;
     out->pointer = record->bytes[(size_t)handle] + offset;
     return YARD_OK;
 }

@@ -12,6 +12,7 @@ typedef struct ledger {
     unsigned char *bytes[LEDGER_CAPACITY]; ///< Each starts out counting up from 16 times its index.
     size_t failing_call;                   ///< From 1, or 0 for none.
     size_t misalignment;
+    bool read_only;
 } ledger;
 
 yard_allocator ledger_allocator(ledger *record);

@@ -312,3 +312,14 @@ CASE(a_custom_allocator_gives_all_of_a_graphs_memory) {
     assert_memory_equal(run_once(graph, 1, bytes, SIZE, 2, 4), bytes, SIZE);
     assert_true(record->allocations == 2 && record->sizes[0] == planned_size(graph) && live_bytes() == 0);
 }
+
+CASE(read_only_memory_can_be_an_input_but_no_output) {
+    pair net = compile_pair(
+        (yard_graph_options){.input_sources = YARD_SOURCE_HOST, .output_sources = YARD_SOURCE_HOST});
+    yard_external memory = {YARD_SOURCE_HOST, aligned_pattern(SIZE, 1), .read_only = true, .size = SIZE};
+    yard_binding *binding = nullptr;
+    refused(yard_binding_create(net.graph, net.outputs[0], &memory, &binding), YARD_INVALID_ARGUMENT,
+            "read-only");
+    ok(yard_binding_create(net.graph, net.inputs[0], &memory, &binding));
+    yard_binding_destroy(binding);
+}

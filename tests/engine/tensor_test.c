@@ -143,7 +143,8 @@ CASE(a_tensor_is_probed_imported_reimported_and_unimported_without_a_copy) {
 CASE(a_tensor_imports_a_descriptor) {
     yard_tensor *tensor = new_tensor(ranked(1), YARD_SHAPE(YARD_U8, 4096));
     const unsigned char *bytes = pattern(8192, 1);
-    yard_external file = {YARD_SOURCE_DESCRIPTOR, nullptr, new_descriptor(bytes, 8192), 4096, .size = 4096};
+    yard_external file = {YARD_SOURCE_DESCRIPTOR, .descriptor = new_descriptor(bytes, 8192), .offset = 4096,
+                          .size = 4096};
     require(yard_import_probe(subject.device, &file) != YARD_UNSUPPORTED);
     ok(yard_tensor_import(tensor, &file));
     assert_memory_equal(read_all(tensor, nullptr, 4096), bytes + 4096, 4096);
