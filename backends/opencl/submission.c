@@ -68,9 +68,11 @@ static cl_int release_acquired(yard_backend_queue *queue) {
     return failure;
 }
 
-/// The first work after a wait or an event starts at once. What follows it is flushed in batches.
+/// The first work after a wait or an event starts at once. What follows it is flushed in batches, except on
+/// a CPU: there a flush costs next to nothing, and waking the attendant takes a core from the kernels.
 static void start_work(yard_backend_queue *queue) {
-    if (!queue->has_work_after_tail || queue->device->traits.is_serial) {
+    const device_traits *traits = &queue->device->traits;
+    if (!queue->has_work_after_tail || traits->is_host_processor || traits->is_serial) {
         attendant_flush(&queue->attendant);
     } else {
         attendant_flush_soon(&queue->attendant);
