@@ -95,6 +95,7 @@ static void measure_batch(batch *all, bool singly) {
     bench_side ours = {batch_ours, all}, theirs = {batch_theirs, all};
     if (singly) {
         row.peer = "the driver";
+        row.samples = 21; // The margin is a few percent.
         row.must = BENCH_PAR;
         ours.step = singly_ours;
         theirs.step = singly_theirs;

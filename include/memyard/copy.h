@@ -6,7 +6,7 @@
 // As with CUDA, a call that involves ordinary host memory is done with that memory when it returns, and may
 // wait for the queue's kernels and copies to get there. It never waits for work that might not end by itself:
 // a host function, another device's event, or what others put on a native queue. Behind such work, the whole
-// copy is queued.
+// copy is queued, for as long as the driver has pinned memory to stage it in.
 //
 // Where `done` is not NULL it receives an event for the end of the work. If a call fails halfway, the
 // target's contents are undefined, and part of the work may be pending until the queue has been waited for.
