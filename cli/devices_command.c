@@ -96,15 +96,3 @@ yard_status devices_command(invocation *call) {
     report_field(&call->out, "backends", backends);
     return status;
 }
-
-yard_status open_device(invocation *call) {
-    YARD_TRY(yard_runtime_open(nullptr, &call->runtime));
-    YARD_TRY(yard_device_find(call->runtime, call->given.device, &call->device));
-    return yard_queue_create(call->device, &call->queue);
-}
-
-void report_device_in_use(const invocation *call) {
-    const yard_device_info *info = yard_device_describe(call->device);
-    report_field(&call->out, "device", json_text(info->id));
-    report_line(&call->out, "device", "%s (%s)", info->id, info->name);
-}

@@ -44,7 +44,7 @@ static const command commands[] = {
      "  memyard replay trace.csv --limit 16GiB\n"},
     {"devices", nullptr, "list the devices, and why a backend is absent", devices_command, OPTIONS_COMMON,
      "Lists the devices, and says why each absent backend cannot be used.\n", "  memyard devices --json\n"},
-    {0},
+    {},
 };
 
 static void print_overview(FILE *stream) {

@@ -62,10 +62,16 @@ void options_print_help(unsigned groups, FILE *stream) {
     }
 }
 
-/// The library reads 0 as "no limit", which is not what someone who writes 0 means.
-static const char *parse_positive_size(const char *text, uint64_t *out) {
+static const char *parse_alignment(const char *text, uint64_t *out) {
     const char *complaint = parse_size(text, out);
     return complaint == nullptr && *out == 0 ? "must be at least 1" : complaint;
+}
+
+/// Some write 0 for "no limit" and others for "no room", so neither is guessed.
+static const char *parse_limit(const char *text, uint64_t *out) {
+    const char *complaint = parse_size(text, out);
+    return complaint == nullptr && *out == 0 ? "must be at least 1: for no limit, leave the option out"
+                                             : complaint;
 }
 
 static const char *parse_count(const char *text, int64_t least, uint32_t *out) {
@@ -97,8 +103,7 @@ static const char *add_memory(const char *text, options *out) {
     yard_plan_memory *memory = &out->memories[index];
     uint32_t cost_per_byte = (uint32_t)index + 1;
     if (*name == '\0' ||
-        (capacity != nullptr && *capacity != '\0' &&
-         parse_positive_size(capacity, &memory->capacity) != nullptr) ||
+        (capacity != nullptr && *capacity != '\0' && parse_limit(capacity, &memory->capacity) != nullptr) ||
         (cost != nullptr && parse_count(cost, 0, &cost_per_byte) != nullptr)) {
         return "must look like dram, sram:256K or sram:256K:1";
     }
@@ -134,15 +139,15 @@ static const char *apply(option_id id, const char *value, options *out) {
     case OPTION_DEVICE:
         return set_text(value, &out->device);
     case OPTION_LIMIT:
-        return parse_positive_size(value, &out->pool_limit);
+        return parse_limit(value, &out->pool_limit);
     case OPTION_CAPACITY:
-        return parse_positive_size(value, &out->limits.capacity);
+        return parse_limit(value, &out->limits.capacity);
     case OPTION_ALIGNMENT:
-        return parse_positive_size(value, &out->limits.min_alignment);
+        return parse_alignment(value, &out->limits.min_alignment);
     case OPTION_MEMORY:
         return add_memory(value, out);
     case OPTION_MAX_ARENA_SIZE:
-        return parse_positive_size(value, &out->limits.max_arena_size);
+        return parse_limit(value, &out->limits.max_arena_size);
     case OPTION_BINS:
         return set_flag(&out->limits.bins);
     case OPTION_STRATEGY:
@@ -199,7 +204,7 @@ static yard_status take_option(int found, const char *argument, unsigned groups,
 }
 
 yard_status options_parse(int count, char **arguments, unsigned groups, options *out) {
-    struct option names[ENTRY_COUNT + 1] = {{0}}, *next_name = names;
+    struct option names[ENTRY_COUNT + 1] = {}, *next_name = names;
     for (const option_entry *entry = entries; entry < entries + ENTRY_COUNT; entry++) {
         if ((entry->group & groups) != 0) {
             int takes_value = entry->value != nullptr ? required_argument : no_argument;

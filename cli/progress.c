@@ -10,7 +10,7 @@
 
 #define CLEAR_TO_END_OF_LINE "\033[K"
 
-static const double seconds_between_draws = 0.1;
+constexpr double SECONDS_BETWEEN_DRAWS = 0.1;
 
 double seconds_now() {
     struct timespec now;
@@ -21,7 +21,7 @@ double seconds_now() {
 progress progress_start(const char *activity) {
     const char *terminal = getenv("TERM");
     bool is_dumb = terminal != nullptr && strcmp(terminal, "dumb") == 0;
-    return (progress){activity, seconds_now() + seconds_between_draws, isatty(STDERR_FILENO) && !is_dumb,
+    return (progress){activity, seconds_now() + SECONDS_BETWEEN_DRAWS, isatty(STDERR_FILENO) && !is_dumb,
                       false};
 }
 
@@ -44,7 +44,7 @@ void progress_draw(progress *bar, double fraction, const char *detail) {
     fprintf(stderr, "\r%.*s" CLEAR_TO_END_OF_LINE, terminal_width() - 1, line);
     fflush(stderr);
     bar->visible = true;
-    bar->next_draw = seconds_now() + seconds_between_draws;
+    bar->next_draw = seconds_now() + SECONDS_BETWEEN_DRAWS;
 }
 
 void progress_finish(progress *bar) {

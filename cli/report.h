@@ -1,5 +1,4 @@
-// What a command found. Each fact is stated once, and becomes a line for people or a field of the JSON
-// object.
+// What a command found. Each fact is stated once, and becomes a line for people or a field of JSON.
 #pragma once
 
 #include <jansson.h>

@@ -12,7 +12,7 @@
 #include "timeline.h"
 
 /// Large enough for a copy to reach its full rate, and it bounds the host memory that a run takes.
-static const uint64_t largest_piece = 64 << 20;
+constexpr uint64_t LARGEST_PIECE = 64 << 20;
 
 typedef struct traffic {
     uint64_t bytes;
@@ -61,7 +61,7 @@ static yard_status prepare_host(walk *run) {
     YARD_TRY(timeline_of(problem, &run->time));
     for (size_t i = 0; i < run->time.count; i++) {
         uint64_t size = run->time.moments[i].size;
-        run->piece_size = (size_t)MAX(run->piece_size, MIN(size, largest_piece));
+        run->piece_size = (size_t)MAX(run->piece_size, MIN(size, LARGEST_PIECE));
         run->total_bytes += (double)size;
     }
     YARD_TRY(pattern_create(problem->count, run->piece_size, &run->stream));

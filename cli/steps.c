@@ -21,6 +21,18 @@ yard_status read_input(invocation *call) {
     return YARD_OK;
 }
 
+yard_status open_device(invocation *call) {
+    YARD_TRY(yard_runtime_open(nullptr, &call->runtime));
+    YARD_TRY(yard_device_find(call->runtime, call->given.device, &call->device));
+    return yard_queue_create(call->device, &call->queue);
+}
+
+void report_device_in_use(const invocation *call) {
+    const yard_device_info *info = yard_device_describe(call->device);
+    report_field(&call->out, "device", json_text(info->id));
+    report_line(&call->out, "device", "%s (%s)", info->id, info->name);
+}
+
 yard_status blame_input(const invocation *call, yard_status status) {
     return status == YARD_OK ? status
                              : yard_fail(status, "%s: %s", call->file->source.name, yard_error_message());

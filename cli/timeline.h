@@ -16,5 +16,5 @@ typedef struct timeline {
     size_t count;
 } timeline;
 
-/// `problem` has been planned, so its gaps are known to be valid.
+/// The gaps of `problem` must be valid, as they are once it has been planned.
 yard_status timeline_of(const yard_problem *problem, timeline *out);

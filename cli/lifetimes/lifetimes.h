@@ -1,8 +1,8 @@
 // Lifetimes files and plan files, as docs/file-formats.md describes them.
 //
 //     lifetimes *file;
-//     YARD_TRY(lifetimes_read("model.csv", null, &file));
-//     YARD_TRY(yard_plan_create(&file->problem, null, &plan));
+//     YARD_TRY(lifetimes_read("model.csv", nullptr, &file));
+//     YARD_TRY(yard_plan_create(&file->problem, nullptr, &plan));
 //     lifetimes_destroy(file);
 #pragma once
 

@@ -1,110 +1,50 @@
 // Numbers as people write them.
 #include "lifetimes/number.h"
 
+#include <errno.h>
+#include <float.h>
 #include <math.h>
-#include <stdckdint.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
-constexpr int EXPONENT_LIMIT = 100000000; ///< Far past what fits in 64 bits, and short of overflowing an int.
-
 static const char not_a_number[] = "is not a number";
 static const char too_large[] = "is too large: the limit is 2^63 - 1";
 
-typedef struct scanner {
-    const char *next, *end;
-} scanner;
-
-/// The value is digits * 10^exponent. Trailing zeros go to the exponent, so a negative one means a fraction.
-typedef struct decimal {
-    int64_t digits;
-    int exponent;
-    int zeros; ///< Seen since the last other digit, and not yet in `digits`.
-    bool overflowed;
-} decimal;
-
-static bool take(scanner *input, char wanted) {
-    bool found = input->next < input->end && *input->next == wanted;
-    input->next += found;
-    return found;
-}
-
-static bool at_digit(const scanner *input) {
-    return input->next < input->end && *input->next >= '0' && *input->next <= '9';
-}
-
-static int take_sign(scanner *input) {
-    return !take(input, '+') && take(input, '-') ? -1 : 1;
-}
-
-static void append_digit(decimal *number, int digit) {
-    number->overflowed |= ckd_mul(&number->digits, number->digits, 10);
-    number->overflowed |= ckd_add(&number->digits, number->digits, digit);
-}
-
-/// Returns how many digits there were.
-static int take_digits(scanner *input, decimal *number) {
-    int count = 0;
-    for (; at_digit(input); input->next++, count++) {
-        if (*input->next == '0') {
-            number->zeros++;
-            continue;
-        }
-        for (; number->zeros > 0; number->zeros--) {
-            append_digit(number, 0);
-        }
-        append_digit(number, *input->next - '0');
-    }
-    return count;
-}
-
-static bool take_exponent(scanner *input, decimal *number) {
-    if (!take(input, 'e') && !take(input, 'E')) {
-        return true;
-    }
-    int sign = take_sign(input), exponent = 0;
-    bool any = at_digit(input);
-    for (; at_digit(input); input->next++) {
-        exponent = exponent < EXPONENT_LIMIT ? exponent * 10 + (*input->next - '0') : exponent;
-    }
-    number->exponent += sign * exponent;
-    return any;
-}
-
-static const char *parse_decimal(scanner input, int64_t *out) {
-    decimal number = {};
-    int sign = take_sign(&input);
-    int whole_digits = take_digits(&input, &number);
-    int fraction_digits = take(&input, '.') || take(&input, ',') ? take_digits(&input, &number) : 0;
-    if (whole_digits + fraction_digits == 0 || !take_exponent(&input, &number) || input.next != input.end) {
+/// Reads a number that has a fraction or an exponent, as far as floating point is exact.
+static const char *parse_real(const char *text, size_t length, int64_t *out) {
+    char copy[128] = {};
+    if (length == 0 || length >= sizeof copy || strspn(text, "0123456789+-.,eE") < length) {
         return not_a_number;
     }
-    number.exponent += number.zeros - fraction_digits;
-    if (number.exponent < 0 && (number.digits != 0 || number.overflowed)) {
-        return "is not a whole number";
+    char *comma = strchr(memcpy(copy, text, length), ',');
+    if (comma != nullptr) {
+        *comma = '.';
     }
-    for (; number.exponent > 0 && number.digits != 0 && !number.overflowed; number.exponent--) {
-        append_digit(&number, 0);
+    char *rest = nullptr;
+    errno = 0;
+    long double value = strtold(copy, &rest);
+    if (*rest != '\0') {
+        return not_a_number;
     }
-    *out = sign * (number.overflowed ? 0 : number.digits);
-    return number.overflowed ? too_large : nullptr;
+    if (fabsl(value) >= 0x1p63L || fabsl(value) >= 2 / LDBL_EPSILON) {
+        return too_large;
+    }
+    *out = (int64_t)value;
+    return errno == 0 && (long double)*out == value ? nullptr : "is not a whole number";
 }
 
 const char *parse_integer(const char *text, size_t length, int64_t *out) {
-    // Nearly every number is a short run of digits, and 18 of those cannot overflow.
-    scanner input = {text, text + length};
-    if (length > 0 && length <= 18) {
-        int64_t value = 0;
-        for (scanner plain = input; at_digit(&plain);) {
-            value = value * 10 + (*plain.next++ - '0');
-            if (plain.next == plain.end) {
-                *out = value;
-                return nullptr;
-            }
-        }
+    char *rest = nullptr;
+    errno = 0;
+    *out = strtoll(text, &rest, 10);
+    if (rest != text && (*rest == '.' || *rest == ',')) {
+        rest += 1 + strspn(rest + 1, "0");
     }
-    return parse_decimal(input, out);
+    if (rest == text || rest != text + length) {
+        return parse_real(text, length, out);
+    }
+    return errno != 0 || *out == INT64_MIN ? too_large : nullptr;
 }
 
 /// The bytes in a unit such as "MiB", or 0 if it is none.

@@ -4,7 +4,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/// Reads `length` characters exactly, never through floating point: 1600, 1600.0, 1600,0 and 1.6e3 are equal.
+/// Reads the first `length` characters of a string. 1600, 1600.0, 1600,0 and 1.6e3 are equal.
 const char *parse_integer(const char *text, size_t length, int64_t *out);
 
 /// Reads a count of bytes with an optional unit. K and KiB are 1024, and kB is 1000.

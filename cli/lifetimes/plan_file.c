@@ -43,10 +43,12 @@ static void write_unsigned(FILE *stream, uint64_t value) {
 
 /// Writes 1600.0 as 1600, since a decimal comma would not survive the change of separator.
 static void write_number(FILE *stream, const char *text, size_t length) {
-    int64_t value = 0;
-    if (parse_integer(text, length, &value) != nullptr) {
-        return; // The cell is empty.
+    if (*text != '0' && strspn(text, "0123456789") == length) {
+        write_plain(stream, text);
+        return;
     }
+    int64_t value = 0;
+    parse_integer(text, length, &value); // The reader has accepted it.
     if (value < 0) {
         putc_unlocked('-', stream);
     }

@@ -60,8 +60,8 @@ typedef struct yard_problem {
     const uint64_t *parent_offset;
 
     const uint32_t *memory; ///< Ties a buffer to one of `memories`, or YARD_NO_INDEX.
-    const uint64_t
-        *weight; ///< What a cheap memory is worth to it, such as bytes accessed. Default: its size.
+    /// What a cheap memory is worth to it, such as bytes accessed. Default: its size.
+    const uint64_t *weight;
 
     const yard_gap *gaps;
     size_t gap_count;
@@ -155,8 +155,8 @@ typedef struct yard_plan_options {
 
     /// These three are called only on the caller's thread, with `context`.
     void (*progress)(void *context, const yard_plan_progress *progress);
-    bool (*cancel)(
-        void *context); ///< Polled every few milliseconds. True ends planning with the best so far.
+    /// Polled every few milliseconds. True ends planning with the best so far.
+    bool (*cancel)(void *context);
     /// Fills in columns that start as zeros. What it gives passes through the checker.
     yard_status (*place)(void *context, const yard_problem *problem, const yard_placement *placement);
     void *context;

@@ -8,10 +8,10 @@
 #include "plan/window.h"
 
 constexpr int WINDOW_MAX_BLOCKS = 20000;
-constexpr int WORK_PER_NEIGHBOUR = 120;
+constexpr uint64_t WORK_PER_NEIGHBOUR = 120;
 constexpr int MAX_SKIPPED = 8; ///< Of 64 joins. Some wrong guess must be left out now and then.
-constexpr int SQUEEZE_STEPS =
-    32; ///< The ceiling falls by this share of the way left. Steps of 8 end 0.5% higher.
+/// The ceiling falls by this share of the way left. Steps of 8 end 0.5% higher.
+constexpr int SQUEEZE_STEPS = 32;
 
 static bool has_work_left(attempt *task) {
     return task->self.work < task->work_limit && !planner_halted(&task->self);
@@ -102,7 +102,7 @@ static yard_status run_on_window(attempt *task, const incumbent *plan) {
     TAKE(memory, neighbours, room);
     uint32_t count =
         finder_list(&plan->blocks, overlap_query(task->sections.first, task->sections.end), neighbours, room);
-    task->self.work += (uint64_t)WORK_PER_NEIGHBOUR * count;
+    task->self.work += WORK_PER_NEIGHBOUR * count;
     task->is_futile = count > limit;
     if (task->is_futile) {
         return YARD_OK;

@@ -7,7 +7,7 @@
 #include "plan/greedy.h"
 #include "plan/loads.h"
 
-constexpr int WORK_PER_BLOCK = 300;
+constexpr uint64_t WORK_PER_BLOCK = 300;
 constexpr int PATIENCE = 64; ///< Attempts without a gain.
 constexpr int SIZE_CLASSES = 64;
 

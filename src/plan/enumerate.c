@@ -5,7 +5,7 @@
 #include "plan/layout.h"
 #include "plan/pack.h"
 
-constexpr int WORK_PER_TRIAL = 3000;
+constexpr uint64_t WORK_PER_TRIAL = 3000;
 
 /// An arena or a bin. Its members are bits, by their turn.
 typedef struct part {

@@ -8,7 +8,7 @@
 constexpr int FINDER_FAN_BITS = 3;
 constexpr int FINDER_FAN = 1 << FINDER_FAN_BITS;
 constexpr int FINDER_MAX_LEVELS = 11;
-constexpr int WORK_PER_VISIT = 20;
+constexpr uint64_t WORK_PER_VISIT = 20;
 constexpr int ABSENT = INT32_MAX; ///< The rank of a span that is not to be found.
 
 /// A point matches a query if its x is at least the query's, and its y and its size are at most.

@@ -5,7 +5,7 @@
 #include "plan/fuse.h"
 
 constexpr int MAX_ROUNDS = 24;
-constexpr int WORK_PER_BLOCK = 60;
+constexpr uint64_t WORK_PER_BLOCK = 60;
 
 typedef struct fuser {
     planner *self;
@@ -118,7 +118,6 @@ static yard_status fuser_open(scratch *memory, const packing *original, fuser *s
     TAKE_ZEROED(memory, state->loose, count);
     TAKE(memory, state->order, 2 * count);
     TAKE(memory, state->spare, 2 * count);
-
     for (uint32_t i = 0; i < count; i++) {
         state->blocks[i] = state->fused[i] = original->blocks[i];
         state->parent[i] = state->host[i] = i;
@@ -137,7 +136,7 @@ yard_status fuse(planner *self, const packing *original, uint32_t skipped, fusio
     YARD_TRY(fuser_open(&self->memory, original, &state));
     for (uint32_t round = 0, before = UINT32_MAX; round < MAX_ROUNDS && state.loose_count < before; round++) {
         before = state.loose_count;
-        self->work += (uint64_t)WORK_PER_BLOCK * before;
+        self->work += WORK_PER_BLOCK * before;
         stack_twins(&state);
         chain_successors(&state);
     }

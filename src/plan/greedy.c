@@ -3,8 +3,8 @@
 
 #include "plan/finder.h"
 
-constexpr int WORK_PER_RECTANGLE = 200;
-constexpr int WORK_PER_NEIGHBOUR = 22;
+constexpr uint64_t WORK_PER_RECTANGLE = 200;
+constexpr uint64_t WORK_PER_NEIGHBOUR = 22;
 
 typedef struct greedy {
     const packing *problem;
@@ -129,7 +129,7 @@ static void close_band(greedy *state, const keyed *band, uint32_t count) {
 }
 
 uint64_t greedy_work(const packing *problem, const crowd *density) {
-    return (uint64_t)WORK_PER_RECTANGLE * problem->rectangle_count + WORK_PER_NEIGHBOUR * density->pairs;
+    return WORK_PER_RECTANGLE * problem->rectangle_count + WORK_PER_NEIGHBOUR * density->pairs;
 }
 
 yard_status greedy_place(planner *self, const packing *problem, const keyed *order, greedy_limits limits,
@@ -160,8 +160,7 @@ yard_status greedy_place(planner *self, const packing *problem, const keyed *ord
             offsets[index] = offset;
             occupy(&state, index, offset);
         }
-        self->work += (uint64_t)WORK_PER_RECTANGLE * rectangles_in(item) +
-                      (uint64_t)WORK_PER_NEIGHBOUR * state.barred_count;
+        self->work += WORK_PER_RECTANGLE * rectangles_in(item) + WORK_PER_NEIGHBOUR * state.barred_count;
     }
     scratch_rewind(&self->memory, mark);
     return YARD_OK;

@@ -7,9 +7,9 @@
 /// Attempts in a round. Under a budget of work it cannot follow the threads, or the plan would.
 constexpr int LANES = 4;
 constexpr int FEW_BLOCKS = 64; ///< With these, what is not found soon is most likely not there.
-constexpr int ATTEMPT_WORK = 3000000;
+constexpr uint64_t ATTEMPT_WORK = 3000000;
 constexpr int WINDOW_REACH = 3; ///< In mean lengths of a block, on each side of a peak.
-constexpr int WORK_PER_BLOCK = 100;
+constexpr uint64_t WORK_PER_BLOCK = 100;
 constexpr int FOLLOWER_RATE = 2;
 constexpr int MAX_RATE = 16;
 
@@ -59,7 +59,7 @@ static yard_status improver_open(improver *state, solution *best) {
     state->accounts[METHOD_SEARCH] = (account){.debt = 4 * unit, .rate = 1};
     state->accounts[METHOD_PASSES] = (account){.debt = 4 * unit + 3 * state->pass_work, .rate = 1};
     state->accounts[METHOD_SQUEEZE] = (account){.debt = suits_squeeze ? 8 * unit : NEVER, .rate = 1};
-    self->work += (uint64_t)WORK_PER_BLOCK * problem->count;
+    self->work += WORK_PER_BLOCK * problem->count;
     return YARD_OK;
 }
 

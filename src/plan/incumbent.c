@@ -11,11 +11,9 @@ static yard_status rank_blocks(scratch *memory, incumbent *plan) {
     point *points;
     int32_t *ranks;
     TAKE(memory, points, problem->count);
-
     uint64_t lengths = 0;
     for (uint32_t i = 0; i < problem->count; i++) {
         points[i] = overlap_point(problem->blocks[i].first, problem->blocks[i].end);
-
         lengths += problem->blocks[i].end - problem->blocks[i].first;
     }
     plan->mean_length = (uint32_t)(lengths / MAX(problem->count, 1));

@@ -3,7 +3,7 @@
 
 #include "plan/scratch.h"
 
-constexpr int WORK_PER_LOAD = 100;
+constexpr uint64_t WORK_PER_LOAD = 100;
 
 typedef struct loads {
     /// How far the greatest load under a node lies above the greatest under its parent, modulo 2^64.

@@ -3,8 +3,8 @@
 
 constexpr uint64_t NOWHERE = ADDRESS_LIMIT;
 
-constexpr int WORK_PER_NODE = 120;
-constexpr int WORK_PER_ENTRY = 9;
+constexpr uint64_t WORK_PER_NODE = 120;
+constexpr uint64_t WORK_PER_ENTRY = 9;
 
 static bool overlap(const entry *a, const entry *b) {
     return (a->first < b->end) & (b->first < a->end);
@@ -57,7 +57,7 @@ static bool level_linked_pieces(board *game, node *state) {
             }
         }
     }
-    game->work += (uint64_t)WORK_PER_ENTRY * state->count;
+    game->work += WORK_PER_ENTRY * state->count;
     return moved;
 }
 
@@ -222,7 +222,7 @@ static bool leaves_no_hole(const board *game, const node *state) {
 }
 
 bool node_settle(board *game, node *state, range stale) {
-    game->work += WORK_PER_NODE + (uint64_t)WORK_PER_ENTRY * state->count;
+    game->work += WORK_PER_NODE + WORK_PER_ENTRY * state->count;
     gather_pinned(game, state);
     bool fits = lift_risen(game, state);
     if (fits) {

@@ -6,10 +6,9 @@
 
 #include "plan/packing.h"
 
-typedef enum standing {
+typedef enum standing : uint8_t {
     STANDING_FREE,
-    STANDING_HANGING, ///< It was refused a place, so it must come to rest on a rectangle that is still
-                      ///< unplaced.
+    STANDING_HANGING, ///< It was refused a place, so it must come to rest on one that is still unplaced.
     STANDING_PINNED,  ///< Its floor is its place: it is fixed, or another piece of its block is placed.
 } standing;
 
@@ -18,7 +17,7 @@ typedef struct entry {
     uint64_t floor; ///< The lowest that its bottom can be.
     uint16_t first, end;
     uint16_t item;
-    uint8_t standing;
+    standing standing;
     bool has_risen; ///< Since the node was last settled.
 } entry;
 
@@ -64,7 +63,7 @@ static inline range range_join(range a, range b) {
     return (range){MIN(a.first, b.first), MAX(a.end, b.end)};
 }
 
-/// Each of these draws the consequences of a change, and is false if nothing fits any more.
+// Each of these draws the consequences of a change, and is false if nothing fits any more.
 
 /// Brings the levels of `stale` and of the risen entries up to date.
 bool node_settle(board *game, node *state, range stale);

@@ -9,10 +9,10 @@
 #include "plan/improve.h"
 
 constexpr int OPENING_PASSES = 16; ///< Most real networks reach their lower bound within these.
-constexpr int OPENING_WORK = 40000000;
+constexpr uint64_t OPENING_WORK = 40000000;
 constexpr int ROW_PASSES = 48; ///< For a row of arenas, which the other methods do not know.
 constexpr int GREEDY_MAX_BLOCKS = 2000;
-constexpr int RESCUE_WORK = 2000; ///< For each rectangle: enough for about 160 neighbours in a band.
+constexpr uint64_t RESCUE_WORK = 2000; ///< For each rectangle: enough for about 160 neighbours in a band.
 constexpr int MAX_BANDS = 1000;
 
 bool solution_offer(planner *self, const packing *problem, const goal *target, const uint64_t *offsets,
@@ -62,7 +62,7 @@ static yard_status give_greedy_a_turn(planner *self, const packing *problem, con
     uint64_t work = greedy_work(problem, density);
     if (has_skyline_failed(problem, best)) {
         // Then this is the first real plan, which gets its work whatever is left.
-        uint64_t least = planner_is_timed(self) ? 1 : (uint64_t)RESCUE_WORK * problem->rectangle_count;
+        uint64_t least = planner_is_timed(self) ? 1 : RESCUE_WORK * problem->rectangle_count;
         uint64_t share = MAX(planner_is_timed(self) ? left / 2 : left, least);
         uint32_t bands = (uint32_t)MIN(work / share + 1, MAX_BANDS);
         return pack_greedily(self, problem, target, now + 2 * share, bands, offsets, best);

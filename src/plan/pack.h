@@ -6,7 +6,7 @@
 
 typedef struct goal {
     uint64_t capacity;    ///< The first plan within it will do. UINT64_MAX asks for the smallest.
-    uint64_t deadline;    ///< On the planner's clock. A first plan is made however late it is.
+    uint64_t deadline;    ///< On the planner's clock. Only a halt cuts the first plan short.
     const uint64_t *hint; ///< For each block, or null.
     bool is_whole;        ///< Whether this is the caller's whole problem, whose progress is to be reported.
 } goal;

@@ -9,7 +9,7 @@ constexpr int PEAK_WEIGHT_BITS = 12;
 constexpr int HALVINGS = 29;
 constexpr int SIZE_WEIGHT = 24;  ///< In 256ths.
 constexpr int STEADY_PASSES = 8; ///< After these, a third of the passes try a rule far from the usual one.
-constexpr int WORK_PER_BLOCK = 25;
+constexpr uint64_t WORK_PER_BLOCK = 25;
 
 /// A section's weight halves for each 3.5% that its load lies below the heaviest, down to a least weight.
 static void weigh_loads(passes *state) {
@@ -98,7 +98,7 @@ uint64_t passes_next(planner *self, passes *state, uint64_t aim) {
     } else {
         rank_again(self, state, aim);
     }
-    self->work += (uint64_t)WORK_PER_BLOCK * state->sky.problem->count;
+    self->work += WORK_PER_BLOCK * state->sky.problem->count;
     bool may_halt = state->count++ != 0 || !is_brief(state->sky.problem->rectangle_count);
     state->height = skyline_pass(self, &state->sky, may_halt, state->offsets);
     return state->height;

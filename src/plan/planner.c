@@ -4,12 +4,11 @@
 #include "base/os.h"
 #include "plan/numbers.h"
 
-constexpr int BASE_BUDGET = 600000000; ///< With the work before the first plan, under a second on one thread.
-constexpr int BUDGET_PER_BUFFER = 400; ///< About what the first pass of the skyline takes.
+constexpr uint64_t BASE_BUDGET = 600000000; ///< With the work before the first plan, under a second.
+constexpr uint64_t BUDGET_PER_BUFFER = 400; ///< About what the first pass of the skyline takes.
 constexpr int MAX_EFFORT = 100000000;
-constexpr int POLL_WORK = 100000;
+constexpr uint64_t POLL_WORK = 100000;
 constexpr int CALLBACK_NANOSECONDS = 2000000;
-
 constexpr double MAX_SECONDS = 1e9;
 
 static yard_status validate_options(const yard_plan_options *options) {
@@ -34,7 +33,7 @@ yard_status planner_open(planner *self, supervisor *shared, yard_plan_options op
     YARD_TRY(validate_options(&options));
     *shared = (supervisor){.options = options, .started = os_nanoseconds(), .caller = pthread_self()};
     double seconds = MIN(options.time_limit, MAX_SECONDS);
-    uint64_t work = BASE_BUDGET + (uint64_t)BUDGET_PER_BUFFER * MIN(buffer_count, YARD_PLAN_MAX_BUFFERS);
+    uint64_t work = BASE_BUDGET + BUDGET_PER_BUFFER * MIN(buffer_count, YARD_PLAN_MAX_BUFFERS);
     shared->budget = seconds > 0 ? (uint64_t)(seconds * 1e9) : work * MIN(MAX(options.effort, 1), MAX_EFFORT);
     lock_init(&shared->allocation);
     planner_init(self, shared, 0);

@@ -3,10 +3,10 @@
 
 #include <time.h>
 
-constexpr int LEAST_THREADED_WORK = 1000000; ///< Below this, starting threads costs more than it saves.
+constexpr uint64_t LEAST_THREADED_WORK = 1000000; ///< Below this, starting threads costs more than it saves.
 constexpr int NAP_NANOSECONDS = 100000;
-constexpr int WORK_PER_ATTEMPT = 2000;
-constexpr int WORK_PER_MOVE = 5;
+constexpr uint64_t WORK_PER_ATTEMPT = 2000;
+constexpr uint64_t WORK_PER_MOVE = 5;
 
 typedef struct round_state {
     const incumbent *plan;
@@ -62,7 +62,7 @@ static void apply(planner *self, incumbent *plan, const attempt *task) {
     for (uint32_t i = 0; i < task->count; i++) {
         incumbent_move(plan, task->members != nullptr ? task->members[i] : i, task->offsets[i]);
     }
-    self->work += (uint64_t)WORK_PER_MOVE * task->count;
+    self->work += WORK_PER_MOVE * task->count;
 }
 
 /// Gains for the whole plan go first, and then the lowest results. Each shuts out those that it overlaps.
@@ -111,6 +111,6 @@ yard_status round_run(planner *self, incumbent *plan, const goal *target, attemp
     for (unsigned turn = 0; turn < count; turn++) {
         scratch_rewind(&attempts[turn].self.memory, 0);
     }
-    return has_failed ? out_of_host_memory()
-                      : YARD_OK; // The only way to fail, and its message is per thread.
+    // That is the only way to fail, and the attempt's own message may be on another thread.
+    return has_failed ? out_of_host_memory() : YARD_OK;
 }

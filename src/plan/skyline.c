@@ -6,7 +6,7 @@
 
 constexpr uint64_t SKY = UINT64_MAX;
 
-constexpr int WORK_PER_STEP = 70;
+constexpr uint64_t WORK_PER_STEP = 70;
 
 constexpr int SHORT_WAITS = 200000;
 constexpr int SHORT_WAITS_PER_BLOCK = 4;

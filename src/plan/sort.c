@@ -6,8 +6,8 @@
 #include "base/checked.h"
 
 constexpr int INSERTION_LIMIT = 40;
-constexpr int MAX_DIGIT_BITS =
-    11; ///< The counters and the lines being written still fit the first-level cache.
+/// The counters and the lines being written still fit the first-level cache.
+constexpr int MAX_DIGIT_BITS = 11;
 
 static void insertion_sort(keyed *entries, size_t count) {
     for (size_t i = 1; i < count; i++) {

@@ -13,9 +13,9 @@ constexpr int MAX_WEIGHT = 1 << 18;
 constexpr int SIZE_BITS = 43; ///< With the weights' bits, this keeps costs within 63.
 constexpr int MOVES_PER_DECAY = 10000;
 constexpr int QUEUE_CHOICE = 4;
-constexpr int WORK_PER_MOVE = 60;
-constexpr int WORK_PER_BORDER = 9;
-constexpr int WORK_PER_NEIGHBOUR = 30;
+constexpr uint64_t WORK_PER_MOVE = 60;
+constexpr uint64_t WORK_PER_BORDER = 9;
+constexpr uint64_t WORK_PER_NEIGHBOUR = 30;
 
 static bool live_together(const packing *problem, const block *a, const block *b) {
     for (uint32_t i = 0, k = 0; i < rectangles_in(a) && k < rectangles_in(b);) {
@@ -83,7 +83,7 @@ static void list_borders(planner *self, squeeze *state, uint32_t index) {
     for (uint32_t i = 0; i < count; i++) {
         state->borders[state->border_count++] = (border){state->order[i].item, LEAST_WEIGHT};
     }
-    self->work += (uint64_t)WORK_PER_NEIGHBOUR * found;
+    self->work += WORK_PER_NEIGHBOUR * found;
 }
 
 static void enqueue(squeeze *state, uint32_t index) {

@@ -24,6 +24,7 @@ SAME_AS_CLEAN = {
     "decimal point": CHAIN.replace("1600", "1600.000"),
     "decimal comma": CHAIN.replace(",", ";").replace("1600", "1600,0"),
     "exponent": CHAIN.replace("1600", "1.6E+3"),
+    "exponent after a comma": CHAIN.replace(",", ";").replace("1600", "1,6E+3"),
 }
 
 
@@ -74,6 +75,9 @@ FAULTS = [
     (HEADER + "a,0,1,-4\n", 'model.csv:2: buffer "a": size (-4) is negative'),
     (HEADER + "a,0,1,4.5\n", ':2: buffer "a": size (4.5) is not a whole number'),
     (HEADER + "a,0,1,1e-1\n", "is not a whole number"),
+    (HEADER + "a,0,1,1e-99999\n", "is not a whole number"),
+    (HEADER + "a,0,1,0x10\n", "size (0x10) is not a number"),
+    (HEADER + f"a,-{2**63},1,4\n", "lower (-9223372036854775808) is too large"),
     (HEADER + "a,0,1,NaN\n", "size (NaN) is not a number"),
     (HEADER + "a,0,1\n", ':2: buffer "a": size is empty'),
     (HEADER + ",0,1,4\n", ":2: the id is empty"),

@@ -78,6 +78,20 @@ static void perfect_packings_are_found_and_proven(void **) {
     }
 }
 
+/// Each buffer is held for up to `use` steps at each end of its life, as when it is swapped out between them.
+static sample *swapped_sample(uint32_t count, uint32_t life, uint32_t use) {
+    sample *made = sample_long(4, count, life, 0);
+    uint64_t random = 1;
+    for (uint32_t i = 0; i < count; i++) {
+        int64_t leaves = made->lower[i] + 1 + (int64_t)random_below(&random, use);
+        int64_t returns = made->upper[i] - 1 - (int64_t)random_below(&random, use);
+        if (leaves < returns) {
+            made->gaps[made->problem.gap_count++] = (yard_gap){i, leaves, returns};
+        }
+    }
+    return made;
+}
+
 static uint64_t fingerprint(const yard_plan *plan) {
     uint64_t hash = 0;
     for (size_t i = 0; i < plan->count; i++) {
@@ -89,14 +103,13 @@ static uint64_t fingerprint(const yard_plan *plan) {
 /// The fingerprints change with any tuning. What matters is that every machine and compiler gets the same.
 static void a_plan_is_the_same_on_any_machine_and_thread_count(void **) {
     const struct {
-        uint32_t count, life;
-        unsigned features;
-        uint64_t capacity, fingerprint;
-    } cases[] = {{300, 80, WITH_GAPS | WITH_ALIGNMENT, 0, 0xa91fcff88c2a95de},
-                 {3000, 90, WITH_FIXED, 0, 0xa03077606b7e86a8}};
+        sample *made;
+        uint64_t fingerprint;
+    } cases[] = {{sample_long(7, 300, 80, WITH_GAPS | WITH_ALIGNMENT), 0xa91fcff88c2a95de},
+                 {sample_long(7, 3000, 90, WITH_FIXED), 0xa03077606b7e86a8},
+                 {swapped_sample(3000, 400, 10), 0x4fc2d8378aa08a78}};
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
-        sample *made = sample_long(7, cases[i].count, cases[i].life, cases[i].features);
-        made->problem.capacity = cases[i].capacity;
+        sample *made = cases[i].made;
         for (uint32_t threads = 1; threads <= 4; threads += 3) {
             yard_plan *plan = checked_plan(&made->problem, &(yard_plan_options){.threads = threads});
             assert_int_equal(fingerprint(plan), cases[i].fingerprint);
@@ -184,20 +197,6 @@ static void many_fixed_offsets_leave_an_easy_problem(void **) {
     }
     assert_int_equal(checked_size(&made->problem, nullptr), 1 << 20);
     sample_destroy(made);
-}
-
-/// Each buffer is held for up to `use` steps at each end of its life, as when it is swapped out between them.
-static sample *swapped_sample(uint32_t count, uint32_t life, uint32_t use) {
-    sample *made = sample_long(4, count, life, 0);
-    uint64_t random = 1;
-    for (uint32_t i = 0; i < count; i++) {
-        int64_t leaves = made->lower[i] + 1 + (int64_t)random_below(&random, use);
-        int64_t returns = made->upper[i] - 1 - (int64_t)random_below(&random, use);
-        if (leaves < returns) {
-            made->gaps[made->problem.gap_count++] = (yard_gap){i, leaves, returns};
-        }
-    }
-    return made;
 }
 
 static void the_room_in_long_gaps_is_used_however_large_the_problem(void **) {
