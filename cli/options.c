@@ -6,6 +6,7 @@
 
 #include "lifetimes/number.h"
 
+// NOLINTNEXTLINE(readability-enum-initial-value): getopt knows an option by its letter, if it has one.
 typedef enum option_id {
     OPTION_OUTPUT = 'o',
     OPTION_HELP = 'h',

@@ -32,6 +32,12 @@ static FILE *temporary_file() {
     return file;
 }
 
+static void go_to_start(FILE *file) {
+    if (fseek(file, 0, SEEK_SET) != 0) {
+        bench_fail("cannot write a temporary file");
+    }
+}
+
 /// Returns the CPU seconds of the process, and leaves its standard output and error in `text`.
 static double run_process(const char *const *arguments, const yard_problem *problem, char *text,
                           size_t room) {
@@ -42,7 +48,7 @@ static double run_process(const char *const *arguments, const yard_problem *prob
         fprintf(input, "%zu,%" PRId64 ",%" PRId64 ",%" PRIu64 "\n", i, problem->lower[i], problem->upper[i],
                 problem->size[i]);
     }
-    rewind(input);
+    go_to_start(input);
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, fileno(input), STDIN_FILENO);
@@ -55,7 +61,7 @@ static double run_process(const char *const *arguments, const yard_problem *prob
         wait4(child, &status, 0, &usage);
     }
     posix_spawn_file_actions_destroy(&actions);
-    rewind(output);
+    go_to_start(output);
     text[fread(text, 1, room - 1, output)] = '\0';
     fclose(input);
     fclose(output);

@@ -40,7 +40,8 @@ static void set_add(ordered_set *set, uint32_t member) {
 
 static void set_remove(ordered_set *set, uint32_t member) {
     for (unsigned level = 0; level < set->levels; level++, member /= 64) {
-        if ((set->words[level][member / 64] &= ~((uint64_t)1 << (member % 64))) != 0) {
+        set->words[level][member / 64] &= ~((uint64_t)1 << (member % 64));
+        if (set->words[level][member / 64] != 0) {
             return;
         }
     }

@@ -69,8 +69,11 @@ static void choose(descent *run, frame *top) {
     uint64_t level = run->game.level[pit.focus];
     int32_t best = INT32_MIN;
     top->focus = pit.focus;
-    for (uint32_t i = top->state.count; i-- > 0 && top->state.entries[i].floor <= level;) {
+    for (uint32_t i = top->state.count; i-- > 0;) {
         const entry *rectangle = &top->state.entries[i];
+        if (rectangle->floor > level) {
+            break;
+        }
         if (rectangle->first <= pit.focus && pit.focus < rectangle->end) {
             int32_t merit = run->game.items[rectangle->item].priority +
                             run->flush_bonus * flush_sides(run, top, pit.sections, rectangle);

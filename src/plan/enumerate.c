@@ -70,9 +70,10 @@ static yard_status order_turns(enumeration *state) {
 
 /// The size of a bin, or UINT64_MAX if two of its members live together.
 static uint64_t bin_size(const packing *whole, const uint32_t *members, uint32_t count) {
-    const block *newest = &whole->blocks[members[count - 1]];
-    for (uint32_t i = 0; i + 1 < count; i++) {
-        if (whole->blocks[members[i]].first < newest->end && newest->first < whole->blocks[members[i]].end) {
+    for (uint32_t i = 1; i < count; i++) {
+        const block *one = &whole->blocks[members[i - 1]];
+        const block *newest = &whole->blocks[members[count - 1]];
+        if (one->first < newest->end && newest->first < one->end) {
             return UINT64_MAX;
         }
     }
@@ -124,9 +125,10 @@ static uint64_t size_of_memory(const enumeration *state, uint32_t memory) {
     return size;
 }
 
-static uint64_t cost_up_to(const enumeration *state, uint32_t depth) {
-    uint64_t cost = state->turns[depth].least_cost_after;
-    for (uint32_t i = 0; i <= depth; i++) {
+/// The cost of the first `count` turns.
+static uint64_t cost_of_turns(const enumeration *state, uint32_t count) {
+    uint64_t cost = 0;
+    for (uint32_t i = 0; i < count; i++) {
         cost += cost_in(state, state->turns[i].block, state->parts[state->turns[i].part].memory);
     }
     return cost;
@@ -154,7 +156,8 @@ static yard_status is_promising(enumeration *state, uint32_t depth, bool *out) {
     part *group = &state->parts[state->turns[depth].part];
     uint64_t capacity = capacity_of(state->rules, group->memory);
     bool by_cost = state->rules->memory_count > 1;
-    *out = !by_cost || state->best->excess != 0 || cost_up_to(state, depth) < state->best->cost;
+    *out = !by_cost || state->best->excess != 0 ||
+           cost_of_turns(state, depth + 1) + state->turns[depth].least_cost_after < state->best->cost;
     if (!*out || (capacity == UINT64_MAX && !splits_memories(state->rules))) {
         return YARD_OK;
     }
@@ -218,7 +221,7 @@ static yard_status record(enumeration *state) {
         }
     }
     best->size = size;
-    best->cost = cost_up_to(state, state->source->whole.count - 1);
+    best->cost = cost_of_turns(state, state->source->whole.count);
     best->excess = 0;
     return YARD_OK;
 }

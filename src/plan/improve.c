@@ -111,6 +111,14 @@ static range choose_sections(improver *state, method kind, unsigned nth, uint64_
     return part;
 }
 
+/// The skyline and each press keep their state between attempts, so only one attempt can have it.
+static unsigned most_at_once(const improver *state, method kind) {
+    if (kind == METHOD_PASSES) {
+        return 1;
+    }
+    return kind == METHOD_SQUEEZE ? state->press_count : MAX_LANES;
+}
+
 /// The method with the least debt after `taken` attempts of `work` each, or METHOD_COUNT for none.
 static method choose_method(const improver *state, const unsigned *taken, uint64_t work) {
     method best = METHOD_COUNT;
@@ -120,8 +128,7 @@ static method choose_method(const improver *state, const unsigned *taken, uint64
         const account *owed = &state->accounts[kind];
         uint64_t debt = owed->debt == NEVER ? NEVER : owed->debt + taken[kind] * work * owed->rate;
         least_of_all = MIN(least_of_all, debt);
-        unsigned most = kind == METHOD_PASSES ? 1 : kind == METHOD_SQUEEZE ? state->press_count : MAX_LANES;
-        if (taken[kind] < most && debt < least) {
+        if (taken[kind] < most_at_once(state, (method)kind) && debt < least) {
             best = (method)kind;
             least = debt;
         }

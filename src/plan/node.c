@@ -106,8 +106,8 @@ static void reorder(board *game, node *state, range *stale) {
 /// The lowest top among the neighbours that do not hang.
 static uint64_t lowest_support(const board *game, const node *state, const entry *hanger) {
     uint64_t lowest = NOWHERE;
-    for (uint32_t i = state->count; i-- > 0 && state->entries[i].floor < lowest;) {
-        const entry *other = &state->entries[i];
+    for (uint32_t i = state->count; i > 0 && state->entries[i - 1].floor < lowest; i--) {
+        const entry *other = &state->entries[i - 1];
         bool supports = overlap(hanger, other) & (other->standing != STANDING_HANGING);
         lowest = MIN(lowest, supports ? top_of(game, other) : NOWHERE);
     }

@@ -67,8 +67,9 @@ static yard_status give_greedy_a_turn(planner *self, const packing *problem, con
         uint32_t bands = (uint32_t)MIN(work / share + 1, MAX_BANDS);
         return pack_greedily(self, problem, target, now + 2 * share, bands, offsets, best);
     }
-    uint64_t share = density->has_holes ? left / 3 : problem->count <= GREEDY_MAX_BLOCKS ? left / 64 : 0;
-    return work <= share ? pack_greedily(self, problem, target, target->deadline, 1, offsets, best) : YARD_OK;
+    bool is_worth_it =
+        density->has_holes ? work <= left / 3 : problem->count <= GREEDY_MAX_BLOCKS && work <= left / 64;
+    return is_worth_it ? pack_greedily(self, problem, target, target->deadline, 1, offsets, best) : YARD_OK;
 }
 
 /// Any method could come out ahead, so the quick ones each have a turn before the budget goes to improving.

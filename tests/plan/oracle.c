@@ -118,9 +118,12 @@ static bool collides(const oracle *state, uint32_t root, unsigned others) {
 /// Fixed families go first, then the largest, which only makes failures come sooner.
 static uint32_t next_root(const oracle *state, unsigned left) {
     left = left & state->fixed_roots ? left & state->fixed_roots : left;
-    uint32_t best = (uint32_t)__builtin_ctz(left);
-    for (uint32_t root = best; root < SAMPLE_BUFFERS; root++) {
-        best = (left >> root & 1) && state->problem->size[root] > state->problem->size[best] ? root : best;
+    uint32_t best = 0;
+    for (uint32_t root = 1; root < SAMPLE_BUFFERS; root++) {
+        if ((left >> root & 1) &&
+            (!(left >> best & 1) || state->problem->size[root] > state->problem->size[best])) {
+            best = root;
+        }
     }
     return best;
 }
