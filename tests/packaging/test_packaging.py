@@ -161,14 +161,28 @@ def test_the_planner_needs_only_libc(prefix):
     assert [name for name in needed if not name.startswith("ld-linux")] == ["libc.so.6"]
 
 
-@pytest.mark.parametrize(
-    "compiler, standard", [("gcc", "c11"), ("clang-22", "c11"), ("g++", "c++11"), ("clang++-22", "c++23")]
-)
+def test_no_installed_file_needs_the_compilers_own_libraries(products):
+    (package,) = products.glob("memyard_*.deb")
+    run("dpkg-deb", "--extract", package, products / "unpacked")
+    files = [path for top in ("moved", "unpacked") for path in (products / top).rglob("*") if path.is_file()]
+    binaries = [path for path in files if path.read_bytes().startswith(b"\x7fELF")]
+    headers = run("objdump", "-p", *binaries)
+    search_paths = ":".join(re.findall(r"R(?:UN)?PATH\s+(\S+)", headers)).split(":")
+    assert all(path.startswith("$ORIGIN") for path in search_paths)
+    needed = set(re.findall(r"NEEDED\s+lib([^.]+)", headers))
+    assert needed <= {"c", "m", "csv", "jansson", "cuda", "OpenCL", "memyard"}
+
+    promised = re.search(r"libc6 \(>= 2\.(\d+)", run("dpkg-deb", "--field", package, "Depends"))[1]
+    assert max(map(int, re.findall(r"GLIBC_2\.(\d+)", headers))) <= int(promised)
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang-22"])
+@pytest.mark.parametrize("standard", ["c11", "c23", "c++11", "c++23"])
 def test_each_header_compiles_alone(prefix, tmp_path, compiler, standard):
     sources = []
-    for header in prefix.glob("include/memyard/*.h"):
+    for header in prefix.glob("include/**/*.h"):
         sources.append(tmp_path / f"{header.stem}.{'cpp' if '+' in standard else 'c'}")
-        sources[-1].write_text(f"#include <memyard/{header.name}>\n")
+        sources[-1].write_text(f'#include "{header}"\n')
     assert len(sources) > 1
     run(
         compiler,
