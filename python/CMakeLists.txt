@@ -18,7 +18,7 @@ install(TARGETS memyard_heap DESTINATION memyard/lib COMPONENT python)
 install(PROGRAMS "$<TARGET_FILE:memyard>" DESTINATION memyard/lib RENAME "$<TARGET_SONAME_FILE_NAME:memyard>"
         COMPONENT python)
 install(DIRECTORY "${PROJECT_SOURCE_DIR}/include" DESTINATION memyard COMPONENT python)
-install(DIRECTORY adapter DESTINATION memyard COMPONENT python PATTERN "*.c" EXCLUDE)
+install(DIRECTORY adapter DESTINATION memyard COMPONENT python FILES_MATCHING REGEX "\\.(h|hpp|cpp)$")
 
 foreach(backend IN ITEMS memyard_cuda memyard_opencl)
   if(TARGET ${backend})

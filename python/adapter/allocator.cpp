@@ -155,10 +155,7 @@ class Allocator final : public caching::CUDAAllocator {
         auto &segments = result.segments;
         for_each_used_device([&](DeviceMemory &memory) { memory.describe(segments); });
         if (id != MempoolId_t{0, 0}) {
-            auto is_elsewhere = [&](const SegmentInfo &segment) {
-                return segment.owner_private_pool_id != id;
-            };
-            segments.erase(std::remove_if(segments.begin(), segments.end(), is_elsewhere), segments.end());
+            std::erase_if(segments, [&](auto &segment) { return segment.owner_private_pool_id != id; });
         }
         result.device_traces.resize(c10::cuda::device_count());
         return result;
@@ -191,7 +188,7 @@ class Allocator final : public caching::CUDAAllocator {
                                   const std::unordered_set<void *> &expected) override {
         BlockSizes live = memory_of(device).live_blocks(id);
         return live.size() == expected.size() &&
-               std::all_of(expected.begin(), expected.end(), [&](void *block) { return live.count(block); });
+               std::ranges::all_of(expected, [&](void *block) { return live.contains(block); });
     }
 
     std::shared_ptr<caching::AllocatorState> getCheckpointState(DeviceIndex device, MempoolId_t id) override {
@@ -206,11 +203,12 @@ class Allocator final : public caching::CUDAAllocator {
         const auto *checkpoint = dynamic_cast<const Checkpoint *>(state.get());
         TORCH_CHECK(checkpoint != nullptr, "memyard: the checkpoint is another allocator's");
         caching::CheckpointDelta delta;
-        for (auto block : memory_of(device).replace_live_blocks(checkpoint->pool, checkpoint->blocks)) {
-            delta.ptrs_freed.push_back(block.first);
+        for (auto [pointer, size] :
+             memory_of(device).replace_live_blocks(checkpoint->pool, checkpoint->blocks)) {
+            delta.ptrs_freed.push_back(pointer);
         }
-        for (auto block : checkpoint->blocks) {
-            delta.dataptrs_allocd.push_back(owning(block.first, device));
+        for (auto [pointer, size] : checkpoint->blocks) {
+            delta.dataptrs_allocd.push_back(owning(pointer, device));
         }
         return delta;
     }
@@ -315,7 +313,7 @@ class Allocator final : public caching::CUDAAllocator {
         return pointer;
     }
 
-    void fail_for_memory(DeviceMemory &memory, size_t size, std::string cause) {
+    void fail_for_memory(DeviceMemory &memory, size_t size, const std::string &cause) {
         memory.usage.count_failure(size);
         c10::cuda::CUDAStreamCaptureModeGuard relaxed(cudaStreamCaptureModeRelaxed);
         auto [free, total] = getMemoryInfo(memory.index);

@@ -210,7 +210,7 @@ class DeviceMemory {
         return queue;
     }
 
-    yard_status allocate_from_pool(size_t size, yard_queue *queue, void **out) {
+    yard_status allocate_from_pool(size_t size, yard_queue *queue, void **out) const {
         yard_alloc_options options = {};
         options.alignment = HEAP_ALIGNMENT;
         yard_span span;
@@ -309,7 +309,7 @@ class DeviceMemory {
     }
 
     Routes::iterator route_to(MempoolId_t id) {
-        return std::find_if(routes.begin(), routes.end(), [&](auto &route) { return route.first == id; });
+        return std::ranges::find(routes, id, &Routes::value_type::first);
     }
 
     bool is_live(const heap_block &block) const {

@@ -170,6 +170,6 @@ void heap_trim(block_heap *heap, yard_queue *queue) {
     }
     if (heap->count == 0) {
         free(heap->blocks);
-        memset(heap, 0, sizeof *heap);
+        *heap = (block_heap){};
     }
 }

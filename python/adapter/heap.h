@@ -3,8 +3,7 @@
 // A heap takes segments from a pool and cuts blocks from them. A segment serves one stream, so reuse needs no
 // event and no call on a stream that may be capturing. A block can be put back at its old address, which is
 // how a checkpoint is restored. A heap starts as all zeros, and is not thread-safe.
-#ifndef MEMYARD_PYTHON_HEAP_H
-#define MEMYARD_PYTHON_HEAP_H
+#pragma once
 
 #include "memyard/pool.h"
 
@@ -13,7 +12,7 @@ extern "C" {
 #endif
 
 /// What PyTorch's own allocator gives, and so what kernels have come to rely on.
-constexpr int HEAP_ALIGNMENT = 512;
+constexpr size_t HEAP_ALIGNMENT = 512;
 
 typedef struct heap_block {
     char *pointer;
@@ -50,6 +49,4 @@ void heap_trim(block_heap *heap, yard_queue *queue);
 
 #ifdef __cplusplus
 }
-#endif
-
 #endif

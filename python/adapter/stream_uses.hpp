@@ -37,12 +37,12 @@ class StreamUses {
     }
 
     bool holds(void *pointer) const {
-        return held.count(pointer) != 0;
+        return held.contains(pointer);
     }
 
     void add(void *pointer, cudaStream_t stream) {
         std::vector<cudaStream_t> &streams = streams_of[pointer];
-        if (std::find(streams.begin(), streams.end(), stream) == streams.end()) {
+        if (!std::ranges::contains(streams, stream)) {
             streams.push_back(stream);
         }
     }

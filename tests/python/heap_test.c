@@ -2,8 +2,8 @@
 #include "heap.h"
 #include "support/test.h"
 
-constexpr int SLOTS = 200;
-constexpr int MEBIBYTE = 1 << 20;
+constexpr size_t SLOTS = 200;
+constexpr size_t MEBIBYTE = 1 << 20;
 
 typedef struct slot {
     unsigned char *pointer;
@@ -120,9 +120,9 @@ static void blocks_come_back_at_their_old_addresses(void **state) {
 static void a_request_that_cannot_fit_changes_nothing(void **state) {
     rig *test = *state;
     void *pointer;
-    assert_ok(yard_pool_set_limit(test->pool, (size_t)32 * MEBIBYTE));
-    assert_fails(heap_alloc(&test->heap, test->pool, nullptr, (size_t)33 * MEBIBYTE, &pointer),
-                 YARD_OUT_OF_MEMORY, "limit");
+    assert_ok(yard_pool_set_limit(test->pool, 32 * MEBIBYTE));
+    assert_fails(heap_alloc(&test->heap, test->pool, nullptr, 33 * MEBIBYTE, &pointer), YARD_OUT_OF_MEMORY,
+                 "limit");
     assert_fails(heap_alloc(&test->heap, test->pool, nullptr, SIZE_MAX, &pointer), YARD_OUT_OF_MEMORY,
                  "cannot");
     assert_int_equal(test->heap.count, 0);
