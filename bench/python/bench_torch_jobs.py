@@ -116,13 +116,13 @@ def report_memory(name: str, jobs: list[dict[str, Result]]) -> None:
         return statistics.geometric_mean(job[allocator].held_over_live for job in jobs)
 
     for peer in ("default", "expandable"):
-        Row(f"torch job {name}, held", f"PyTorch {peer}").report("of live", mean("memyard"), mean(peer))
+        Row(f"torch {name}, held over live", f"PyTorch {peer}").report("x", mean("memyard"), mean(peer))
 
 
 def report(job: str, results: dict[str, Result]) -> bool:
     """Returns whether all allocators gave the same losses."""
     ours, peer = results["memyard"], results["default"]
-    step = Row(f"torch job {job}, step", "PyTorch default", must=1 / 1.02)
+    step = Row(f"torch {job}, step", "PyTorch default", must=1 / 1.02)
     step.report("s", ours.seconds_per_step, peer.seconds_per_step)
     report_memory(job, [results])
     agree = all(result.outputs == ours.outputs for result in results.values())
@@ -140,7 +140,7 @@ def main() -> int:
     known, *_ = (start.result() for start in starts)
     finished, all_agree = [], True
     for job in known:
-        if Row(f"torch job {job}").is_wanted:
+        if Row(f"torch {job}").is_wanted:
             finished.append(measure(job, workers))
             all_agree &= report(job, finished[-1])
     if len(finished) > 1:

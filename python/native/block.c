@@ -2,7 +2,7 @@
 #include "queue.h"
 
 // What CuPy's own pool gives.
-constexpr int BLOCK_ALIGNMENT = 512;
+constexpr size_t BLOCK_ALIGNMENT = 512;
 
 typedef struct block_object {
     PyObject base;

@@ -145,7 +145,7 @@ bool buffer_borrow(buffer_object *buffer, char *first, yard_device *device, yard
     if (first == nullptr && extent > 0) {
         return refuse(PyExc_BufferError, "the array has no memory");
     }
-    buffer->span = yard_span_at(first - buffer->origin, extent);
+    buffer->span = yard_span_at(first == nullptr ? nullptr : first - buffer->origin, extent);
     buffer->device = device;
     buffer->kind = kind;
     buffer->host_accessible = kind != YARD_MEMORY_DEVICE;

@@ -79,7 +79,8 @@ static bool dtype_from_name(const char *name, DLDataType *out) {
 static PyObject *spell_dtype(PyObject *object) {
     constexpr Py_ssize_t most_remembered = 64;
     static PyObject *names;
-    if (names == nullptr && (names = PyDict_New()) == nullptr) {
+    names = names == nullptr ? PyDict_New() : names;
+    if (names == nullptr) {
         return nullptr;
     }
     PyObject *name = Py_XNewRef(PyDict_GetItem(names, object));

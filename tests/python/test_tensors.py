@@ -56,3 +56,11 @@ def test_a_tensor_whose_sign_is_not_in_its_memory_is_refused(torch):
 def test_a_sparse_tensor_is_refused(torch):
     with pytest.raises(BufferError, match="layout"):
         memyard.from_dlpack(torch.eye(3).to_sparse())
+
+
+def test_to_leaves_to_pytorch_what_stays_on_the_cpu(torch):
+    tensor, module = torch.zeros(1 << 20), torch.nn.Linear(2, 2)
+    assert memyard.torch.to(tensor, memyard.Device("cpu")) is tensor
+    assert memyard.torch.to(module, "meta").weight.is_meta
+    with pytest.raises(TypeError, match="a tensor or a module"):
+        memyard.torch.to(np.zeros(1), "cpu")

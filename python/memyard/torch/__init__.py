@@ -3,17 +3,22 @@
 PyTorch imports this module at the end of its own import, so it does next to nothing until it is asked.
 """
 
-from __future__ import annotations
-
 import os
+
+__all__ = ["enable", "to"]
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import TypeVar
+    from memyard.torch._move import to
+else:
 
-    Movable = TypeVar("Movable")
+    def __getattr__(name: str) -> object:
+        if name != "to":
+            raise AttributeError(f"module 'memyard.torch' has no attribute {name!r}")
+        from memyard.torch._move import to
 
-__all__ = ["enable", "to"]
+        globals()["to"] = to
+        return to
 
 
 def enable() -> None:
@@ -30,11 +35,3 @@ def enable_if_asked() -> None:
     """PyTorch's entry point, through which MEMYARD_TORCH=1 reaches an unchanged script."""
     if os.environ.get("MEMYARD_TORCH") == "1":
         enable()
-
-
-def to(tensor_or_module: Movable, device: object) -> Movable:
-    """Does what `.to(device)` does, but moves data between the CPU and a GPU several times faster."""
-    from memyard.torch._move import move
-
-    moved: Movable = move(tensor_or_module, device)
-    return moved

@@ -1,6 +1,6 @@
 """Moves tensors and modules between the CPU and a GPU with memyard's copies."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 
@@ -9,15 +9,21 @@ import memyard
 # Below this size PyTorch's single call is done before ours has exchanged the two tensors.
 SMALLEST_FAST_MOVE = 1 << 20
 
+Movable = TypeVar("Movable")
 
-def move(movable: Any, device: Any) -> Any:
+
+def to(tensor_or_module: Movable, device: object) -> Movable:
+    """Does what `.to(device)` does, but moves data between the CPU and a GPU several times faster."""
     target = torch.device(str(device) if isinstance(device, memyard.Device) else device)
-    if isinstance(movable, torch.nn.Module):
+    moved: Movable
+    if isinstance(tensor_or_module, torch.Tensor):
+        moved = _move_tensor(tensor_or_module, target)
+    elif isinstance(tensor_or_module, torch.nn.Module):
         # The method behind Module.to(), which keeps each parameter's identity and moves its gradient.
-        return movable._apply(lambda tensor: _move_tensor(tensor, target))
-    if not isinstance(movable, torch.Tensor):
-        raise TypeError(f"expected a tensor or a module, not {type(movable).__name__}")
-    return _move_tensor(movable, target)
+        moved = tensor_or_module._apply(lambda tensor: _move_tensor(tensor, target))
+    else:
+        raise TypeError(f"expected a tensor or a module, not {type(tensor_or_module).__name__}")
+    return moved
 
 
 def _move_tensor(tensor: Any, target: Any) -> Any:
