@@ -3,6 +3,8 @@
 from typing import Any
 
 import cupy
+from cupy.cuda import ExternalStream, MemoryPointer, UnownedMemory, get_current_stream
+from cupy.cuda.runtime import getDevice
 
 import memyard
 from memyard._native import Block
@@ -24,25 +26,24 @@ def enable() -> None:
 
 
 def _allocate(size: int) -> Any:
-    device = cupy.cuda.runtime.getDevice()
-    stream = cupy.cuda.get_current_stream(device)
-    if size == 0 or (stream.ptr != _NULL_STREAM and _needs_cupy_pool(stream)):
+    device = getDevice()
+    stream = get_current_stream(device)
+    handle = stream.ptr
+    if size == 0 or (handle != _NULL_STREAM and _needs_cupy_pool(stream)):
         return cupy.get_default_memory_pool().malloc(size)
-    queue, _ = _queues.get((device, stream.ptr)) or _adopt(device, stream)
+    queue, _ = _queues.get((device, handle)) or _adopt(device, stream)
     try:
         block = Block(queue, size)
     except (MemoryError, OverflowError) as error:
         pool = queue.device.pool().statistics()
         raise cupy.cuda.memory.OutOfMemoryError(size, pool.held, pool.limit) from error
-    return cupy.cuda.MemoryPointer(cupy.cuda.UnownedMemory(block.pointer, size, block, device), 0)
+    return MemoryPointer(UnownedMemory(block.pointer, size, block, device), 0)
 
 
 def _needs_cupy_pool(stream: Any) -> bool:
     """A graph uses memory after its free, and the other two handles may not mean the same stream later."""
     return bool(
-        stream.ptr == _PER_THREAD_STREAM
-        or isinstance(stream, cupy.cuda.ExternalStream)
-        or stream.is_capturing()
+        stream.ptr == _PER_THREAD_STREAM or isinstance(stream, ExternalStream) or stream.is_capturing()
     )
 
 

@@ -152,12 +152,27 @@ bool buffer_borrow(buffer_object *buffer, char *first, yard_device *device, yard
     return true;
 }
 
-// The buffer protocol is the cheaper way, but knows nothing of streams and lacks some dtypes.
+// The buffer protocol knows nothing of streams. A type is slow to say no, so the last one is remembered.
+static bool offers_host_memory(PyObject *object) {
+    static PyObject *last_type;
+    PyObject *type = (PyObject *)Py_TYPE(object), *earlier = last_type;
+    if (type == last_type) {
+        return true;
+    }
+    if (!PyObject_CheckBuffer(object) || PyObject_HasAttr(type, attributes.cuda_interface)) {
+        return false;
+    }
+    last_type = Py_NewRef(type);
+    Py_XDECREF(earlier);
+    return true;
+}
+
+// The buffer protocol is the cheaper way, but lacks some dtypes.
 static buffer_object *view_of(PyObject *object) {
     if (Py_IS_TYPE(object, buffer_type)) {
         return (buffer_object *)Py_NewRef(object);
     }
-    if (PyObject_CheckBuffer(object) && !PyObject_HasAttr(object, attributes.cuda_interface)) {
+    if (offers_host_memory(object)) {
         bool has_dlpack = PyObject_HasAttr(object, attributes.dlpack);
         buffer_object *buffer = protocol_import(object);
         if (buffer != nullptr || !has_dlpack) {

@@ -2,8 +2,6 @@
 #include "dlpack_terms.h"
 #include "work.h"
 
-constexpr int NO_SYNCHRONIZATION = -1; ///< As a stream.
-
 /// The consumer gets one of the two forms.
 typedef struct dlpack_loan {
     DLManagedTensor plain;

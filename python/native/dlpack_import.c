@@ -93,37 +93,55 @@ static PyObject *ask_for_capsule(PyObject *object, PyObject *stream) {
     return capsule;
 }
 
-// Finds the queue whose stream the producer is to order after its work. It is null for memory of the host.
-static bool find_handover(PyObject *object, queue_object **out) {
+// It takes over `stream`, which may be null with an exception set.
+static bool take_from_method(buffer_object *buffer, PyObject *object, PyObject *stream) {
+    PyObject *capsule = stream == nullptr ? nullptr : ask_for_capsule(object, stream);
+    bool is_taken = capsule != nullptr && take_capsule(buffer, capsule);
+    Py_XDECREF(stream);
+    Py_XDECREF(capsule);
+    return is_taken;
+}
+
+// CuPy says which stream is current in its CUDA array interface.
+static bool read_producer_stream(buffer_object *buffer, PyObject *object) {
+    PyObject *interface = PyObject_GetAttr(object, attributes.cuda_interface);
+    PyObject *stream = interface == nullptr ? nullptr : PyMapping_GetItemString(interface, "stream");
+    buffer->producer_stream = stream == nullptr ? nullptr : PyLong_AsVoidPtr(stream);
+    buffer->has_producer_stream = buffer->producer_stream != nullptr;
+    PyErr_Clear();
+    Py_XDECREF(interface);
+    Py_XDECREF(stream);
+    return buffer->has_producer_stream;
+}
+
+static bool ask_for_place(PyObject *object, DLDevice *out) {
     if (!PyObject_HasAttr(object, attributes.dlpack_device)) {
         return refuse(PyExc_TypeError, "expected an array or a tensor, not %R", Py_TYPE(object));
     }
     PyObject *pair = PyObject_CallMethodObjArgs(object, attributes.dlpack_device, nullptr);
-    DLDevice place = {.device_type = kDLCPU};
-    yard_device *device = nullptr;
-    yard_memory_kind kind;
-    bool found = pair != nullptr && to_dl_device(pair, &place) && locate(place, &device, &kind);
+    bool is_known = pair != nullptr && to_dl_device(pair, out);
     Py_XDECREF(pair);
-    if (!found || !has_streams(place.device_type)) {
-        return found;
-    }
-    *out = queue_of_device(device, QUEUE_FOR_HANDOVER);
-    return *out != nullptr;
+    return is_known;
 }
 
 static bool import_by_capsule(buffer_object *buffer, PyObject *object) {
-    queue_object *handover = nullptr;
-    if (!find_handover(object, &handover)) {
+    DLDevice place = {.device_type = kDLCPU};
+    yard_device *device = nullptr;
+    yard_memory_kind kind;
+    if (!ask_for_place(object, &place) || !locate(place, &device, &kind)) {
         return false;
     }
-    PyObject *stream =
-        handover == nullptr ? Py_NewRef(Py_None) : PyObject_GetAttrString(&handover->base, "native");
-    PyObject *capsule = stream == nullptr ? nullptr : ask_for_capsule(object, stream);
-    bool is_imported = capsule != nullptr && take_capsule(buffer, capsule) &&
-                       (handover == nullptr || buffer_follow_handover(buffer, handover));
-    Py_XDECREF(stream);
-    Py_XDECREF(capsule);
-    return is_imported;
+    if (!has_streams(place.device_type)) {
+        return take_from_method(buffer, object, Py_NewRef(Py_None));
+    }
+    if (read_producer_stream(buffer, object)) {
+        return take_from_method(buffer, object, PyLong_FromLong(NO_SYNCHRONIZATION));
+    }
+    // Any other producer makes a stream of ours wait for its work, which is slower.
+    queue_object *handover = queue_of_device(device, QUEUE_FOR_HANDOVER);
+    return handover != nullptr &&
+           take_from_method(buffer, object, PyObject_GetAttrString(&handover->base, "native")) &&
+           buffer_follow_handover(buffer, handover);
 }
 
 // Asking the object first spares most arrays the making of an exception.

@@ -6,6 +6,8 @@
 #define PLAIN_CAPSULE "dltensor"
 #define VERSIONED_CAPSULE "dltensor_versioned"
 
+constexpr int NO_SYNCHRONIZATION = -1; ///< As a stream.
+
 static inline bool has_streams(DLDeviceType type) {
     return type == kDLCUDA || type == kDLCUDAManaged;
 }

@@ -11,6 +11,7 @@ static struct {
     int (*pop_context)(void **out);
     int (*wait_for_context)();
     int (*wait_for_stream)(void *stream);
+    int (*context_of)(void *stream, void **out);
     int (*create_event)(void **out, unsigned flags);
     int (*record_event)(void *event, void *stream);
     int (*await_event)(void *stream, void *event, unsigned flags);
@@ -25,6 +26,7 @@ static void find_driver() {
     driver.pop_context = dlsym(library, "cuCtxPopCurrent_v2");
     driver.wait_for_context = dlsym(library, "cuCtxSynchronize");
     driver.wait_for_stream = dlsym(library, "cuStreamSynchronize");
+    driver.context_of = dlsym(library, "cuStreamGetCtx");
     driver.create_event = dlsym(library, "cuEventCreate");
     driver.record_event = dlsym(library, "cuEventRecord");
     driver.await_event = dlsym(library, "cuStreamWaitEvent");
@@ -66,9 +68,21 @@ yard_status streams_wait_for_all(yard_device *device) {
     return leave(device, driver.wait_for_context());
 }
 
+// CuPy's current stream may be on another device than the array.
+static int create_event_for(void *stream, void **out) {
+    void *context;
+    int result = driver.context_of(stream, &context);
+    result = result == 0 ? driver.push_context(context) : result;
+    if (result == 0) {
+        result = driver.create_event(out, EVENT_WITHOUT_TIMING);
+        driver.pop_context(&context);
+    }
+    return result;
+}
+
 static int order_streams(void *earlier, void *later) {
     void *event;
-    int result = driver.create_event(&event, EVENT_WITHOUT_TIMING);
+    int result = create_event_for(earlier, &event);
     if (result == 0) {
         result = driver.record_event(event, earlier);
         result = result == 0 ? driver.await_event(later, event, 0) : result;

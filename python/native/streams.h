@@ -9,5 +9,5 @@ yard_status stream_wait(yard_device *device, void *stream);
 /// Blocks until the work in every stream of the device is complete.
 yard_status streams_wait_for_all(yard_device *device);
 
-/// Makes the later work of a queue on the same device wait for what is in the stream now.
+/// Makes the later work of a CUDA queue wait for what is in the stream now.
 yard_status stream_hand_over(void *stream, yard_queue *queue);

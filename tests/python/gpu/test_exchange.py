@@ -178,3 +178,26 @@ def test_copy_takes_cupy_arrays(cupy):
     memyard.copy(result, cupy.arange(2000)[::-2])
     assert np.array_equal(result, np.arange(2000)[::-2])
     assert cupy.from_dlpack(memyard.empty((2, 3), "int16", device="cuda")).shape == (2, 3)
+
+
+class OnlyDLPack:
+    """Says nothing of its stream, but orders the consumer's after it."""
+
+    def __init__(self, array):
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+
+@pytest.mark.parametrize("is_default", [False, True])
+@pytest.mark.parametrize("wrap", [lambda array: array, OnlyDLPack], ids=["itself", "only DLPack"])
+@pytest.mark.parametrize("copier", [memyard.copy, copy_in_a_queue, copy_through_a_view])
+def test_a_copy_follows_the_work_on_cupys_stream(torch, cupy, delay, is_default, wrap, copier):
+    result = memyard.numpy.zeros(MIB, np.float32)
+    with cupy.cuda.Stream.null if is_default else cupy.cuda.Stream(non_blocking=True) as stream:
+        array = cupy.zeros(MIB, cupy.float32)
+        array += 3
+        same = torch.cuda.default_stream() if is_default else torch.cuda.ExternalStream(stream.ptr)
+        with torch.cuda.stream(same):
+            delay()
+        array += 4
+        copier(result, wrap(array))
+    assert (result == 7).all()
