@@ -60,11 +60,12 @@ static yard_status fail_with_log(const yard_backend_program *program, cl_int err
     size_t size = 0;
     clGetProgramBuildInfo(program->native, device->traits.id, CL_PROGRAM_BUILD_LOG, 0, nullptr, &size);
     char *log = calloc(size + 1, 1);
-    if (log != nullptr) {
-        clGetProgramBuildInfo(program->native, device->traits.id, CL_PROGRAM_BUILD_LOG, size, log, nullptr);
+    if (log == nullptr) {
+        return driver_fail(device->host, CL_OUT_OF_HOST_MEMORY, "read the log of a build that failed");
     }
+    clGetProgramBuildInfo(program->native, device->traits.id, CL_PROGRAM_BUILD_LOG, size, log, nullptr);
     yard_status status = device->host->fail(YARD_INVALID_IMAGE, "the program does not build (%s):\n%s",
-                                            driver_error_name(error), log == nullptr ? "" : log);
+                                            driver_error_name(error), log);
     free(log);
     return status;
 }
