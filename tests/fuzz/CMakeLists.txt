@@ -14,6 +14,6 @@ function(memyard_fuzzer name)
                                      "${CMAKE_CURRENT_SOURCE_DIR}/seeds/${name}")
 endfunction()
 
-memyard_fuzzer(image)
+memyard_fuzzer(image "${PROJECT_SOURCE_DIR}/backends/opencl/image.c")
 memyard_fuzzer(lifetimes)
 memyard_fuzzer(options "${PROJECT_SOURCE_DIR}/cli/options.c")

@@ -1,6 +1,7 @@
 // Any bytes are refused as a device image, or all that a loader would read of them lies within them.
 #include "cuda/image.h"
 #include "fuzzer.h"
+#include "opencl/image.h"
 
 static void read_as_elf(const uint8_t *data, size_t size) {
     elf_image image;
@@ -25,8 +26,16 @@ static void read_as_cuda(const char *bytes, size_t size) {
     }
 }
 
+static void read_as_opencl(const char *bytes, size_t size) {
+    image_format format = image_format_of(bytes, size);
+    // The compiler would stop at a NUL, and a SPIR-V reader takes whole words.
+    EXPECT(format != IMAGE_SOURCE || memchr(bytes, '\0', size - 1) == nullptr);
+    EXPECT(format != IMAGE_SPIRV || size % sizeof(uint32_t) == 0);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     read_as_elf(data, size);
     read_as_cuda((const char *)data, size);
+    read_as_opencl((const char *)data, size);
     return 0;
 }

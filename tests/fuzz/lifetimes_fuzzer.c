@@ -36,6 +36,20 @@ static void write_and_read_back(const lifetimes *file, const yard_plan *plan) {
     free(text);
 }
 
+/// The file's own offsets are a plan from another tool, which may be wrong in any way.
+static void check_own_offsets(const lifetimes *file) {
+    yard_problem problem = file->problem;
+    problem.fixed_offset = nullptr;
+    problem.memory = nullptr;
+    problem.max_arena_size = file->arena != nullptr ? INT64_MAX : 0;
+    yard_placement placement = {file->offset, file->arena, file->memory};
+    yard_plan *plan = nullptr;
+    if (yard_plan_check(&problem, &placement, nullptr, &plan) == YARD_OK) {
+        EXPECT(plan->lower_bound <= plan->arena_size);
+    }
+    yard_plan_destroy(plan);
+}
+
 static bool after_a_few_polls(void *polls) {
     return ++*(int *)polls > 3;
 }
@@ -50,6 +64,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (read_bytes(data, size, &file) != YARD_OK) {
         EXPECT(strncmp(yard_error_message(), "input:", strlen("input:")) == 0);
         return 0;
+    }
+    if (file->offset != nullptr) {
+        check_own_offsets(file);
     }
     int polls = 0;
     yard_plan_options briefly = {.threads = 1, .cancel = after_a_few_polls, .context = &polls};
