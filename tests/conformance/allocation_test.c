@@ -6,14 +6,13 @@
     if ((kind) != YARD_MEMORY_ORDINARY)
 
 static yard_span allocate_with(yard_memory_kind kind, size_t size, yard_alloc_options options) {
-    yard_pool *pool = nullptr;
+    yard_pool *pool = default_pool(kind);
     yard_span span = {};
-    ok(yard_device_pool(subject.device, kind, &pool));
     ok(yard_pool_alloc(pool, subject.queue, size, &options, &span));
     return span;
 }
 
-SCENARIO(allocations_hold_their_own_bytes) {
+CASE(allocations_hold_their_own_bytes) {
     const size_t sizes[] = {1, 255, 257, 4 * KIB, 70 * KIB + 3};
     EACH_POOL(kind) {
         yard_span spans[COUNT_OF(sizes)];
@@ -79,9 +78,8 @@ CASE(empty_allocation_can_be_copied_and_freed) {
 }
 
 CASE(impossible_requests_are_refused) {
-    yard_pool *pool = nullptr;
+    yard_pool *pool = default_pool(YARD_MEMORY_DEVICE);
     yard_span span;
-    ok(yard_device_pool(subject.device, YARD_MEMORY_DEVICE, &pool));
     refused(yard_pool_alloc(pool, nullptr, 64, &(yard_alloc_options){.alignment = 48}, &span),
             YARD_INVALID_ARGUMENT, "48");
     refused(yard_pool_alloc(pool, nullptr, 64, &(yard_alloc_options){.reserved = {0, 1}}, &span),
@@ -96,9 +94,8 @@ CASE(impossible_requests_are_refused) {
 CASE(absurd_sizes_run_out_of_memory_and_leave_the_device_usable) {
     const size_t sizes[] = {SIZE_MAX, SIZE_MAX - 255, SIZE_MAX - 2 * MIB, SIZE_MAX / 2 + 1};
     EACH_POOL(kind) {
-        yard_pool *pool = nullptr;
+        yard_pool *pool = default_pool(kind);
         yard_span span;
-        ok(yard_device_pool(subject.device, kind, &pool));
         for (size_t i = 0; i < COUNT_OF(sizes); i++) {
             refused(yard_alloc(subject.queue, kind, sizes[i], &span), YARD_OUT_OF_MEMORY, subject.info->id);
         }
@@ -120,7 +117,7 @@ static void expect_lookup(const void *pointer, yard_span span, yard_memory_kind 
     assert_string_equal(found.label, "weights");
 }
 
-SCENARIO(every_byte_of_an_allocation_is_found_and_no_other) {
+CASE(every_byte_of_an_allocation_is_found_and_no_other) {
     const size_t sizes[] = {1, 300, 64 * KIB + 1, 5 * MIB + 7};
     yard_allocation found;
     EACH_POOL(kind) {

@@ -38,7 +38,7 @@ CASE(batches_between_all_kinds_match_a_plain_loop) {
     }
 }
 
-SCENARIO(small_batches_go_up_across_and_down) {
+CASE(small_batches_go_up_across_and_down) {
     check_batch(YARD_MEMORY_DEVICE, YARD_MEMORY_ORDINARY, 12, 64);
     check_batch(YARD_MEMORY_DEVICE, YARD_MEMORY_DEVICE, 12, 64);
     check_batch(YARD_MEMORY_ORDINARY, YARD_MEMORY_DEVICE, 12, 64);
@@ -83,11 +83,9 @@ CASE(one_batch_mixes_kinds_directions_and_sizes) {
 }
 
 CASE(batches_in_flight_do_not_share_their_staging) {
-    enum {
-        ROUNDS = 40,
-        PIECES = 20
-    };
-    const size_t size = (size_t)ROUNDS * PIECES * 16;
+    constexpr size_t ROUNDS = 40;
+    constexpr size_t PIECES = 20;
+    const size_t size = ROUNDS * PIECES * 16;
     const unsigned char *bytes = pattern(size, 1);
     yard_span device = place(YARD_MEMORY_DEVICE, size);
     yard_queue *queues[] = {subject.queue, new_queue(subject.device)};

@@ -1,7 +1,7 @@
 // Plain copies, fills and mappings, between each kind of memory.
 #include "support/suite.h"
 
-constexpr size_t MARGIN = (size_t)64;
+constexpr size_t MARGIN = 64;
 constexpr int UNTOUCHED = 0xee;
 
 /// A span at an odd offset, between margins that nothing may write.
@@ -45,7 +45,7 @@ CASE(copies_between_all_kinds_move_exactly_their_bytes) {
     }
 }
 
-SCENARIO(bytes_survive_a_tour_of_every_kind) {
+CASE(bytes_survive_a_tour_of_every_kind) {
     const size_t size = 1000;
     const unsigned char *bytes = pattern(size, 1);
     yard_span last = yard_span_at(bytes, size);
@@ -70,7 +70,7 @@ static void check_round_trip(yard_span device, const unsigned char *bytes, unsig
     assert_int_equal(back[device.size], UNTOUCHED);
 }
 
-SCENARIO(staged_round_trip_keeps_every_byte) {
+CASE(staged_round_trip_keeps_every_byte) {
     const size_t size = 2 * MIB + 5;
     check_round_trip(place(YARD_MEMORY_DEVICE, size), pattern(size, 1), scratch(size + 1));
 }
@@ -257,7 +257,7 @@ CASE(fills_repeat_a_pattern_of_any_length_at_any_offset) {
     }
 }
 
-SCENARIO(odd_pattern_fills_device_and_host_memory) {
+CASE(odd_pattern_fills_device_and_host_memory) {
     check_fill(YARD_MEMORY_DEVICE, 3, 10000, 1);
     check_fill(YARD_MEMORY_HOST, 3, 100, 1);
 }
@@ -282,24 +282,24 @@ CASE(fill_needs_a_whole_number_of_patterns) {
     refused(yard_fill(subject.queue, span, nullptr, 4, nullptr), YARD_INVALID_ARGUMENT, nullptr);
 }
 
-SCENARIO(mapping_shows_queued_work_and_keeps_the_hosts_writes) {
+CASE(mapping_shows_queued_work_and_keeps_the_hosts_writes) {
     const unsigned char *bytes = pattern(1000, 1);
     fenced target = place_fenced(YARD_MEMORY_DEVICE, 1000, 5);
     yard_mapping mapping;
     queue_fill(subject.queue, target.inner, 1);
-    waited(yard_map(target.inner, YARD_READ | YARD_WRITE, &mapping));
+    ok(yard_map(target.inner, YARD_READ | YARD_WRITE, &mapping));
     assert_int_equal(((unsigned char *)mapping.pointer)[999], 1);
     memcpy(mapping.pointer, bytes, 1000);
-    waited(yard_unmap(&mapping));
+    ok(yard_unmap(&mapping));
     expect_fenced(target, bytes);
 
     ok(yard_map(target.inner, YARD_READ, &mapping));
     assert_memory_equal(mapping.pointer, bytes, 1000);
-    waited(yard_unmap(&mapping));
+    ok(yard_unmap(&mapping));
 
     ok(yard_map(target.inner, YARD_WRITE, &mapping));
     memcpy(mapping.pointer, bytes = pattern(1000, 2), 1000);
-    waited(yard_unmap(&mapping));
+    ok(yard_unmap(&mapping));
     expect_fenced(target, bytes);
 }
 

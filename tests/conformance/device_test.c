@@ -46,9 +46,8 @@ CASE(device_is_listed_once_and_the_cpu_last) {
     assert_null(yard_device_at(subject.runtime, count));
 }
 
-SCENARIO(backend_name_alone_finds_its_first_device) {
-    yard_device *found = nullptr;
-    ok(yard_device_find(subject.runtime, subject.info->backend, &found));
+CASE(backend_name_alone_finds_its_first_device) {
+    yard_device *found = find_device(subject.info->backend);
     assert_string_equal(yard_device_describe(found)->backend, subject.info->backend);
     assert_int_equal(yard_device_describe(found)->index, 0);
 }
@@ -84,15 +83,12 @@ CASE(backend_is_described_as_present) {
 }
 
 CASE(two_runtimes_use_the_device_side_by_side) {
-    yard_runtime *other = nullptr;
-    yard_device *twin = nullptr;
-    ok(suite_open_runtime(subject.info->id, &other));
-    ok(yard_device_find(other, subject.info->id, &twin));
+    yard_device *twin = twin_device();
     assert_string_equal(yard_device_describe(twin)->uid, subject.info->uid);
 
     yard_span ours = place(YARD_MEMORY_DEVICE, 4 * KIB);
     queue_fill(subject.queue, ours, 1);
     queue_fill(new_queue(twin), place_on(twin, YARD_MEMORY_DEVICE, 4 * KIB), 2);
-    yard_runtime_close(other);
+    twin_close();
     expect_filled(ours, 1);
 }

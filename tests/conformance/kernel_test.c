@@ -35,7 +35,7 @@ static void launch_on(yard_kernel *kernel, yard_span span, yard_launch launch) {
     ok(yard_kernel_launch(subject.queue, kernel, &launch));
 }
 
-SCENARIO(kernels_run_in_queue_order) {
+CASE(kernels_run_in_queue_order) {
     check_add(load_kernel("add"), YARD_MEMORY_DEVICE);
 }
 
@@ -179,7 +179,7 @@ static yard_span table_of(yard_program *program) {
     return table;
 }
 
-SCENARIO(each_program_has_its_own_globals) {
+CASE(each_program_has_its_own_globals) {
     yard_program *first = program_from(image_of_subject());
     yard_span span;
     if (!has(YARD_HAS_GLOBALS)) {
@@ -244,7 +244,7 @@ CASE(free_comes_after_a_kernel_on_another_queue) {
     expect_filled(words, 1);
 }
 
-SCENARIO(occupancy_suggests_a_group_that_launches) {
+CASE(occupancy_suggests_a_group_that_launches) {
     yard_kernel *add = load_kernel("add");
     yard_occupancy occupancy;
     ok(yard_kernel_occupancy(add, 0, &occupancy));
@@ -341,8 +341,7 @@ CASE(launches_beyond_the_limits_are_refused) {
 
 CASE(launch_refuses_freed_spans_and_other_devices) {
     yard_kernel *add = load_kernel("add");
-    yard_device *peer = nullptr;
-    ok(yard_device_find(subject.runtime, "slabs", &peer));
+    yard_device *peer = find_device("slabs");
     yard_span words = place_on(peer, YARD_MEMORY_DEVICE, 64);
     uint32_t zero = 0;
     yard_argument arguments[] = {YARD_SPAN_ARGUMENT(words), YARD_VALUE_ARGUMENT(zero),

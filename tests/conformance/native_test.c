@@ -1,5 +1,4 @@
-// Adopting and exposing the driver's own queues. A second yard_queue on the same one stands for other
-// libraries.
+// Adopting and exposing the driver's own queues. A second yard_queue on one stands for another library.
 #include "support/suite.h"
 
 static void destroy_queue(void *queue) {
@@ -28,7 +27,7 @@ CASE(native_queues_are_a_capability) {
     }
 }
 
-SCENARIO(adopted_queue_is_the_native_one_and_leaves_it_alone) {
+CASE(adopted_queue_is_the_native_one_and_leaves_it_alone) {
     require(has(YARD_HAS_NATIVE_QUEUES));
     void *native = nullptr;
     void *same = nullptr;
@@ -39,7 +38,7 @@ SCENARIO(adopted_queue_is_the_native_one_and_leaves_it_alone) {
     ok(yard_queue_native(adopted, &same));
     assert_ptr_equal(same, native);
     queue_fill(adopted, span, 1);
-    waited(yard_queue_destroy(adopted));
+    ok(yard_queue_destroy(adopted));
     queue_fill(subject.queue, span, 2);
     finish(subject.queue);
     expect_filled(span, 2);

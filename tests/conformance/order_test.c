@@ -18,8 +18,8 @@ typedef enum writer {
     WRITER_COUNT,
 } writer;
 
-constexpr int PARTS = 16;
-constexpr size_t SMALL = (size_t)PARTS * 8;
+constexpr size_t PARTS = 16;
+constexpr size_t SMALL = PARTS * 8;
 constexpr size_t LARGE = 2 * MIB + SMALL;
 
 typedef struct route {
@@ -49,7 +49,7 @@ static void copy_as(copy_form form, yard_queue *queue, yard_span to, yard_span f
                              .rank = 2,
                              .extents = {2, PARTS / 2},
                              .to_strides = {step, 2 * step},
-                             .from_strides = {PARTS / 2 * step, step}};
+                             .from_strides = {(ptrdiff_t)(PARTS / 2) * step, step}};
     ok(form == FORM_PLAIN   ? yard_copy(queue, to, from, nullptr)
        : form == FORM_BATCH ? yard_copy_batch(queue, pieces, PARTS, nullptr)
                             : yard_copy_strided(queue, to, from, &shape, nullptr));
@@ -127,20 +127,11 @@ CASE(strided_copy_keeps_its_place_in_the_queue) {
     check_all_kinds(FORM_STRIDED);
 }
 
-SCENARIO(copies_of_ordinary_memory_queue_behind_a_host_function) {
+CASE(copies_of_ordinary_memory_queue_behind_a_host_function) {
     route way = route_between(place(YARD_MEMORY_DEVICE, SMALL), place(YARD_MEMORY_ORDINARY, SMALL), nullptr);
     for (copy_form form = 0; form < FORM_COUNT; form++) {
         gate_open_soon(gate_close(subject.queue));
         check_order(&way, WRITER_DEVICE_COPY, form);
-    }
-}
-
-static void with_each_peer(void (*check)(yard_device *peer)) {
-    for (size_t i = 0; i < yard_device_count(subject.runtime); i++) {
-        yard_device *peer = yard_device_at(subject.runtime, i);
-        if (peer != subject.device) {
-            check(peer);
-        }
     }
 }
 
@@ -185,7 +176,7 @@ CASE(large_copies_reach_every_other_device_and_come_back) {
     with_each_peer(check_large_relay);
 }
 
-SCENARIO(copy_reaches_another_backend_and_comes_back) {
+CASE(copy_reaches_another_backend_and_comes_back) {
     yard_device *peer = another_mock();
     check_relay(peer, 1000);
 
@@ -291,8 +282,7 @@ CASE(copy_now_does_not_wait_for_the_successor_of_a_destroyed_user) {
 
 CASE(queued_copy_does_not_wait_for_other_queues_staging_memory) {
     require(subject.is_mock); // A real driver's streams may share a hardware channel.
-    yard_device *cpu = nullptr;
-    ok(yard_device_find(subject.runtime, "cpu", &cpu));
+    yard_device *cpu = find_device("cpu");
     yard_span from = place(YARD_MEMORY_ORDINARY, 32 * MIB);
     gate *closed[5];
     yard_queue *last = nullptr;
@@ -301,7 +291,8 @@ CASE(queued_copy_does_not_wait_for_other_queues_staging_memory) {
         closed[i] = gate_close(holder);
         last = new_queue(subject.device);
         ok(yard_queue_await(last, new_event(holder, 0)));
-        ok(yard_copy(last, place(YARD_MEMORY_DEVICE, from.size), from, nullptr));
+        yard_span to = place(YARD_MEMORY_DEVICE, from.size);
+        ok(yard_copy(last, to, from, nullptr));
     }
     gate_open(closed[COUNT_OF(closed) - 1]);
     finish(last);

@@ -37,15 +37,7 @@ static yard_status poll_queue(yard_queue *queue) {
     return status;
 }
 
-static yard_status poll_event(yard_event *event) {
-    yard_status status = yard_event_query(event);
-    for (; status == YARD_NOT_READY; status = yard_event_query(event)) {
-        usleep(100);
-    }
-    return status;
-}
-
-SCENARIO(host_functions_run_once_each_in_order_on_another_thread) {
+CASE(host_functions_run_once_each_in_order_on_another_thread) {
     atomic_size_t *counter = scratch(sizeof *counter);
     turn *turns[8];
     for (size_t i = 0; i < COUNT_OF(turns); i++) {
@@ -91,7 +83,10 @@ CASE(queries_say_not_ready_and_keep_the_message) {
     refused(yard_queue_query(subject.queue), YARD_NOT_READY, "an older message");
     refused(yard_event_query(event), YARD_NOT_READY, "an older message");
     gate_open(closed);
-    ok(poll_event(event));
+    while (yard_event_query(event) == YARD_NOT_READY) {
+        usleep(100);
+    }
+    ok(yard_event_query(event));
     assert_true(gate_was_passed(closed));
     ok(poll_queue(subject.queue));
 }
@@ -127,7 +122,7 @@ CASE(awaiting_orders_two_queues_without_blocking_the_host) {
     expect_filled(second, 2);
 }
 
-SCENARIO(chain_of_events_orders_many_queues) {
+CASE(chain_of_events_orders_many_queues) {
     yard_span spans[4];
     yard_event *previous = nullptr;
     for (size_t i = 0; i < COUNT_OF(spans); i++) {
@@ -141,7 +136,7 @@ SCENARIO(chain_of_events_orders_many_queues) {
         yard_event_destroy(previous);
         ok(yard_copy(queue, spans[i], spans[i - 1], &previous));
     }
-    waited(yard_event_wait(previous));
+    ok(yard_event_wait(previous));
     expect_filled(spans[COUNT_OF(spans) - 1], '*');
 }
 
@@ -170,13 +165,13 @@ static yard_status sleep_briefly(void *) {
     return YARD_OK;
 }
 
-SCENARIO(timed_events_measure_the_work_between_them) {
+CASE(timed_events_measure_the_work_between_them) {
     yard_event *start = new_event(subject.queue, YARD_EVENT_TIMED);
-    waited(yard_event_wait(start));
+    ok(yard_event_wait(start));
     ok(yard_queue_call(subject.queue, sleep_briefly, nullptr));
     yard_event *end = new_event(subject.queue, YARD_EVENT_TIMED);
     double seconds = 0;
-    waited(yard_event_elapsed(start, end, &seconds));
+    ok(yard_event_elapsed(start, end, &seconds));
     assert_true(seconds > 0.004 && seconds < 4);
     refused(yard_event_elapsed(start, new_event(subject.queue, 0), &seconds), YARD_INVALID_ARGUMENT, nullptr);
 }
@@ -221,11 +216,9 @@ CASE(failure_of_a_queued_copy_surfaces_at_the_next_wait) {
     mock_fail(MOCK_WORK, 1);
     ok(yard_copy(subject.queue, first, second, nullptr));
     // Waiting on the pool's behalf must not swallow the failure.
-    yard_pool *pool = nullptr;
-    ok(yard_device_pool(subject.device, YARD_MEMORY_DEVICE, &pool));
     ok(yard_free(subject.queue, first));
     ok(yard_free(subject.queue, second));
-    (void)yard_pool_trim(pool, 0);
+    (void)yard_pool_trim(default_pool(YARD_MEMORY_DEVICE), 0);
     refused(yard_queue_wait(subject.queue), YARD_DEVICE_ERROR, "failed on cue");
     ok(yard_queue_wait(subject.queue));
 }
@@ -243,11 +236,15 @@ static void *submit_round_trips(void *context) {
         atomic_size_t counter = 0;
         turn taken = {.counter = &counter};
         yard_event *done = nullptr;
-        bool is_done = yard_copy(subject.queue, self->device, yard_span_at(&round, 8), nullptr) == YARD_OK &&
-                       yard_queue_call(subject.queue, take_turn, &taken) == YARD_OK &&
-                       yard_copy(subject.queue, yard_span_at(&back, 8), self->device, &done) == YARD_OK &&
-                       (round % 2 ? yard_event_wait(done) : yard_queue_wait(subject.queue)) == YARD_OK;
-        self->wrong_count += !is_done || back != round;
+        ok(yard_copy(subject.queue, self->device, yard_span_at(&round, 8), nullptr));
+        ok(yard_queue_call(subject.queue, take_turn, &taken));
+        ok(yard_copy(subject.queue, yard_span_at(&back, 8), self->device, &done));
+        if (round % 2 == 0) {
+            finish(subject.queue);
+        } else {
+            ok(yard_event_wait(done));
+        }
+        self->wrong_count += back != round;
         yard_event_destroy(done);
     }
     return nullptr;

@@ -10,14 +10,6 @@
 
 constexpr size_t SIZE = 64 * KIB;
 
-static bool imports(yard_source source) {
-    return (subject.info->import_sources & source) != 0;
-}
-
-static void count_release(void *count) {
-    ++*(size_t *)count;
-}
-
 static yard_external host_external(size_t size) {
     char *bytes = scratch(size + 2 * SIZE);
     return (yard_external){.source = YARD_SOURCE_HOST,
@@ -27,15 +19,10 @@ static yard_external host_external(size_t size) {
                            .context = scratch(sizeof(size_t))};
 }
 
-static void close_descriptor(void *descriptor) {
-    close((int)(intptr_t)descriptor);
-}
-
 static yard_span place_exportable(size_t size) {
     require(has(YARD_HAS_DESCRIPTOR_EXPORT));
-    yard_pool *pool = nullptr;
+    yard_pool *pool = default_pool(YARD_MEMORY_DEVICE);
     yard_span span = {};
-    ok(yard_device_pool(subject.device, YARD_MEMORY_DEVICE, &pool));
     ok(yard_pool_alloc(pool, nullptr, size, &(yard_alloc_options){.flags = YARD_ALLOC_EXPORTABLE}, &span));
     return span;
 }
@@ -43,7 +30,7 @@ static yard_span place_exportable(size_t size) {
 static yard_external exported(yard_span span) {
     yard_external external = {};
     ok(yard_export(span, YARD_SOURCE_DESCRIPTOR, &external));
-    at_end(close_descriptor, (void *)(intptr_t)external.descriptor);
+    closed_at_end(external.descriptor);
     return external;
 }
 
@@ -79,7 +66,7 @@ CASE(sources_that_the_device_lacks_are_unsupported) {
     assert_int_equal(*(size_t *)external.context, 0);
 }
 
-SCENARIO(host_import_shares_the_bytes_and_can_be_repeated) {
+CASE(host_import_shares_the_bytes_and_can_be_repeated) {
     require(imports(YARD_SOURCE_HOST));
     yard_external external = host_external(SIZE);
     const size_t *releases = external.context;
@@ -98,7 +85,7 @@ SCENARIO(host_import_shares_the_bytes_and_can_be_repeated) {
         yard_allocation found;
         refused(yard_pointer_lookup(subject.runtime, bytes, &found), YARD_NOT_FOUND, nullptr);
         assert_int_equal(*releases, round);
-        waited(yard_free(subject.queue, span));
+        ok(yard_free(subject.queue, span));
         assert_int_equal(*releases, round + 1);
         refused(yard_free(subject.queue, span), YARD_INVALID_ARGUMENT, nullptr);
     }
@@ -144,13 +131,10 @@ CASE(import_ends_only_after_the_work_that_uses_it) {
 CASE(closing_the_runtime_releases_its_imports) {
     require(imports(YARD_SOURCE_HOST));
     yard_external external = host_external(SIZE);
-    yard_runtime *runtime = nullptr;
-    yard_device *device = nullptr;
+    yard_device *twin = twin_device();
     yard_span span;
-    ok(suite_open_runtime(subject.info->id, &runtime));
-    ok(yard_device_find(runtime, subject.info->id, &device));
-    ok(yard_import(device, &external, &span));
-    yard_runtime_close(runtime);
+    ok(yard_import(twin, &external, &span));
+    twin_close();
     assert_int_equal(*(size_t *)external.context, 1);
 }
 
@@ -173,7 +157,7 @@ CASE(bad_host_imports_are_refused_and_never_released) {
     assert_int_equal(*(size_t *)good.context, 0);
 }
 
-SCENARIO(native_handle_of_a_slice_imports_as_the_same_memory) {
+CASE(native_handle_of_a_slice_imports_as_the_same_memory) {
     require(imports(YARD_SOURCE_NATIVE));
     place(YARD_MEMORY_DEVICE, KIB);
     yard_span slice = yard_span_slice(place(YARD_MEMORY_DEVICE, SIZE), 4 * KIB, 8 * KIB);
@@ -183,7 +167,7 @@ SCENARIO(native_handle_of_a_slice_imports_as_the_same_memory) {
     assert_int_equal(external.size, slice.size);
     yard_span alias = imported(external);
     expect_same_memory(slice, alias);
-    waited(yard_free(nullptr, alias));
+    ok(yard_free(nullptr, alias));
     expect_filled(slice, 2);
 }
 
@@ -204,20 +188,19 @@ static yard_external file_external(yard_source source) {
     // A GPU's driver takes only descriptors that a driver made.
     require(imports(source) &&
             (subject.is_mock || is_backend("cpu") || subject.info->type == YARD_DEVICE_CPU));
-    int descriptor = memfd_create("shared", MFD_CLOEXEC);
-    at_end(close_descriptor, (void *)(intptr_t)descriptor);
+    int descriptor = closed_at_end(memfd_create("shared", MFD_CLOEXEC));
     assert_int_equal(ftruncate(descriptor, 2 * SIZE), 0);
     return (yard_external){.source = source, .descriptor = descriptor, .offset = SIZE + 256, .size = 1000};
 }
 
-SCENARIO(file_import_shares_the_bytes_and_leaves_the_descriptor_open) {
+CASE(file_import_shares_the_bytes_and_leaves_the_descriptor_open) {
     yard_external external = file_external(YARD_SOURCE_DESCRIPTOR);
     yard_span span = imported(external);
     unsigned char *bytes = pattern(span.size, 1);
     assert_int_equal(pwrite(external.descriptor, bytes, span.size, (off_t)external.offset), span.size);
     expect_bytes(span, bytes);
     put_filled(span, 4);
-    waited(yard_free(nullptr, span));
+    ok(yard_free(nullptr, span));
     assert_int_equal(pread(external.descriptor, bytes, span.size, (off_t)external.offset), span.size);
     expect_filled(yard_span_at(bytes, span.size), 4);
 }
@@ -246,9 +229,8 @@ CASE(protected_memory_never_reaches_the_host) {
     assert_true(allocation.is_protected);
     assert_false(allocation.host_accessible);
 
-    yard_device *peer = nullptr;
+    yard_device *peer = find_device("slabs");
     yard_mapping mapping;
-    ok(yard_device_find(subject.runtime, "slabs", &peer));
     refused(yard_map(secret, YARD_READ, &mapping), YARD_UNSUPPORTED, "rotected");
     assert_int_not_equal(yard_export(secret, YARD_SOURCE_HOST, &external), YARD_OK);
     const yard_span targets[] = {place(YARD_MEMORY_ORDINARY, 1000), place(YARD_MEMORY_HOST, 1000),
@@ -264,12 +246,12 @@ CASE(protected_memory_never_reaches_the_host) {
     }
 }
 
-SCENARIO(exported_descriptor_outlives_its_allocation) {
+CASE(exported_descriptor_outlives_its_allocation) {
     yard_span span = place_exportable(5000);
     yard_external external = exported(yard_span_slice(span, 1024, 3000));
     yard_span alias = imported(external);
     expect_same_memory(yard_span_slice(span, 1024, 3000), alias);
-    waited(yard_free(nullptr, span));
+    ok(yard_free(nullptr, span));
     expect_filled(alias, 2);
     expect_filled(imported(external), 2);
 
@@ -339,8 +321,8 @@ CASE(importer_survives_the_exporters_death) {
     require(has(YARD_HAS_DESCRIPTOR_EXPORT));
     int ends[2];
     assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends), 0);
-    at_end(close_descriptor, (void *)(intptr_t)ends[0]);
-    at_end(close_descriptor, (void *)(intptr_t)ends[1]);
+    closed_at_end(ends[0]);
+    closed_at_end(ends[1]);
     int status = child_run("export_and_die", ends[1]);
     assert_true(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
 

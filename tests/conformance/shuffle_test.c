@@ -1,10 +1,10 @@
 // Random sequences of transfers among buffers of every sort, against the same sequence done with memcpy.
 #include "support/suite.h"
 
-constexpr int MAX_BUFFERS = 16;
-constexpr int PIECES = 6;
+constexpr size_t MAX_BUFFERS = 16;
+constexpr size_t PIECES = 6;
 /// A GPU blocks the caller once a held queue has a few hundred entries.
-constexpr int LONGEST_HOLD = 12;
+constexpr size_t LONGEST_HOLD = 12;
 
 typedef struct buffer {
     yard_span span;
@@ -164,10 +164,5 @@ CASE(random_transfers_on_one_device_match_the_model) {
 }
 
 CASE(random_transfers_across_devices_match_the_model) {
-    for (size_t i = 0; i < yard_device_count(subject.runtime); i++) {
-        yard_device *peer = yard_device_at(subject.runtime, i);
-        if (peer != subject.device) {
-            run_shuffles(peer);
-        }
-    }
+    with_each_peer(run_shuffles);
 }

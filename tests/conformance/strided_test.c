@@ -96,7 +96,7 @@ static layouts rows_of(size_t width, size_t rows, size_t to_pitch, size_t from_p
     return (layouts){shape, (rows - 1) * to_pitch + width, (rows - 1) * from_pitch + width};
 }
 
-SCENARIO(padded_rows_go_up_across_and_down) {
+CASE(padded_rows_go_up_across_and_down) {
     check_strided(YARD_MEMORY_DEVICE, YARD_MEMORY_ORDINARY, rows_of(100, 5, 128, 101));
     check_strided(YARD_MEMORY_DEVICE, YARD_MEMORY_DEVICE, rows_of(100, 5, 128, 101));
     check_strided(YARD_MEMORY_ORDINARY, YARD_MEMORY_DEVICE, rows_of(100, 5, 128, 101));
@@ -147,6 +147,7 @@ CASE(contiguous_dimensions_merge_into_one_driver_call) {
                              .to_strides = {24 * 4, 4, 999, 4 * 4},
                              .from_strides = {24 * 4, 4, -7, 4 * 4}};
     ok(yard_copy_strided(subject.queue, to, from, &shape, nullptr));
+    end_if_disturbed();
     assert_int_equal(mock_calls(MOCK_COPY), 1);
     assert_int_equal(mock_calls(MOCK_COPY_ROWS) + mock_calls(MOCK_SCATTER), 0);
 }

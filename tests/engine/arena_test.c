@@ -40,6 +40,7 @@ CASE(each_block_is_allocated_and_freed_once_and_each_tensor_reads_the_byte_at_it
     assert_int_equal(record->allocations, 0);
 
     yard_backing *backing = new_backing(arena);
+    end_if_disturbed();
     assert_int_equal(record->allocations, 2);
     assert_true(record->sizes[0] == 5 && record->sizes[1] == 5 && record->regions >= 10);
     for (size_t i = 0; i < 10; i++) {
@@ -59,7 +60,9 @@ CASE(an_arena_is_backed_again_without_a_new_plan_and_its_old_spans_are_refused) 
     ok(yard_backing_release(backing, nullptr));
     ok(yard_arena_remove_backings(arena, 1));
     refused(yard_fill(subject.queue, stale, "x", 1, nullptr), YARD_INVALID_ARGUMENT, "freed");
-    expect_filled(yard_backing_span(new_backing(arena), group, 3), 16 * 2 + 3);
+    backing = new_backing(arena);
+    end_if_disturbed();
+    expect_filled(yard_backing_span(backing, group, 3), 16 * 2 + 3);
 }
 
 static bool give_up_a_backing(void *arena, size_t) {
@@ -95,6 +98,7 @@ CASE(handles_may_repeat) {
     expect_filled(yard_backing_span(backing, group, 7), record->bytes[0][2]);
     ok(yard_backing_release(backing, nullptr));
     ok(yard_arena_remove_backings(arena, 1));
+    end_if_disturbed();
     assert_true(record->allocations == 2 && record->times_freed[0] == 2);
 }
 
@@ -103,7 +107,7 @@ static yard_status scattered_region_at(void *context, void *, size_t offset, yar
     return YARD_OK;
 }
 
-SCENARIO(a_tensor_is_where_the_allocator_says_even_if_that_is_no_sum) {
+CASE(a_tensor_is_where_the_allocator_says_even_if_that_is_no_sum) {
     require(imports(YARD_SOURCE_HOST));
     ledger *record = scratch(sizeof *record);
     unsigned char *pages = record->bytes[LEDGER_CAPACITY - 1] = aligned_pattern(5 * 4096, 1);
@@ -158,6 +162,7 @@ CASE(fast_memory_is_filled_beside_slow_memory_from_two_allocators) {
     ok(yard_arena_add_plan(arena, &problem, &plan->placement, &group));
     yard_plan_destroy(plan);
     yard_backing *backing = new_backing(arena);
+    end_if_disturbed();
     assert_true(fast->sizes[0] == 1024 && slow->sizes[0] == 4096);
     expect_bytes(yard_backing_span(backing, group, 2), fast->bytes[0]);
 }

@@ -25,7 +25,7 @@ static yard_edge check_chain(yard_context *first, yard_context *second, const ya
     return edge;
 }
 
-SCENARIO(an_edge_between_queues_of_one_device_is_direct) {
+CASE(an_edge_between_queues_of_one_device_is_direct) {
     yard_registry *registry = new_registry();
     yard_edge edge =
         check_chain(new_context(registry, subject.device), new_context(registry, subject.device), nullptr);
@@ -162,18 +162,14 @@ CASE(protected_tensors_run_from_import_to_import_and_never_leave) {
     yard_external in = {YARD_SOURCE_PROTECTED, .descriptor = new_descriptor(bytes, 4 * ROW), .size = 4 * ROW},
                   out = in;
     out.descriptor = new_descriptor(result, 4 * ROW);
-    yard_binding *input = nullptr, *output = nullptr;
+    yard_binding *input = new_binding(net.graph, net.x, in), *output = new_binding(net.graph, net.y, out);
     yard_run *run = nullptr;
-    ok(yard_binding_create(net.graph, net.x, &in, &input));
-    ok(yard_binding_create(net.graph, net.y, &out, &output));
     ok(yard_run_acquire(net.graph, 0, &run));
     refused(yard_run_bind(run, net.y, result, 4 * ROW), YARD_UNSUPPORTED, "source");
     ok(yard_run_attach(run, input));
     ok(yard_run_attach(run, output));
     ok(yard_run_submit(run));
     ok(yard_run_release(run));
-    yard_binding_destroy(input);
-    yard_binding_destroy(output);
     assert_int_equal(pread(out.descriptor, result, 4 * ROW, 0), 4 * ROW);
     assert_memory_equal(result, bytes, 4 * ROW);
 }

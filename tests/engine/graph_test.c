@@ -20,7 +20,7 @@ CASE(a_chain_needs_two_buffers_and_an_unread_output_lives_one_step) {
     assert_int_equal(planned_size(graph), (2 + 8) * ROW);
 }
 
-SCENARIO(constants_and_imported_ends_stay_outside_the_plan) {
+CASE(constants_and_imported_ends_stay_outside_the_plan) {
     require(imports(YARD_SOURCE_HOST));
     yard_context *context = own_context();
     yard_graph *graph = new_graph();

@@ -63,29 +63,10 @@ yard_allocator protected_allocator() {
     return (yard_allocator){nullptr, YARD_SOURCE_PROTECTED, allocate_file, keep_file, file_region_at};
 }
 
-static void close_descriptor(void *descriptor) {
-    close((int)(intptr_t)descriptor);
-}
-
 int new_descriptor(const void *bytes, size_t size) {
-    int descriptor = memfd_create("tensor", MFD_CLOEXEC);
+    int descriptor = closed_at_end(memfd_create("tensor", MFD_CLOEXEC));
     assert_int_equal(write(descriptor, bytes, size), size);
-    at_end(close_descriptor, (void *)(intptr_t)descriptor);
     return descriptor;
-}
-
-void count_release(void *context) {
-    ++*(size_t *)context;
-}
-
-bool imports(yard_source source) {
-    return (subject.info->import_sources & source) != 0;
-}
-
-yard_device *find_device(const char *id) {
-    yard_device *device = nullptr;
-    waited(yard_device_find(subject.runtime, id, &device)); // A backend that failed to start stays absent.
-    return device;
 }
 
 static void destroy_arena(void *arena) {
@@ -242,6 +223,17 @@ uint64_t planned_size(const yard_graph *graph) {
     return yard_group_plan(yard_graph_group(graph))->arena_size;
 }
 
+static void destroy_binding(void *binding) {
+    yard_binding_destroy(binding);
+}
+
+yard_binding *new_binding(yard_graph *graph, yard_id id, yard_external memory) {
+    yard_binding *binding = nullptr;
+    ok(yard_binding_create(graph, id, &memory, &binding));
+    at_end(destroy_binding, binding);
+    return binding;
+}
+
 static void release_run(void *holder) {
     (void)yard_run_release(*(yard_run **)holder);
 }
@@ -254,8 +246,8 @@ unsigned char *run_once(yard_graph *graph, yard_id input, const void *bytes, siz
     at_end(release_run, run);
     ok(yard_run_bind(*run, input, bytes, size));
     ok(yard_run_bind(*run, output, result, rows * ROW));
-    waited(yard_run_submit(*run));
-    waited(yard_run_wait(*run));
+    ok(yard_run_submit(*run));
+    ok(yard_run_wait(*run));
     ok(yard_run_release(*run));
     *run = nullptr;
     return result;

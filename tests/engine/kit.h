@@ -3,7 +3,7 @@
 
 #include "support/suite.h"
 
-constexpr int LEDGER_CAPACITY = 16;
+constexpr int LEDGER_CAPACITY = 1024;
 
 /// A custom allocator of host memory that keeps a record. Its handles are indices, which allow no arithmetic.
 typedef struct ledger {
@@ -26,20 +26,16 @@ int new_descriptor(const void *bytes, size_t size);
 /// Scratch memory that starts a page.
 unsigned char *aligned_pattern(size_t size, uint64_t seed);
 
-/// A `release` that counts its calls in a size_t.
-void count_release(void *context);
-
 /// For at_end().
 void destroy_tensor(void *tensor);
 
-bool imports(yard_source source);
-yard_device *find_device(const char *id);
 yard_arena *new_arena(const yard_heap *heaps, size_t count);
 yard_recorder *new_recorder(yard_arena *arena);
 yard_backing *new_backing(yard_arena *arena);
 yard_registry *new_registry();
 yard_context *new_context(yard_registry *registry, yard_device *device);
 yard_graph *new_graph();
+yard_binding *new_binding(yard_graph *graph, yard_id id, yard_external memory);
 
 /// A context that ranks only `factory`, which gets its device's default heap unless it has one.
 yard_context *context_of_factory(yard_registry *registry, yard_factory factory);

@@ -288,10 +288,17 @@ static void check_run(sample *net, unsigned char *room, size_t seed) {
     }
 }
 
+static void destroy_graph_of(void *context) {
+    sample *net = context;
+    yard_graph_destroy(net->graph);
+    net->graph = nullptr;
+}
+
 static void check_graphs(yard_context **contexts, size_t context_count, coverage *seen) {
     const char *wanted = getenv("MEMYARD_TEST_GRAPHS");
     size_t graphs = wanted == nullptr ? 12 : strtoul(wanted, nullptr, 10);
     sample *net = scratch(sizeof *net);
+    at_end(destroy_graph_of, net);
     unsigned char *room = aligned_pattern(2 * sizeof net->words, 0);
     yard_planner no_reuse = {.strategy = "no-reuse"};
     // The search would take most of the time, and it is reuse of any kind that matters here.
@@ -314,7 +321,7 @@ static void check_graphs(yard_context **contexts, size_t context_count, coverage
         if (i % 2 == 1) {
             count_decisions(net, seen);
         }
-        yard_graph_destroy(net->graph);
+        destroy_graph_of(net);
         for (size_t node = 0; node < net->mixer_count; node++) {
             ok(yard_free(nullptr, net->mixers[node].stage));
         }

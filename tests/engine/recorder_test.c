@@ -107,7 +107,7 @@ static yard_recorder *record_together(yard_arena *arena, const size_t *sizes, co
     return recorder;
 }
 
-SCENARIO(shared_bins_take_the_largest_size_and_alignment_at_each_rank) {
+CASE(shared_bins_take_the_largest_size_and_alignment_at_each_rank) {
     yard_arena *arena = plain_arena(true);
     yard_group *first = nullptr, *second = nullptr;
     ok(yard_recorder_seal(record_together(arena, (size_t[]){100, 900}, (size_t[]){512, 4}, 2), nullptr,

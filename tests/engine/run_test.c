@@ -34,17 +34,6 @@ static yard_run *new_run(yard_graph *graph) {
     return run;
 }
 
-static void destroy_binding(void *binding) {
-    yard_binding_destroy(binding);
-}
-
-static yard_binding *new_binding(yard_graph *graph, yard_id id, yard_external memory) {
-    yard_binding *binding = nullptr;
-    ok(yard_binding_create(graph, id, &memory, &binding));
-    at_end(destroy_binding, binding);
-    return binding;
-}
-
 static void submit_and_wait(yard_run *run) {
     ok(yard_run_submit(run));
     ok(yard_run_wait(run));
@@ -69,6 +58,7 @@ CASE(input_and_output_sources_are_set_apart_and_one_run_mixes_imports_with_ordin
         assert_memory_equal(results, ahead, SIZE);
         assert_memory_equal(results + SIZE, ordinary, SIZE);
     }
+    end_if_disturbed();
     assert_true(yard_run_copy_reason(run, net.inputs[0]) == nullptr &&
                 yard_run_copy_reason(run, net.inputs[1]) == nullptr);
     assert_mentions(yard_run_copy_reason(run, net.outputs[0]), "no sources");
@@ -97,6 +87,7 @@ CASE(a_preferred_import_copies_what_it_cannot_import_and_says_which) {
     submit_and_wait(run);
     assert_memory_equal(result, first, SIZE);
     expect_bytes(native_out, second);
+    end_if_disturbed();
     assert_true(yard_run_copy_reason(run, net.inputs[0]) == nullptr &&
                 yard_run_copy_reason(run, net.outputs[1]) == nullptr);
     assert_mentions(yard_run_copy_reason(run, net.inputs[1]), "source");
@@ -297,6 +288,7 @@ CASE(three_runs_share_one_scratch_backing_and_one_queue) {
     yard_graph *graph = new_model(given, own, 4, (yard_graph_options){.runs = 3, .scratch_arena = arena});
     ok(yard_arena_add_backings(arena, 1));
     assert_int_equal(live_bytes(), MIB + 3 * 2 * SIZE);
+    finish(subject.queue);
     serve_clients(graph);
 }
 
@@ -310,6 +302,7 @@ CASE(a_custom_allocator_gives_all_of_a_graphs_memory) {
     yard_graph *graph = new_model(context, context, 4, (yard_graph_options){.runs = 2});
     const unsigned char *bytes = pattern(SIZE, 1);
     assert_memory_equal(run_once(graph, 1, bytes, SIZE, 2, 4), bytes, SIZE);
+    end_if_disturbed();
     assert_true(record->allocations == 2 && record->sizes[0] == planned_size(graph) && live_bytes() == 0);
 }
 

@@ -50,7 +50,7 @@ CASE(a_shape_that_cannot_be_is_refused) {
             "type");
 }
 
-SCENARIO(copies_cross_differing_strides) {
+CASE(copies_cross_differing_strides) {
     yard_tensor *tensor = new_tensor(ranked(0), YARD_SHAPE(YARD_U16, 3, 2));
     ok(yard_tensor_require(tensor, &(yard_requirements){.before = {1, 3}, .after = {0, 2}}));
     ok(yard_tensor_allocate(tensor));
@@ -74,6 +74,8 @@ CASE(a_view_of_a_view_maps_its_own_elements_and_outlives_its_root) {
     ok(yard_tensor_allocate(root));
     ok(yard_tensor_write(root, nullptr, subject.queue, yard_span_at("abcdefghijklmnop", 16), nullptr));
     yard_tensor_destroy(root);
+    at_end(destroy_tensor, inner);
+    at_end(destroy_tensor, outer);
 
     yard_mapping mapping;
     ok(yard_tensor_map(inner, nullptr, YARD_WRITE, &mapping));
@@ -81,11 +83,9 @@ CASE(a_view_of_a_view_maps_its_own_elements_and_outlives_its_root) {
     memset((char *)mapping.pointer + yard_tensor_layout(inner).strides[0], '2', 2);
     ok(yard_unmap(&mapping));
     assert_memory_equal(read_all(outer, nullptr, 12), "efghi11lm22p", 12);
-    yard_tensor_destroy(outer);
-    yard_tensor_destroy(inner);
 }
 
-SCENARIO(a_view_prolongs_the_life_of_its_root_in_a_plan) {
+CASE(a_view_prolongs_the_life_of_its_root_in_a_plan) {
     yard_arena *arena = new_arena(nullptr, 0);
     yard_recorder *recorder = new_recorder(arena);
     const yard_factory *factory = ranked(0);

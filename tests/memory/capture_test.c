@@ -197,6 +197,7 @@ CASE(program_is_not_destroyed_under_a_capturing_queue) {
     refused(yard_program_destroy(program), YARD_INVALID_ARGUMENT, "capturing");
     gate_open(closed);
     end_capture(recording);
+    finish(subject.queue);
     expect_filled(table, 1);
     ok(yard_program_destroy(program));
 }

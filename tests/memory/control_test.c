@@ -58,7 +58,7 @@ CASE(empty_pool_gives_its_whole_limit_whatever_happened_before) {
     }
 }
 
-SCENARIO(limit_can_be_lowered_to_what_is_live_and_lifted) {
+CASE(limit_can_be_lowered_to_what_is_live_and_lifted) {
     yard_pool *pool = limited_pool(0);
     yard_span live = take(pool, subject.queue, 6 * MIB);
     yard_span span = take(pool, subject.queue, 40 * MIB);
@@ -98,6 +98,7 @@ CASE(trim_keeps_what_it_is_asked_to_and_what_is_live) {
     ok(yard_free(subject.queue, take(pool, subject.queue, 60 * MIB)));
     uint64_t held = measure(pool).held;
     ok(yard_pool_trim(pool, held));
+    end_if_disturbed();
     assert_int_equal(measure(pool).held, held);
     ok(yard_pool_trim(pool, 40 * MIB));
     assert_in_range(measure(pool).held, 1, 40 * MIB);
@@ -139,10 +140,13 @@ CASE(pressure_function_frees_caches_until_the_request_fits) {
     kept->pool = limited_pool(128 * MIB);
     ok(yard_pool_on_pressure(kept->pool, evict_one, kept));
     while (kept->count < COUNT_OF(kept->spans)) {
-        kept->spans[kept->count++] = take(kept->pool, nullptr, 32 * MIB - 256);
+        yard_span taken = take(kept->pool, nullptr, 32 * MIB - 256);
+        end_if_disturbed();
+        kept->spans[kept->count++] = taken;
     }
     assert_int_equal(kept->calls, 0);
     take(kept->pool, subject.queue, 60 * MIB);
+    end_if_disturbed();
     assert_in_range(kept->calls, 2, 4);
     assert_int_equal(kept->last_size, 60 * MIB);
 
@@ -165,7 +169,7 @@ CASE(dry_driver_gets_idle_memory_back_from_every_pool) {
     take(pools[0], subject.queue, 90 * MIB);
 }
 
-SCENARIO(private_pool_goes_only_once_it_is_empty) {
+CASE(private_pool_goes_only_once_it_is_empty) {
     yard_pool *pool = limited_pool(0);
     yard_span span = take_filled(pool, subject.queue, 100 * KIB, 1);
     assert_int_equal(measure(default_pool(YARD_MEMORY_DEVICE)).live, 0);

@@ -1,7 +1,7 @@
 // Pools over the user's own allocator.
 #include "memory/pools.h"
 
-constexpr int MAX_SLABS = 16;
+constexpr int MAX_SLABS = 1024;
 
 /// Its handles are numbers, so any arithmetic on one is caught.
 typedef struct numbered_allocator {
@@ -55,7 +55,7 @@ static yard_pool *pool_over(numbered_allocator *numbers) {
     return pool;
 }
 
-SCENARIO(pool_carves_up_what_the_allocator_gives_and_returns_it) {
+CASE(pool_carves_up_what_the_allocator_gives_and_returns_it) {
     numbered_allocator *numbers = scratch(sizeof *numbers);
     numbers->budget = 256 * MIB;
     yard_pool *pool = pool_over(numbers);

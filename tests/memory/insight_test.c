@@ -18,6 +18,7 @@ CASE(statistics_count_what_was_asked_for) {
     assert_int_equal(statistics.peak_live, 3 * MIB + 2);
     assert_int_equal(statistics.allocations, 3);
     assert_int_equal(statistics.frees, 2);
+    end_if_disturbed();
     assert_in_range(statistics.held, 3 * MIB, statistics.peak_held);
 
     ok(yard_pool_trim(pool, 0));
@@ -71,7 +72,8 @@ static void leave_two_allocations(yard_device *device) {
     ok(yard_free(queue, span));
     ok(yard_free(queue, take(pool, queue, 3)));
     // Staging is the library's own business, and shows in no list.
-    ok(yard_copy(queue, take(pool, nullptr, 5 * MIB), place(YARD_MEMORY_ORDINARY, 5 * MIB), nullptr));
+    span = take(pool, nullptr, 5 * MIB);
+    ok(yard_copy(queue, span, place(YARD_MEMORY_ORDINARY, 5 * MIB), nullptr));
 }
 
 CASE(list_shows_live_allocations_with_their_labels) {
@@ -91,7 +93,7 @@ CASE(leaks_are_reported_when_the_runtime_closes) {
     yard_runtime *runtime = nullptr;
     yard_device *device = nullptr;
     ok(yard_runtime_open(&options, &runtime));
-    ok(yard_device_find(runtime, subject.info->id, &device));
+    assert_ok(yard_device_find(runtime, subject.info->id, &device));
     leave_two_allocations(device);
     yard_runtime_close(runtime);
     assert_memory_equal(&seen, (&(census){2, 5 * MIB + 100, 100}), sizeof seen);

@@ -53,6 +53,7 @@ CASE(scattered_idle_pages_back_one_large_block) {
     yard_span large = take(pool, subject.queue, BLOCKS / 2 * BLOCK);
     // With red zones between them, neighbouring blocks share a page.
     size_t slack = poison_is_checked() && has(YARD_HAS_HOST_ACCESS) ? 40 * MIB : 8 * MIB;
+    end_if_disturbed();
     assert_in_range(measure(pool).peak_held, BLOCKS * BLOCK, BLOCKS * BLOCK + slack);
     mark(subject.queue, large, 100);
 
@@ -66,7 +67,7 @@ CASE(scattered_idle_pages_back_one_large_block) {
     }
 }
 
-SCENARIO(lending_works_at_the_limit) {
+CASE(lending_works_at_the_limit) {
     require(has(YARD_HAS_VIRTUAL_MEMORY));
     yard_pool *pool = limited_pool(6 * MIB);
     yard_span first = take(pool, subject.queue, 2 * MIB);

@@ -262,6 +262,7 @@ static void run_threads(world *shared, uint64_t seed, size_t thread_count) {
 }
 
 static void run_worlds(size_t thread_count, size_t limit, yard_device *twin) {
+    require(!is_sweeping()); // Its calls are not in ok().
     mock_set_delay(60);
     for (uint64_t seed = 0; seed < suite_seed_count(); seed++) {
         suite_watch(subject.info->id, "a random program");

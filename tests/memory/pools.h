@@ -3,12 +3,6 @@
 
 #include "support/suite.h"
 
-static inline yard_pool *default_pool(yard_memory_kind kind) {
-    yard_pool *pool = nullptr;
-    ok(yard_device_pool(subject.device, kind, &pool));
-    return pool;
-}
-
 static inline yard_pool *new_pool(yard_pool_options options) {
     yard_pool *pool = nullptr;
     ok(yard_pool_create(subject.device, &options, &pool));

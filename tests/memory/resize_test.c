@@ -28,7 +28,7 @@ CASE(lack_of_addresses_is_not_blamed_on_the_limit) {
             "addresses");
 }
 
-SCENARIO(span_keeps_its_address_and_bytes_as_it_grows_and_shrinks) {
+CASE(span_keeps_its_address_and_bytes_as_it_grows_and_shrinks) {
     yard_pool *pool = limited_pool(0);
     yard_span span = take_resizable(pool, 1000, 128 * MIB);
     const void *address = span.pointer;

@@ -44,6 +44,7 @@ CASE(queue_reuses_its_own_memory_at_once) {
         for (size_t round = 0; round < (sizes[i] < MIB ? 100 : 5); round++) {
             ok(yard_free(subject.queue, take_filled(pool, subject.queue, sizes[i], 1)));
         }
+        end_if_disturbed();
         assert_int_equal(measure(pool).held, before.held);
         assert_int_equal(measure(pool).driver_calls, before.driver_calls);
         // One before the gate, and one for each slab that the fills are staged in.
@@ -174,7 +175,7 @@ CASE(later_work_of_a_queue_does_not_hold_back_what_it_was_done_with) {
     yard_event *done = new_event(subject.queue, 0);
     ok(yard_free(subject.queue, first));
     gate_open(closed);
-    waited(yard_event_wait(done)); // It is older than the free, but leaves the queue idle.
+    ok(yard_event_wait(done)); // It is older than the free, but leaves the queue idle.
     ok(yard_free(nullptr, second));
 
     closed = gate_close(subject.queue);
@@ -182,7 +183,7 @@ CASE(later_work_of_a_queue_does_not_hold_back_what_it_was_done_with) {
     gate_open(closed);
 }
 
-SCENARIO(destroyed_queues_memory_comes_back) {
+CASE(destroyed_queues_memory_comes_back) {
     yard_pool *pool = limited_pool(0);
     yard_span survivor = {};
     for (size_t round = 0; round < 3; round++) {
@@ -194,7 +195,7 @@ SCENARIO(destroyed_queues_memory_comes_back) {
             ok(yard_free_in_order(survivor));
         }
         survivor = take_filled(pool, queue, 100, 3);
-        waited(yard_queue_destroy(queue));
+        ok(yard_queue_destroy(queue));
     }
     ok(yard_free(subject.queue, survivor));
     ok(yard_pool_trim(pool, 0));

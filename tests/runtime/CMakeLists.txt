@@ -33,10 +33,3 @@ memyard_test(unload SOURCES unload_test.c LIBRARIES ${CMAKE_DL_LIBS})
 target_include_directories(test_unload PRIVATE "${PROJECT_SOURCE_DIR}/include")
 target_compile_definitions(test_unload PRIVATE LIBRARY="$<TARGET_FILE:memyard>")
 add_dependencies(test_unload memyard)
-
-memyard_test(failures SOURCES failures_test.c
-             LIBRARIES conformance_cases engine_cases memory_cases memyard_suite memyard_internal)
-foreach(function malloc calloc realloc aligned_alloc posix_memalign strdup strndup)
-  target_link_options(test_failures PRIVATE "LINKER:--wrap=${function}")
-endforeach()
-add_dependencies(test_failures conformance_kernels)

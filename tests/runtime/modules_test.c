@@ -7,10 +7,6 @@
 
 #include "support/suite.h"
 
-void suite_skip() {
-    skip();
-}
-
 static const char *folder(const char *name) {
     char path[64];
     (void)snprintf(path, sizeof path, "module_samples/%s", name);
@@ -63,7 +59,7 @@ static void expect_absent(const char *name, const char *words) {
 
 static void module_gives_a_working_device(void **) {
     open_with((yard_runtime_options){.backend_path = folder("first"), .backend_names = "twin"});
-    assert_ok(yard_device_find(subject.runtime, "twin:0", &subject.device));
+    subject.device = find_device("twin:0");
     yard_span span = place(YARD_MEMORY_DEVICE, 100);
     queue_fill(new_queue(subject.device), span, 1);
     expect_filled(span, 1);

@@ -12,10 +12,6 @@
 #include "memory/pools.h"
 #include "runtime/resources.h"
 
-void suite_skip() {
-    skip();
-}
-
 static int watch(void **) {
     suite_watch("process", "a test");
     return 0;
@@ -26,7 +22,7 @@ static int close_subject(void **) {
 }
 
 /// The child ends with exit(), so that the library's own exit code runs too.
-static void expect_clean_child(void (*run)(void)) {
+static void expect_clean_child(void (*run)()) {
     (void)fflush(nullptr);
     pid_t child = fork();
     if (child == 0) {
@@ -64,7 +60,7 @@ static void closing_waits_for_pending_work(void **) {
     subject_open("discrete");
     yard_span result = place(YARD_MEMORY_ORDINARY, 3 * MIB);
     yard_span span = place(YARD_MEMORY_DEVICE, 3 * MIB);
-    yard_queue *other = new_queue(yard_device_at(subject.runtime, yard_device_count(subject.runtime) - 1));
+    yard_queue *other = new_queue(find_device("cpu"));
     gate *closed = gate_close(subject.queue);
     queue_fill(subject.queue, span, 1);
     ok(yard_queue_await(other, new_event(subject.queue, 0)));
@@ -86,7 +82,7 @@ static void use_one_processor() {
         subject_open(i % 2 == 0 ? "cpu" : "discrete");
         gate_open_soon(gate_close(subject.queue));
         round_trip(9 * MIB);
-        assert_null(subject_close());
+        subject_finish();
     }
 }
 
@@ -115,12 +111,42 @@ static void trace_to_unfit_places() {
     }
     struct rlimit room = {100, 100};
     assert_true(signal(SIGXFSZ, SIG_IGN) != SIG_ERR && setrlimit(RLIMIT_FSIZE, &room) == 0);
-    assert_null(subject_close());
+    subject_finish();
     assert_int_equal(rmdir(folder), 0);
 }
 
 static void trace_is_written_whole_or_not_at_all(void **) {
     expect_clean_child(trace_to_unfit_places);
+}
+
+static size_t peak_resident_bytes() {
+    struct rusage usage;
+    assert_int_equal(getrusage(RUSAGE_SELF, &usage), 0);
+    return (size_t)usage.ru_maxrss * KIB;
+}
+
+static void upload_at_once_and_behind_a_gate() {
+    const size_t size = 256 * MIB;
+    subject_open("discrete:0");
+    yard_span from = place(YARD_MEMORY_ORDINARY, size), to = place(YARD_MEMORY_DEVICE, size);
+    queue_fill(subject.queue, to, 1);
+    finish(subject.queue);
+    size_t before = peak_resident_bytes();
+    ok(yard_copy(subject.queue, to, from, nullptr));
+    gate *closed = gate_close(subject.queue);
+    ok(yard_copy(subject.queue, to, from, nullptr));
+    gate_open(closed);
+    finish(subject.queue);
+    assert_in_range(peak_resident_bytes() - before, 0, size / 3);
+    subject_finish();
+}
+
+/// As reported to CuPy: an upload should not take as much host memory again.
+static void large_upload_takes_little_host_memory(void **) {
+#ifdef __SANITIZE_THREAD__
+    skip(); // Its records of the accesses would count.
+#endif
+    expect_clean_child(upload_at_once_and_behind_a_gate);
 }
 
 static size_t count_mappings() {
@@ -144,7 +170,7 @@ static void open_use_and_close(size_t times) {
         subject_open("cpu");
         queue_fill(subject.queue, place(i % 2 == 0 ? YARD_MEMORY_DEVICE : YARD_MEMORY_HOST, 100), 1);
         new_event(subject.queue, 0);
-        assert_null(subject_close());
+        subject_finish();
     }
 }
 
@@ -252,6 +278,7 @@ int main() {
         WATCHED(exit_does_not_wait_for_pending_work),
         WATCHED(one_processor_is_enough),
         WATCHED(trace_is_written_whole_or_not_at_all),
+        WATCHED(large_upload_takes_little_host_memory),
         WATCHED(closing_waits_for_pending_work),
         WATCHED(thousand_opens_leave_nothing_behind),
         WATCHED(child_gets_private_host_memory_and_a_runtime_of_its_own),

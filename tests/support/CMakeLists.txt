@@ -6,7 +6,7 @@ target_include_directories(memyard_mock PUBLIC "${PROJECT_SOURCE_DIR}/tests" "${
 target_link_libraries(memyard_mock PRIVATE Threads::Threads)
 
 # The cases of suite.h, and the main function that runs them on each device.
-add_library(memyard_suite STATIC suite/contents.c suite/gate.c suite/subject.c)
+add_library(memyard_suite STATIC suite/case.c suite/contents.c suite/gate.c suite/process.c suite/subject.c)
 target_link_libraries(memyard_suite PUBLIC memyard_mock PkgConfig::cmocka)
 add_library(memyard_suite_main OBJECT suite/main.c)
 target_link_libraries(memyard_suite_main PUBLIC memyard_suite)

@@ -5,11 +5,11 @@
 //     yard_runtime_close(runtime);
 //     assert_null(mock_finish());
 //
-// | Devices                | What they are like |
-// |------------------------|---------------------------------------------------------------------------------|
-// | discrete:0, discrete:1 | CUDA: every table and import source. The granules are 2 MiB and 64 KiB. | |
-// slabs:0                | Only the required table. Allocations come poorly aligned.                       |
-// | handles:0              | Plain OpenCL buffers: no pointers, with mapping, kernels and imports. |
+// | Devices                | What they are like                                                      |
+// |------------------------|-------------------------------------------------------------------------|
+// | discrete:0, discrete:1 | CUDA: every table and import source. The granules are 2 MiB and 64 KiB. |
+// | slabs:0                | Only the required table. Allocations come poorly aligned.               |
+// | handles:0              | Plain OpenCL buffers: no pointers, with mapping, kernels and imports.   |
 //
 // The host faults if it touches their device memory. Work starts after a random delay, and every breach of
 // backend.h's contract is recorded. Like a real driver's, their state is shared by all runtimes of a process.
@@ -17,7 +17,7 @@
 
 #include "memyard/backend.h"
 
-constexpr int MOCK_BACKEND_COUNT = 3;
+constexpr size_t MOCK_BACKEND_COUNT = 3;
 
 extern const yard_backend *const mock_backends[MOCK_BACKEND_COUNT];
 
@@ -27,7 +27,6 @@ extern const yard_backend *const mock_backends[MOCK_BACKEND_COUNT];
 
 /// The backend functions that can fail.
 typedef enum mock_call {
-    MOCK_ANY,
     MOCK_START, ///< Also `describe` and `device_open`.
     MOCK_ALLOCATE,
     MOCK_RESERVE,
@@ -47,13 +46,20 @@ typedef enum mock_call {
     MOCK_EXPORT,
     MOCK_PROGRAM, ///< Loading, and looking things up.
     MOCK_LAUNCH,
-    MOCK_WORK, ///< A queued copy, fill or kernel, when it runs. MOCK_ANY leaves this out.
+    MOCK_WORK, ///< A queued copy, fill or kernel, when it runs.
     MOCK_CALL_COUNT,
 } mock_call;
 
 /// Has the `ordinal`th such call from now fail, once, with "failed on cue". 0 withdraws the cue.
 void mock_fail(mock_call call, size_t ordinal);
-bool mock_has_failed();
+
+/// If set, this is asked at each call but MOCK_WORK. The message of a call that it fails is
+/// MOCK_FAILED_IN_TURN.
+extern bool (*mock_should_fail)();
+#define MOCK_FAILED_IN_TURN "failed in its turn"
+
+/// Whether this thread does a mock queue's work.
+bool mock_owns_thread();
 
 /// How many such calls there have been since mock_finish().
 size_t mock_calls(mock_call call);

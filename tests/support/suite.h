@@ -20,64 +20,61 @@ extern struct test_subject {
     yard_device *device;
     const yard_device_info *info;
     yard_queue *queue;
-    bool is_mock;
+    bool is_mock, was_skipped;
 } subject;
-
-typedef enum case_role {
-    ROLE_CASE,
-    ROLE_SCENARIO,
-    ROLE_CHILD,
-} case_role;
 
 typedef struct test_case {
     const char *name;
     void (*run)();
-    case_role role;
+    bool is_child;
     struct test_case *next;
 } test_case;
 
 extern test_case *suite_cases;
 void suite_add(test_case *entry);
 
-#define SUITE_DEFINE(name, role)                                                                             \
+#define SUITE_DEFINE(name, is_child)                                                                         \
     static void name();                                                                                      \
     [[gnu::constructor]] static void add_##name() {                                                          \
-        static test_case entry = {#name, name, role, nullptr};                                               \
+        static test_case entry = {#name, name, is_child, nullptr};                                           \
         suite_add(&entry);                                                                                   \
     }                                                                                                        \
     static void name()
 
-#define CASE(name) SUITE_DEFINE(name, ROLE_CASE)
-
-/// A short case that test_failures also runs once for each call that can fail in it. It may be abandoned at
-/// any check, so its queued work must not refer to the stack.
-#define SCENARIO(name) SUITE_DEFINE(name, ROLE_SCENARIO)
+#define CASE(name) SUITE_DEFINE(name, false)
 
 /// What child_run() runs in a process of its own, on the same device.
-#define CHILD(name) SUITE_DEFINE(name, ROLE_CHILD)
+#define CHILD(name) SUITE_DEFINE(name, true)
 
-/// As assert_ok() and assert_fails(), but a call that was made to fail is tried again: it changed nothing.
+/// As assert_ok() and assert_fails(), but test_failures makes the call fail in each way that it can, and
+/// tries it again each time. So its arguments should have no side effects.
 #define ok(call) refused(call, YARD_OK, nullptr)
 #define refused(call, status, words)                                                                         \
-    while (suite_should_retry((call), (status), (words), false, __FILE__, __LINE__)) {                       \
+    for (checked_call checked = checked_begin(#call, __FILE__, __LINE__);                                    \
+         checked_repeats(&checked, (call), (status), (words));) {                                            \
     }
 
-/// For a call that reports the failure of earlier work, after which a scenario cannot go on.
-#define waited(call) (void)suite_should_retry((call), YARD_OK, nullptr, true, __FILE__, __LINE__)
-#define finish(queue) waited(yard_queue_wait(queue))
+#define finish(queue) ok(yard_queue_wait(queue))
 
 /// Skips the case unless `condition` holds.
 #define require(condition) ((condition) ? (void)0 : suite_skip())
 
-/// Set while failures are being injected.
-extern struct suite_injection {
-    bool (*explains)(yard_status status); ///< Whether the injected failure accounts for this one.
-    void (*abandon)();                    ///< Does not return.
-} suite_injection;
+typedef struct checked_call {
+    const char *text, *file;
+    int line;
+    size_t step, reports; ///< For test_failures.
+} checked_call;
 
-bool suite_should_retry(yard_status actual, yard_status expected, const char *words, bool is_final,
-                        const char *file, int line);
+checked_call checked_begin(const char *text, const char *file, int line);
+bool checked_repeats(checked_call *call, yard_status actual, yard_status expected, const char *words);
 void suite_skip();
+
+/// Goes before checks that a failure and its repeat would upset, such as counts of driver calls. If
+/// test_failures has made a call fail in this run of the case, the run ends here.
+void end_if_disturbed();
+
+/// Whether this is test_failures.
+bool is_sweeping();
 
 /// Ends the process with a message that names the case, unless it is called again in time.
 void suite_watch(const char *device, const char *name);
@@ -87,11 +84,14 @@ yard_status suite_open_runtime(const char *device, yard_runtime **out);
 void subject_open(const char *device);
 /// Returns what went wrong in the background, or null.
 const char *subject_close();
+/// The same, but that fails the test.
+void subject_finish();
 
 /// How many seeds a random test tries: MEMYARD_TEST_SEEDS, or else 1.
 uint64_t suite_seed_count();
 
 bool has(yard_capability capability);
+bool imports(yard_source source);
 bool is_backend(const char *name);
 bool has_kind(const yard_device *device, yard_memory_kind kind);
 
@@ -102,18 +102,31 @@ bool has_kind(const yard_device *device, yard_memory_kind kind);
 
 /// Has `run` called when the case ends, before its runtime closes.
 void at_end(void (*run)(void *context), void *context);
+int closed_at_end(int descriptor);
+
+/// An import's `release` that counts its calls in a size_t.
+void count_release(void *count);
 
 /// The device under test in a second runtime, whose memory and work are foreign to the first.
 yard_device *twin_device();
+/// Closes that runtime before the end of the case.
+void twin_close();
+
+yard_device *find_device(const char *id);
 
 /// A mock device of another backend than the one under test.
 yard_device *another_mock();
+
+/// Calls `check` with each device but the one under test.
+void with_each_peer(void (*check)(yard_device *peer));
 
 /// Zeroed ordinary memory that outlives the case's runtime.
 void *scratch(size_t size);
 
 /// Scratch memory with bytes that depend on `seed` and do not repeat.
 unsigned char *pattern(size_t size, uint64_t seed);
+
+yard_pool *default_pool(yard_memory_kind kind);
 
 /// Memory that every queue may use at once.
 yard_span place_on(yard_device *device, yard_memory_kind kind, size_t size);

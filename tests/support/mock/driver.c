@@ -1,7 +1,6 @@
 // The mock drivers' devices and tables, and the controls that tests have over them.
 #include "support/mock/driver.h"
 
-#include <malloc.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -20,6 +19,7 @@ struct yard_backend_state {
 };
 
 lock mock_guard = LOCK_INITIALIZER;
+bool (*mock_should_fail)();
 
 static yard_backend_device devices[] = {
     {.variant = MOCK_DISCRETE, .id = "discrete:0", .granule = 2 << 20},
@@ -37,7 +37,6 @@ static const char *const object_names[MOCK_OBJECT_COUNT] = {
 static atomic_long objects[MOCK_OBJECT_COUNT];
 static atomic_size_t calls[MOCK_CALL_COUNT];
 static atomic_size_t cues[MOCK_CALL_COUNT]; ///< The value of `calls` that fails.
-static atomic_bool has_failed;
 static atomic_uint delay = DEFAULT_DELAY;
 static atomic_size_t capacity = DEFAULT_CAPACITY;
 static atomic_size_t draws;
@@ -46,11 +45,11 @@ static lock breach_guard = LOCK_INITIALIZER;
 static char breach[256];
 
 void *mock_new(size_t size) {
-    void *bytes = memalign(16, size);
+    void *bytes = calloc(1, size);
     if (bytes == nullptr) {
         abort();
     }
-    return memset(bytes, 0, size);
+    return bytes;
 }
 
 void *mock_duplicate(const void *bytes, size_t size) {
@@ -80,14 +79,15 @@ static bool is_cue(mock_call call) {
 }
 
 yard_status mock_enter(mock_call call) {
-    bool fails = is_cue(call);
-    fails |= call != MOCK_WORK && is_cue(MOCK_ANY);
-    if (!fails) {
-        return YARD_OK;
-    }
-    has_failed = true;
     bool takes_memory = call == MOCK_ALLOCATE || call == MOCK_RESERVE || call == MOCK_PAGE_CREATE;
-    return yard_fail(takes_memory ? YARD_OUT_OF_MEMORY : YARD_DEVICE_ERROR, "failed on cue");
+    yard_status failure = takes_memory ? YARD_OUT_OF_MEMORY : YARD_DEVICE_ERROR;
+    if (is_cue(call)) {
+        return yard_fail(failure, "failed on cue");
+    }
+    if (call != MOCK_WORK && mock_should_fail != nullptr && mock_should_fail()) {
+        return yard_fail(failure, MOCK_FAILED_IN_TURN);
+    }
+    return YARD_OK;
 }
 
 yard_status mock_report(const char *format, ...) {
@@ -115,12 +115,7 @@ yard_status mock_charge(yard_backend_device *device, yard_memory_kind kind, ptrd
 }
 
 void mock_fail(mock_call call, size_t ordinal) {
-    has_failed = false;
     cues[call] = ordinal == 0 ? 0 : calls[call] + ordinal;
-}
-
-bool mock_has_failed() {
-    return has_failed;
 }
 
 size_t mock_calls(mock_call call) {
@@ -171,7 +166,6 @@ const char *mock_finish() {
         calls[call] = 0;
         cues[call] = 0;
     }
-    has_failed = false;
     delay = DEFAULT_DELAY;
     capacity = DEFAULT_CAPACITY;
 

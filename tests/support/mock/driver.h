@@ -70,7 +70,7 @@ struct mock_work {
 /// Guards everything. Functions marked "Locked" need it held.
 extern lock mock_guard;
 
-/// Never fails, and stays clear of the functions that tests wrap to make allocation fail.
+/// Zeroed memory. Never fails.
 void *mock_new(size_t size);
 void *mock_duplicate(const void *bytes, size_t size);
 void mock_count(mock_object object, int change);

@@ -20,8 +20,9 @@ typedef struct mapping {
     page *page;
 } mapping;
 
-static int file = -1;
+static int file; ///< Open while there are pages.
 static off_t file_size;
+static size_t page_count;
 static list mappings = {&mappings, &mappings};
 
 static size_t granule(yard_backend_device *device) {
@@ -72,7 +73,10 @@ static yard_status create(yard_backend_device *device, size_t size, uint64_t *ou
     YARD_TRY(mock_charge(device, YARD_MEMORY_DEVICE, (ptrdiff_t)size));
     page *made = mock_new(sizeof *made);
     lock_acquire(&mock_guard);
-    file = file < 0 ? memfd_create("mock pages", MFD_CLOEXEC) : file;
+    if (page_count++ == 0) {
+        file = memfd_create("mock pages", MFD_CLOEXEC);
+        file_size = 0;
+    }
     *made = (page){device, file_size, size, 0};
     file_size += (off_t)size;
     if (ftruncate(file, file_size) != 0) {
@@ -92,6 +96,11 @@ static void destroy(yard_backend_device *device, uint64_t handle, size_t size) {
         return;
     }
     fallocate(file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, gone->position, (off_t)size);
+    lock_acquire(&mock_guard);
+    if (--page_count == 0) {
+        close(file);
+    }
+    lock_release(&mock_guard);
     mock_charge(device, YARD_MEMORY_DEVICE, -(ptrdiff_t)size);
     mock_count(MOCK_OBJECT_PAGE, -1);
     free(gone);

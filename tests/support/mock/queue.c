@@ -23,7 +23,11 @@ struct yard_backend_event {
 
 static list queues = {&queues, &queues};
 static condition progress = PTHREAD_COND_INITIALIZER;
-static thread_local bool is_in_host_function;
+static thread_local bool is_serving, is_in_host_function;
+
+bool mock_owns_thread() {
+    return is_serving;
+}
 
 yard_backend_device *mock_queue_device(const yard_backend_queue *queue) {
     return queue->device;
@@ -96,6 +100,7 @@ static void do_first_work(yard_backend_queue *queue) {
 
 static void *serve(void *context) {
     yard_backend_queue *queue = context;
+    is_serving = true;
     lock_acquire(&mock_guard);
     while (queue->owners > 0 || !list_is_empty(&queue->pending)) {
         if (list_is_empty(&queue->pending)) {

@@ -1,5 +1,4 @@
 // Making memory, queues and events for a case, and writing and checking what memory holds.
-#include <malloc.h>
 #include <stdlib.h>
 
 #include "support/suite.h"
@@ -12,6 +11,12 @@ unsigned char *pattern(size_t size, uint64_t seed) {
         words[i] = random_next(&state);
     }
     return (unsigned char *)words;
+}
+
+yard_pool *default_pool(yard_memory_kind kind) {
+    yard_pool *pool = nullptr;
+    ok(yard_device_pool(subject.device, kind, &pool));
+    return pool;
 }
 
 yard_span place_on(yard_device *device, yard_memory_kind kind, size_t size) {
@@ -89,7 +94,7 @@ static unsigned char *comparison_room(size_t size) {
     if (size >= capacity) {
         free(room);
         capacity = 2 * size + 1;
-        room = memalign(64, capacity);
+        room = malloc(capacity);
     }
     if (room == nullptr) {
         abort();
@@ -102,8 +107,7 @@ void check_contents(yard_span span, const void *bytes, int filling, const char *
     const unsigned char *expected = bytes != nullptr ? bytes : memset(actual + span.size, filling, span.size);
     // What an earlier comparison left here must not pass for the contents.
     memset(actual, span.size == 0 ? 0 : ~expected[0], span.size);
-    yard_status status = yard_copy_now(subject.device, yard_span_at(actual, span.size), span);
-    (void)suite_should_retry(status, YARD_OK, nullptr, true, file, line);
+    ok(yard_copy_now(subject.device, yard_span_at(actual, span.size), span));
 
     size_t index = first_difference(actual, expected, span.size);
     if (index < span.size) {

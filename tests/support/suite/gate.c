@@ -9,6 +9,7 @@ constexpr int PATIENCE_SECONDS = 20;
 /// No sanitizer or emulator slows a real GPU down, and its time is dear.
 constexpr int GPU_PATIENCE_SECONDS = 3;
 constexpr int POLL_MICROSECONDS = 50;
+constexpr int POLLS_BEFORE_GIVING_WAY = 500;
 constexpr int DAWDLE_MICROSECONDS = 4000;
 
 struct gate {
@@ -18,7 +19,7 @@ struct gate {
 };
 
 static gate *gates;
-static atomic_bool has_given_up;
+static atomic_bool has_given_up, may_give_way, has_given_way;
 
 void dawdle() {
     usleep(DAWDLE_MICROSECONDS);
@@ -27,8 +28,12 @@ void dawdle() {
 static yard_status wait_at_gate(void *context) {
     gate *closed = context;
     time_t deadline = time(nullptr) + closed->patience;
-    while (!closed->is_open && !closed->opens_soon && !has_given_up) {
+    for (int polls = 0; !closed->is_open && !closed->opens_soon && !has_given_up && !has_given_way;) {
         usleep(POLL_MICROSECONDS);
+        polls = may_give_way ? polls + 1 : 0;
+        if (polls == POLLS_BEFORE_GIVING_WAY) {
+            has_given_way = true;
+        }
         if (time(nullptr) > deadline) {
             has_given_up = true;
         }
@@ -71,6 +76,15 @@ void gates_open_all() {
     }
 }
 
+void gates_let_give_way(bool may) {
+    may_give_way = may;
+}
+
+bool gates_gave_way() {
+    return has_given_way;
+}
+
 const char *gates_finish() {
+    may_give_way = has_given_way = false;
     return atomic_exchange(&has_given_up, false) ? "a call blocked behind a host function" : nullptr;
 }

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "support/suite.h"
+#include "support/suite/sweeper.h"
 
 typedef struct planned_case {
     char name[160];
@@ -17,23 +17,23 @@ typedef struct tally {
 
 static tally total;
 
-void suite_skip() {
-    total.skipped++;
-    skip();
+static void run_once(const char *device, const test_case *entry) {
+    suite_watch(device, entry->name);
+    subject_open(device);
+    entry->run();
+    subject_finish();
 }
 
 static void run_case(void **state) {
     const planned_case *planned = *state;
-    suite_watch(planned->device, planned->entry->name);
-    subject_open(planned->device);
-    planned->entry->run();
-    const char *problem = subject_close();
-    if (problem != nullptr) {
-        fail_msg("%s", problem);
-    }
+    (sweeper != nullptr ? sweeper->run : run_once)(planned->device, planned->entry);
 }
 
-static int close_after_failure(void **) {
+static int clean_up(void **) {
+    total.skipped += subject.was_skipped;
+    if (sweeper != nullptr) {
+        sweeper->stop();
+    }
     const char *problem = subject.runtime != nullptr ? subject_close() : nullptr;
     if (problem != nullptr) {
         print_error("%s\n", problem);
@@ -42,7 +42,7 @@ static int close_after_failure(void **) {
 }
 
 static bool is_chosen(const test_case *entry, const char *names) {
-    return entry->role != ROLE_CHILD && fnmatch(names, entry->name, 0) == 0;
+    return !entry->is_child && fnmatch(names, entry->name, 0) == 0;
 }
 
 static int count_chosen(const char *names) {
@@ -74,8 +74,8 @@ static void run_on_device(const char *device, const char *names) {
         if (is_chosen(entry, names)) {
             planned[index] = (planned_case){.device = device, .entry = entry};
             (void)snprintf(planned[index].name, sizeof planned->name, "%s/%s", device, entry->name);
-            tests[index] = (struct CMUnitTest){planned[index].name, run_case, nullptr, close_after_failure,
-                                               &planned[index]};
+            tests[index] =
+                (struct CMUnitTest){planned[index].name, run_case, nullptr, clean_up, &planned[index]};
             index++;
         }
     }
@@ -130,9 +130,8 @@ static int run_child(const char *device, const char *name) {
     // Outside a test, cmocka says why an assertion failed only if it also aborts.
     setenv("CMOCKA_TEST_ABORT", "1", 1);
     for (const test_case *entry = suite_cases; entry != nullptr; entry = entry->next) {
-        if (entry->role == ROLE_CHILD && strcmp(entry->name, name) == 0) {
-            planned_case planned = {.device = device, .entry = entry};
-            run_case(&(void *){&planned});
+        if (entry->is_child && strcmp(entry->name, name) == 0) {
+            run_once(device, entry);
             return 0;
         }
     }
@@ -148,6 +147,9 @@ int main(int count, char **arguments) {
     device_list devices = find_devices(count > 1 ? arguments[1] : "all", names);
     for (size_t i = 0; i < devices.count; i++) {
         run_on_device(devices.ids[i], names);
+    }
+    if (sweeper != nullptr) {
+        sweeper->report();
     }
     int passed = total.run - total.failed - total.skipped;
     printf("%d passed, %d failed, %d skipped\n", passed, total.failed, total.skipped);
