@@ -197,32 +197,66 @@ yard_status bins_assign_hastily(scratch *memory, const packing *problem, uint32_
     return YARD_OK;
 }
 
-yard_status bins_lay_out(scratch *memory, const packing *problem, const uint32_t *bin_of, uint64_t *offsets) {
-    keyed *order;
-    TAKE(memory, order, problem->count);
-    uint32_t count = 0;
-    uint64_t top = 0;
+static uint32_t bin_at(const uint32_t *bin_of, uint32_t index) {
+    return bin_of != nullptr ? bin_of[index] : index;
+}
+
+/// Lists by bin the blocks that decide its place and size. Of those aligned like its first, that is the
+/// largest.
+static yard_status list_deciders(scratch *memory, const packing *problem, const uint32_t *bin_of,
+                                 keyed *deciders, uint32_t *count) {
+    uint32_t *first_of_bin;
+    TAKE(memory, first_of_bin, problem->count);
+    memset(first_of_bin, 0xff, problem->count * sizeof *first_of_bin);
     for (uint32_t i = 0; i < problem->count; i++) {
         const block *item = &problem->blocks[i];
         if (is_fixed(item)) {
-            offsets[i] = item->phase;
-            top = MAX(top, item->phase + item->extent);
-        } else {
-            order[count++] = (keyed){bin_of != nullptr ? bin_of[i] : i, i};
+            continue;
+        }
+        uint32_t *first = &first_of_bin[bin_at(bin_of, i)];
+        if (*first == YARD_NO_INDEX) {
+            *first = *count;
+            deciders[(*count)++] = (keyed){bin_at(bin_of, i), i};
+        }
+        const block *rival = &problem->blocks[deciders[*first].item];
+        if (item->alignment != rival->alignment || item->phase != rival->phase) {
+            deciders[(*count)++] = (keyed){bin_at(bin_of, i), i};
+        } else if (item->extent > rival->extent) {
+            deciders[*first].item = i;
         }
     }
-    YARD_TRY(sort_keyed(memory, order, count));
+    scratch_drop(memory, first_of_bin);
+    return sort_keyed(memory, deciders, *count);
+}
+
+yard_status bins_lay_out(scratch *memory, const packing *problem, const uint32_t *bin_of, uint64_t *offsets) {
+    size_t mark = scratch_mark(memory);
+    keyed *deciders;
+    uint64_t *bases;
+    uint32_t count = 0;
+    TAKE(memory, deciders, problem->count);
+    YARD_TRY(list_deciders(memory, problem, bin_of, deciders, &count));
+    TAKE(memory, bases, problem->count);
+    uint64_t top = 0;
+    for (uint32_t i = 0; i < problem->count; i++) {
+        const block *item = &problem->blocks[i];
+        top = is_fixed(item) ? MAX(top, item->phase + item->extent) : top;
+    }
     for (uint32_t start = 0, end = 0; start < count; start = end) {
         uint64_t base = top;
-        for (; end < count && order[end].key == order[start].key; end++) {
-            base = MAX(base, lowest_offset(problem, &problem->blocks[order[end].item], top));
+        for (; end < count && deciders[end].key == deciders[start].key; end++) {
+            base = MAX(base, lowest_offset(problem, &problem->blocks[deciders[end].item], top));
         }
+        bases[deciders[start].key] = base;
         for (uint32_t i = start; i < end; i++) {
-            const block *item = &problem->blocks[order[i].item];
-            offsets[order[i].item] = lowest_offset(problem, item, base);
-            top = MAX(top, offsets[order[i].item] + item->extent);
+            const block *item = &problem->blocks[deciders[i].item];
+            top = MAX(top, lowest_offset(problem, item, base) + item->extent);
         }
     }
-    scratch_drop(memory, order);
+    for (uint32_t i = 0; i < problem->count; i++) {
+        const block *item = &problem->blocks[i];
+        offsets[i] = is_fixed(item) ? item->phase : lowest_offset(problem, item, bases[bin_at(bin_of, i)]);
+    }
+    scratch_rewind(memory, mark);
     return YARD_OK;
 }
