@@ -7,6 +7,7 @@
 #include "base/os.h"
 #include "transfer/plane.h"
 
+constexpr size_t CACHED_BOX = 128 * KIB; ///< Up to this, the order of the outer loops hardly matters.
 constexpr size_t STRIP_SIZE = 8 * KIB;
 constexpr size_t SHORTEST_STRIP = 64; ///< In elements. From 32 to 128 transposed equally fast, and 16 slower.
 constexpr ptrdiff_t SMALL_PLANE = 64; ///< In elements.
@@ -28,21 +29,31 @@ static void swap(axis *one, axis *other) {
     *other = kept;
 }
 
-/// Moves to the second place the axis along which the source is closest together, unless that is the first.
-static void promote_source_axis(axis *axes, size_t rank) {
-    size_t closest = 0;
-    for (size_t i = 1; i < rank; i++) {
-        if (axes[i].from != 0 && labs(axes[i].from) < labs(axes[closest].from)) {
-            closest = i;
-        }
-    }
-    for (; closest > 1; closest--) {
-        swap(&axes[closest], &axes[closest - 1]);
+static void promote(axis *axes, size_t from, size_t to) {
+    for (; from > to; from--) {
+        swap(&axes[from], &axes[from - 1]);
     }
 }
 
+/// The axis along which the source is closest together.
+static size_t closest_in_source(const axis *axes, size_t rank) {
+    size_t closest = 0;
+    for (size_t i = 1; i < rank; i++) {
+        closest = axes[i].from != 0 && labs(axes[i].from) < labs(axes[closest].from) ? i : closest;
+    }
+    return closest;
+}
+
+static size_t longest_outer(const axis *axes, size_t rank) {
+    size_t longest = 2;
+    for (size_t i = 3; i < rank; i++) {
+        longest = axes[i].count > axes[longest].count ? i : longest;
+    }
+    return longest;
+}
+
 static bool is_short(axis along, ptrdiff_t width) {
-    return along.count < SHORT_RUN && along.count * width < CACHE_LINE;
+    return along.count < SHORT_RUN / 2 && along.count * width < CACHE_LINE;
 }
 
 /// Whether starting the loop would take longer than the plane does, and the `next` axis makes a better y.
@@ -127,7 +138,10 @@ void box_copy(char *to, const char *from, box block, destination level) {
     }
     ptrdiff_t width = (ptrdiff_t)form->row;
     if (width < CACHE_LINE) {
-        promote_source_axis(axes, rank);
+        promote(axes, closest_in_source(axes, rank), 1);
+    }
+    if (form->size <= CACHED_BOX && axes[0].count * axes[1].count < SMALL_PLANE) {
+        promote(axes, longest_outer(axes, rank), 2);
     }
     axis y = axes[1];
     if (y.from == -width) { // Backwards on both sides, it suits the vector loops.

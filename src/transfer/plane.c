@@ -270,7 +270,7 @@ plane_loop *plane_choose_loop(const plane *area, destination level) {
     if (plane_is_transposed(area)) {
         return copy_transposed;
     }
-    if (area->x.count < SHORT_RUN || !HAS_VECTORS) {
+    if ((area->x.count < SHORT_RUN && area->x.count * width < 2 * VECTOR_SIZE) || !HAS_VECTORS) {
         return copy_words;
     }
     if (is_interleaved(area)) {

@@ -8,6 +8,7 @@
 
 /// Shares are cut no finer than this on either side, so that threads seldom fetch the same cache line.
 constexpr size_t GRAIN_SIZE = 2 * CACHE_LINE;
+constexpr size_t ROW_GRAIN_SIZE = 4 * KIB; ///< Rows in pieces of 360 B took 1.6 times as long.
 
 static yard_status check_bounds(const yard_copy_shape *given, const ptrdiff_t *strides, size_t offset,
                                 size_t size, const char *name) {
@@ -206,17 +207,22 @@ typedef struct cut {
     size_t grains;
 } cut;
 
-static cut cut_along(size_t *extent, ptrdiff_t to, ptrdiff_t from) {
-    size_t grain = divide_up(GRAIN_SIZE, from == 0 ? labs(to) : MIN(labs(to), labs(from)));
+/// A source that inner dimensions repeat is so much less to fetch, and may be cut so much finer.
+static cut cut_along(size_t *extent, ptrdiff_t to, ptrdiff_t from, size_t repeats) {
+    size_t grain = divide_up(GRAIN_SIZE, labs(to));
+    if (from != 0) {
+        grain = MAX(grain, divide_up(divide_up(GRAIN_SIZE, repeats), labs(from)));
+    }
     return (cut){extent, {to, from}, grain, MAX(*extent / grain, 1)};
 }
 
 /// The outermost dimension that has work for most of the shares, or else the one that has work for the most.
 static cut choose_cut(shape *form, size_t shares) {
-    cut best = cut_along(&form->row, 1, 1);
-    for (size_t i = 0; i < form->rank; i++) {
-        cut next = cut_along(&form->extents[i], form->strides[TO][i], form->strides[FROM][i]);
+    cut best = {&form->row, {1, 1}, ROW_GRAIN_SIZE, MAX(form->row / ROW_GRAIN_SIZE, 1)};
+    for (size_t i = 0, repeats = 1; i < form->rank; i++) {
+        cut next = cut_along(&form->extents[i], form->strides[TO][i], form->strides[FROM][i], repeats);
         best = next.grains >= MIN(best.grains, shares / 2) ? next : best;
+        repeats *= next.strides[FROM] == 0 ? form->extents[i] : 1;
     }
     return best;
 }
