@@ -33,6 +33,7 @@ typedef struct improver {
     unsigned lanes, press_count, open_presses;
     uint64_t rounds;
     uint64_t pass_work;
+    uint64_t window_work; ///< Of the latest. A window that succeeds stops far short of its limit.
 } improver;
 
 /// Of one attempt. It is enough for a few descents of the search.
@@ -126,7 +127,8 @@ static method choose_method(const improver *state, const unsigned *taken, uint64
     uint64_t least_of_all = NEVER;
     for (int kind = 0; kind < METHOD_COUNT; kind++) {
         const account *owed = &state->accounts[kind];
-        uint64_t debt = owed->debt == NEVER ? NEVER : owed->debt + taken[kind] * work * owed->rate;
+        uint64_t expected = kind == METHOD_WINDOW ? MIN(work, state->window_work) : work;
+        uint64_t debt = owed->debt == NEVER ? NEVER : owed->debt + taken[kind] * expected * owed->rate;
         least_of_all = MIN(least_of_all, debt);
         if (taken[kind] < most_at_once(state, (method)kind) && debt < least) {
             best = (method)kind;
@@ -163,6 +165,7 @@ static yard_status prepare(improver *state, method kind, unsigned nth, uint64_t 
 static void charge(improver *state, const attempt *task, uint64_t height_before) {
     account *owed = &state->accounts[task->method];
     bool is_small = state->plan.problem->count <= SEARCH_MAX_RECTANGLES;
+    state->window_work = task->method == METHOD_WINDOW ? task->self.work : state->window_work;
     if (task->height < height_before) {
         state->leader = task->method;
         owed->rate = 1;
@@ -216,7 +219,8 @@ yard_status improve(planner *self, passes *sky, uint64_t pass_work, const crowd 
         !planner_may_begin(self, sky->sky.problem->rectangle_count)) {
         return YARD_OK;
     }
-    improver state = {self, target, sky, density, .leader = METHOD_COUNT, .pass_work = pass_work};
+    improver state = {
+        self, target, sky, density, .leader = METHOD_COUNT, .pass_work = pass_work, .window_work = NEVER};
     YARD_TRY(improver_open(&state, best));
     uint64_t last_gain = planner_clock(self);
     uint64_t budget = subtract_or_zero(target->deadline, last_gain);

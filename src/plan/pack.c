@@ -11,6 +11,8 @@
 constexpr int OPENING_PASSES = 16; ///< Most real networks reach their lower bound within these.
 constexpr uint64_t OPENING_WORK = 40000000;
 constexpr int ROW_PASSES = 48; ///< For a row of arenas, which the other methods do not know.
+constexpr int THIN_MIN_BLOCKS = 10000;
+constexpr int THIN_MAX_LIVE = 8; ///< On average.
 constexpr int GREEDY_MAX_BLOCKS = 2000;
 constexpr uint64_t RESCUE_WORK = 2000; ///< For each rectangle: enough for about 160 neighbours in a band.
 constexpr int MAX_BANDS = 1000;
@@ -72,6 +74,23 @@ static yard_status give_greedy_a_turn(planner *self, const packing *problem, con
     return is_worth_it ? pack_greedily(self, problem, target, target->deadline, 1, offsets, best) : YARD_OK;
 }
 
+/// With few blocks live at once in a long problem, a pass misses at few peaks, and windows mend those for far
+/// less than another pass costs.
+static bool is_thin(const packing *problem) {
+    uint64_t lengths = 0;
+    for (uint32_t i = 0; i < problem->count; i++) {
+        lengths += problem->blocks[i].end - problem->blocks[i].first;
+    }
+    return problem->count > THIN_MIN_BLOCKS && lengths <= (uint64_t)THIN_MAX_LIVE * problem->section_count;
+}
+
+static uint32_t opening_passes(const packing *problem) {
+    if (problem->stride != 0) {
+        return ROW_PASSES;
+    }
+    return is_thin(problem) ? 1 : OPENING_PASSES;
+}
+
 /// Any method could come out ahead, so the quick ones each have a turn before the budget goes to improving.
 static yard_status pack_by_default(planner *self, const packing *problem, const goal *target,
                                    uint64_t *offsets, solution *best) {
@@ -85,7 +104,7 @@ static yard_status pack_by_default(planner *self, const packing *problem, const 
     passes sky;
     YARD_TRY(passes_open(&self->memory, problem, &sky));
     uint64_t work_before = self->work;
-    uint32_t most_passes = problem->stride != 0 ? ROW_PASSES : OPENING_PASSES;
+    uint32_t most_passes = opening_passes(problem);
     do {
         if (passes_next(self, &sky, best->lower_bound) != UINT64_MAX) {
             solution_offer(self, problem, target, sky.offsets, best);
