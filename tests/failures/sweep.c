@@ -20,7 +20,7 @@ constexpr size_t USUAL_REPEATS = 2;
 /// A driver's failure may stick to a queue, to be reported by a later call.
 constexpr size_t MAX_LATE_REPORTS = 4;
 
-/// What a failure of these calls means, if not that nothing has changed.
+// The exceptions to the rule that a failed call changes nothing.
 static const char *const calls_that_end_anyway[] = {"yard_event_query", "yard_event_wait",
                                                     "yard_queue_destroy", nullptr};
 static const char *const calls_that_lose_data[] = {"yard_run_release", "yard_run_wait", "yard_unmap",
@@ -29,6 +29,7 @@ static const char *const calls_that_lose_data[] = {"yard_run_release", "yard_run
 static const char *const calls_that_may_fail_for_good[] = {
     "yard_copy_now", "yard_device_find", "yard_event_elapsed", "yard_map", "yard_tensor_map", nullptr};
 
+/// A failure is ours if its message has one of these.
 static const char *const causes[] = {MOCK_FAILED_IN_TURN,
                                      "out of host memory",
                                      "Cannot allocate memory",
@@ -52,12 +53,19 @@ static thread_local struct {
     bool runs_case;
 } self;
 
+/// Short of memory, a pool waits for work that would free some, or has a queue wait for it.
+static void loosen_gates_if_disturbed() {
+    if (failures_in_run > 0 && self.runs_case && self.depth > 0) {
+        gates_loosen(self.attempt);
+    }
+}
+
 static bool should_fail() {
     bool is_background = system_owns_thread() || mock_owns_thread();
     if (!is_running || (!is_background && self.depth == 0)) {
         return false;
     }
-    // A call that overcomes one failure needs another run for the next, which is dear.
+    // One failure at a time is dear: a call that gets over one needs another run for the next.
     bool may_fail = !is_exhaustive || !self.has_failed;
     if (!turn_take(is_exhaustive ? self.step : 0, is_background ? background_attempt : self.attempt,
                    may_fail)) {
@@ -66,7 +74,7 @@ static bool should_fail() {
     failures_in_run++;
     if (!is_background) {
         self.has_failed = true;
-        gates_let_give_way(true); // Short of memory, a pool waits for work that would free some.
+        loosen_gates_if_disturbed();
     }
     return true;
 }
@@ -104,9 +112,7 @@ static bool holds_any(const char *text, const char *const *words) {
 }
 
 static call_verdict judge(checked_call *call, yard_status status) {
-    if (gates_gave_way()) {
-        if (getenv("WAY"))
-            printf("WAY %s:%d %s\n", call->file, call->line, call->text); // DEBUG
+    if (self.runs_case && gates_tighten()) {
         end_run_if_disturbed();
     }
     if (status == YARD_OK || status == YARD_NOT_READY || failures_in_run == 0 ||
@@ -125,8 +131,8 @@ static call_verdict judge(checked_call *call, yard_status status) {
     }
     if (holds_any(call->text, calls_that_may_fail_for_good)) {
         if (call->reports == 0 && subject.queue != nullptr) {
-            (void)yard_queue_query(
-                subject.queue); // Most such failures are this queue's, and this clears them.
+            // Most such failures are this queue's, and clearing them saves a run.
+            (void)yard_queue_query(subject.queue);
         } else {
             end_run_if_disturbed();
         }
@@ -137,7 +143,7 @@ static call_verdict judge(checked_call *call, yard_status status) {
 static void start_attempt() {
     self.attempt = ++attempt_count;
     self.has_failed = false;
-    gates_let_give_way(false);
+    loosen_gates_if_disturbed();
 }
 
 static void begin(checked_call *call) {
@@ -165,9 +171,9 @@ static void run_with_failures(const char *device, const test_case *entry) {
     self.runs_case = true;
     background_attempt = ++attempt_count;
     is_running = true;
+    mock_set_delay(0);
     if (setjmp(end_of_run) == 0) {
         subject_open(device);
-        mock_set_delay(0);
         entry->run();
         self.depth = 1; // Closing must get over failures too.
         subject_finish();
@@ -182,9 +188,6 @@ static void expect_returned(const char *what, long before, long after) {
 }
 
 static void sweep(const char *device, const test_case *entry) {
-    size_t runs = total_runs, failures = total_failures;
-    clock_t t = clock();
-    time_t w = time(nullptr); // DEBUG
     turns_reset(is_exhaustive ? SIZE_MAX : USUAL_REPEATS);
     holdings before = system_holdings();
     long descriptors = (long)count_descriptors();
@@ -200,8 +203,6 @@ static void sweep(const char *device, const test_case *entry) {
         total_runs++;
         total_failures += failures_in_run;
     } while (failures_in_run > 0);
-    printf("STAT %s/%s runs %zu failures %zu cpu %.3f wall %ld\n", device, entry->name, total_runs - runs,
-           total_failures - failures, (double)(clock() - t) / CLOCKS_PER_SEC, time(nullptr) - w); // DEBUG
 }
 
 static void stop() {

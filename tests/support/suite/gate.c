@@ -19,7 +19,11 @@ struct gate {
 };
 
 static gate *gates;
-static atomic_bool has_given_up, may_give_way, has_given_way;
+static atomic_bool has_given_up;
+
+constexpr size_t TIGHT = 0;
+constexpr size_t GAVE_WAY = SIZE_MAX;
+static atomic_size_t looseness; ///< One of those, or the occasion of gates_loosen().
 
 void dawdle() {
     usleep(DAWDLE_MICROSECONDS);
@@ -28,11 +32,14 @@ void dawdle() {
 static yard_status wait_at_gate(void *context) {
     gate *closed = context;
     time_t deadline = time(nullptr) + closed->patience;
-    for (int polls = 0; !closed->is_open && !closed->opens_soon && !has_given_up && !has_given_way;) {
+    size_t occasion = TIGHT;
+    for (int polls = 0; !closed->is_open && !closed->opens_soon && !has_given_up && occasion != GAVE_WAY;) {
         usleep(POLL_MICROSECONDS);
-        polls = may_give_way ? polls + 1 : 0;
+        size_t before = occasion;
+        occasion = looseness;
+        polls = occasion == before && occasion != TIGHT ? polls + 1 : 0;
         if (polls == POLLS_BEFORE_GIVING_WAY) {
-            has_given_way = true;
+            atomic_compare_exchange_strong(&looseness, &before, GAVE_WAY);
         }
         if (time(nullptr) > deadline) {
             has_given_up = true;
@@ -76,15 +83,21 @@ void gates_open_all() {
     }
 }
 
-void gates_let_give_way(bool may) {
-    may_give_way = may;
+/// Returns false if the gates have given way.
+static bool set_looseness(size_t wanted) {
+    size_t present = looseness;
+    return present != GAVE_WAY && atomic_compare_exchange_strong(&looseness, &present, wanted);
 }
 
-bool gates_gave_way() {
-    return has_given_way;
+void gates_loosen(size_t occasion) {
+    set_looseness(occasion);
+}
+
+bool gates_tighten() {
+    return !set_looseness(TIGHT);
 }
 
 const char *gates_finish() {
-    may_give_way = has_given_way = false;
+    looseness = TIGHT;
     return atomic_exchange(&has_given_up, false) ? "a call blocked behind a host function" : nullptr;
 }

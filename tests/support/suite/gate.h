@@ -5,9 +5,10 @@
 
 void gates_open_all();
 
-/// While this is set, closed gates open after some milliseconds, in case they hold a call up.
-void gates_let_give_way(bool may);
-bool gates_gave_way();
+/// Lets the gates give way, in case they hold a call up, if one `occasion` (not 0) lasts some milliseconds.
+void gates_loosen(size_t occasion);
+/// Ends that. Returns whether they gave way.
+bool gates_tighten();
 
 /// Forgets the gates. Returns a complaint if one of them gave up, or null.
 const char *gates_finish();
