@@ -245,15 +245,29 @@ static void check_fill(yard_memory_kind kind, size_t length, size_t repeats, siz
 }
 
 CASE(fills_repeat_a_pattern_of_any_length_at_any_offset) {
-    const size_t lengths[] = {1, 2, 3, 4, 8, 16, 24, 128, 256, 1001};
+    const size_t lengths[] = {1, 2, 3, 4, 8, 16, 24, 128, 256, 1001, 1024};
     EACH_KIND(kind, subject.device) {
         for (size_t i = 0; i < COUNT_OF(lengths); i++) {
             check_fill(kind, lengths[i], 1, 0);
             check_fill(kind, lengths[i], 333, 0);
             check_fill(kind, lengths[i], 64, 1);
+            check_fill(kind, lengths[i], 9001 / lengths[i] + 1, 5);
         }
         check_fill(kind, 7, 500000, 2);
         check_fill(kind, 3 * MIB + 1, 2, 0);
+    }
+}
+
+CASE(pattern_that_nearly_repeats_a_narrower_one_keeps_its_odd_byte) {
+    constexpr size_t LENGTH = 32;
+    yard_span target = place(YARD_MEMORY_DEVICE, 4 * LENGTH);
+    for (size_t odd = 0; odd <= LENGTH; odd++) {
+        unsigned char *expected = scratch(target.size);
+        for (size_t i = 0; i < target.size; i++) {
+            expected[i] = i % LENGTH == odd ? 0xff : (unsigned char)(i % 4);
+        }
+        ok(yard_fill(subject.queue, target, expected, LENGTH, nullptr));
+        expect_bytes(target, expected);
     }
 }
 

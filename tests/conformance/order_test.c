@@ -258,6 +258,27 @@ CASE(queued_copies_across_devices_share_one_helper_queue) {
     expect_bytes(yard_span_slice(ours, 0, 30), bytes);
 }
 
+CASE(failed_copy_across_devices_writes_nothing_after_the_queue_has_been_waited_for) {
+    require(!is_sweeping());
+    yard_span theirs = place_on(another_mock(), YARD_MEMORY_DEVICE, 100);
+    put_filled(theirs, 1);
+    mock_set_delay(2000);
+    size_t failures = 0;
+    for (size_t round = 0; round < 24; round++) {
+        unsigned char *bytes = scratch(100);
+        gate *closed = gate_close(subject.queue);
+        mock_fail(MOCK_EVENT_RECORD, 1 + round % 3);
+        failures += yard_copy(subject.queue, yard_span_at(bytes, 100), theirs, nullptr) != YARD_OK;
+        mock_fail(MOCK_EVENT_RECORD, 0);
+        gate_open(closed);
+        finish(subject.queue);
+        memset(bytes, 2, 100);
+        expect_filled(theirs, 1); // Waits for the queue that was borrowed.
+        assert_int_equal(bytes[0], 2);
+    }
+    assert_true(failures > 0);
+}
+
 CASE(copy_now_does_not_wait_for_an_unrelated_copy_across_devices) {
     yard_device *peer = another_mock();
     yard_span unrelated = place_on(peer, YARD_MEMORY_DEVICE, 100);
