@@ -14,7 +14,6 @@ option(MEMYARD_PYTHON "Build the Python package, as pip does" OFF)
 option(MEMYARD_TESTS "Build the tests" OFF)
 option(MEMYARD_BENCHMARKS "Build the benchmarks" OFF)
 option(MEMYARD_FUZZERS "Build the libFuzzer targets, with clang" OFF)
-option(MEMYARD_WARNINGS_AS_ERRORS "Fail on a compiler warning" OFF)
 set(MEMYARD_SANITIZERS "" CACHE STRING "What to pass to -fsanitize=, such as address,undefined")
 
 list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")

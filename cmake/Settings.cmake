@@ -36,9 +36,6 @@ set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64)
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion -Wvla -Wno-missing-field-initializers
                     "$<$<COMPILE_LANGUAGE:C>:-Wmissing-prototypes>")
-if(MEMYARD_WARNINGS_AS_ERRORS)
-  add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Werror>")
-endif()
 
 if(MEMYARD_SANITIZERS)
   add_compile_options(-fsanitize=${MEMYARD_SANITIZERS} -fno-sanitize-recover=all -fno-omit-frame-pointer)

@@ -131,7 +131,7 @@ def test_fetch_content_with_clang_and_without_cuda_opencl_or_libcsv(tmp_path):
         cwd=origin,
     )
 
-    switches = ["-DMEMYARD_CUDA=OFF", "-DMEMYARD_OPENCL=OFF", "-DMEMYARD_WARNINGS_AS_ERRORS=ON"]
+    switches = ["-DMEMYARD_CUDA=OFF", "-DMEMYARD_OPENCL=OFF", "-DCMAKE_COMPILE_WARNING_AS_ERROR=ON"]
     build(
         CONSUMER,
         tmp_path / "build",
