@@ -12,11 +12,10 @@ image image_read(const char *name) {
     FILE *file = fopen(beside_program(path), "rb");
     require(file != nullptr);
     char *bytes = scratch(MAX_IMAGE_SIZE);
+    memset(bytes, '!', MAX_IMAGE_SIZE); // A backend must not count on a terminator.
     size_t size = fread(bytes, 1, MAX_IMAGE_SIZE, file);
     assert_int_equal(fclose(file), 0);
     assert_in_range(size, 1, MAX_IMAGE_SIZE - 2);
-    // A backend must not count on a terminator.
-    bytes[size] = '!';
     return (image){bytes, size};
 }
 

@@ -45,7 +45,6 @@ CASE(a_shape_that_cannot_be_is_refused) {
             YARD_OVERFLOW, "huge");
     refused(yard_tensor_create(ranked(0), "deep", (yard_shape){.rank = 9}, &tensor), YARD_INVALID_ARGUMENT,
             "rank");
-    // NOLINTNEXTLINE(clang-analyzer-optin.core.EnumCastOutOfRange): that is the point.
     refused(yard_tensor_create(ranked(0), "odd", (yard_shape){.type = 99}, &tensor), YARD_INVALID_ARGUMENT,
             "type");
 }

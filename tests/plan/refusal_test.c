@@ -97,7 +97,6 @@ static void sizes_are_exact_up_to_the_limit_and_refused_beyond(void **) {
 }
 
 static void bad_options_are_refused(void **) {
-    // NOLINTNEXTLINE(clang-analyzer-optin.core.EnumCastOutOfRange): that is the fault.
     const yard_plan_options bad[] = {{.strategy = (yard_strategy)9},
                                      {.strategy = YARD_STRATEGY_CALLBACK},
                                      {.time_limit = -1},

@@ -67,7 +67,7 @@ typedef struct checked_call {
 
 checked_call checked_begin(const char *text, const char *file, int line);
 bool checked_repeats(checked_call *call, yard_status actual, yard_status expected, const char *words);
-void suite_skip();
+[[noreturn]] void suite_skip();
 
 /// Goes before checks that a failure and its repeat would upset, such as counts of driver calls. If
 /// test_failures has made a call fail in this run of the case, the run ends here.

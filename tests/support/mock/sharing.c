@@ -48,15 +48,23 @@ static yard_status import_native(const yard_external *external, mock_memory *mem
     return YARD_OK;
 }
 
+static yard_status import_source(const yard_external *external, mock_memory *memory, size_t *offset) {
+    switch (external->source) {
+    case YARD_SOURCE_HOST:
+        return import_host(external, memory);
+    case YARD_SOURCE_NATIVE:
+        return import_native(external, memory, offset);
+    default:
+        return import_descriptor(external, memory, offset);
+    }
+}
+
 static yard_status import(yard_backend_device *device, const yard_external *external,
                           yard_backend_memory *out, size_t *offset) {
     YARD_TRY(mock_enter(MOCK_IMPORT));
     mock_memory *memory = mock_memory_new(device, YARD_MEMORY_DEVICE, external->size);
     *offset = 0;
-    yard_status status = external->source == YARD_SOURCE_HOST ? import_host(external, memory)
-                         : external->source == YARD_SOURCE_NATIVE
-                             ? import_native(external, memory, offset)
-                             : import_descriptor(external, memory, offset);
+    yard_status status = import_source(external, memory, offset);
     if (status != YARD_OK) {
         free(memory);
         return status;

@@ -15,6 +15,7 @@ void suite_add(test_case *entry) {
 void suite_skip() {
     subject.was_skipped = true;
     skip();
+    unreachable();
 }
 
 checked_call checked_begin(const char *text, const char *file, int line) {
