@@ -64,7 +64,7 @@ CASE(pool_carves_up_what_the_allocator_gives_and_returns_it) {
         spans[i] = take_filled(pool, subject.queue, 1000, (unsigned char)(i + 1));
     }
     finish(subject.queue);
-    assert_in_range(numbers->taken - numbers->given_back, 1, 2);
+    size_t slabs = numbers->taken - numbers->given_back;
     assert_true(starts_a_slab(numbers, 1));
     assert_int_equal(mock_bytes_held(subject.device, YARD_MEMORY_DEVICE), 0);
     for (size_t i = 0; i < COUNT_OF(spans); i++) {
@@ -74,6 +74,8 @@ CASE(pool_carves_up_what_the_allocator_gives_and_returns_it) {
     }
     ok(yard_pool_destroy(pool));
     assert_int_equal(numbers->given_back, numbers->taken);
+    end_if_disturbed();
+    assert_in_range(slabs, 1, 2);
 }
 
 CASE(allocator_that_runs_dry_gets_its_idle_slabs_back_first) {

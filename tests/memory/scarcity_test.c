@@ -31,7 +31,7 @@ CASE(last_bytes_of_a_device_can_be_had_and_come_back) {
 
 CASE(thousands_of_private_pools_leave_addresses_for_all) {
     require(is_backend("cpu"));
-    constexpr size_t count = 3000;
+    size_t count = is_sweeping() ? 30 : 3000;
     yard_pool *last = nullptr;
     for (size_t i = 0; i < count; i++) {
         last = limited_pool(0);

@@ -152,11 +152,10 @@ static void large_upload_takes_little_host_memory(void **) {
 static size_t count_mappings() {
     size_t count = 0;
     FILE *maps = fopen("/proc/self/maps", "r");
-    assert_non_null(maps);
-    for (int letter = fgetc(maps); letter != EOF; letter = fgetc(maps)) {
+    for (int letter; maps != nullptr && (letter = fgetc(maps)) != EOF;) {
         count += letter == '\n';
     }
-    assert_int_equal(fclose(maps), 0);
+    assert_true(maps != nullptr && fclose(maps) == 0);
     return count;
 }
 
