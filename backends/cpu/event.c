@@ -7,6 +7,7 @@ static yard_backend_event *make_event(yard_backend_queue *queue) {
     yard_backend_event *event = spares_take(&queue->spare_events, sizeof *event);
     if (event != nullptr) {
         event->queue = queue;
+        event->reported_at = queue->reported_at;
         atomic_init(&event->references, 1);
         queue->references++;
     }
@@ -72,7 +73,7 @@ yard_status cpu_event_wait(yard_backend_event *event, bool block) {
     if (!cpu_queue_reach(event->queue, event->position, block)) {
         return YARD_NOT_READY;
     }
-    return cpu_queue_failure(event->queue, event->position, false);
+    return cpu_queue_failure(event->queue, event->reported_at, event->position, false);
 }
 
 yard_status cpu_event_elapsed(yard_backend_event *start, yard_backend_event *end, double *seconds) {

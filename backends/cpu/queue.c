@@ -23,7 +23,7 @@ typedef struct operation {
 
 static void keep_failure(yard_backend_queue *queue, yard_status status) {
     lock_acquire(&queue->guard);
-    if (queue->failed_at == 0) {
+    if (queue->failed_at == queue->reported_at) {
         queue->failure = status;
         snprintf(queue->message, sizeof queue->message, "%s", yard_error_message());
         queue->failed_at = queue->completed + 1;
@@ -156,16 +156,16 @@ bool cpu_queue_reach(yard_backend_queue *queue, uint64_t position, bool block) {
     return block;
 }
 
-yard_status cpu_queue_failure(yard_backend_queue *queue, uint64_t position, bool forget) {
-    if (queue->failed_at == 0) {
+yard_status cpu_queue_failure(yard_backend_queue *queue, uint64_t since, uint64_t position, bool reports) {
+    if (queue->failed_at <= since) {
         return YARD_OK;
     }
     yard_status status = YARD_OK;
     lock_acquire(&queue->guard);
-    if (queue->failed_at != 0 && queue->failed_at <= position) {
+    if (queue->failed_at <= position) {
         status = yard_fail(queue->failure, "%s", queue->message);
-        if (forget) {
-            queue->failed_at = 0;
+        if (reports) {
+            queue->reported_at = queue->failed_at;
         }
     }
     lock_release(&queue->guard);
@@ -178,8 +178,9 @@ void cpu_queue_drain(yard_backend_queue *queue) {
 
 yard_status cpu_queue_wait(yard_backend_queue *queue, bool block) {
     uint64_t position = queue->submitted;
-    return cpu_queue_reach(queue, position, block) ? cpu_queue_failure(queue, position, true)
-                                                   : YARD_NOT_READY;
+    return cpu_queue_reach(queue, position, block)
+               ? cpu_queue_failure(queue, queue->reported_at, position, true)
+               : YARD_NOT_READY;
 }
 
 const yard_backend_host *cpu_queue_host(const yard_backend_queue *queue) {

@@ -13,7 +13,8 @@ struct yard_backend_queue {
     const yard_backend_host *host;
     /// Counts of operations. A position in the queue is a value of `submitted`.
     _Atomic uint64_t submitted, completed;
-    _Atomic uint64_t failed_at; ///< The position of the first failure that is not yet reported, or 0.
+    /// The positions of the failure that is kept, and of the last one that a wait for the queue reported.
+    _Atomic uint64_t failed_at, reported_at;
     atomic_uint sleeping_waiters;
     atomic_size_t references; ///< One for the queue's owner, and one for each event.
     spares spare_events;
@@ -31,6 +32,7 @@ struct yard_backend_queue {
 struct yard_backend_event {
     yard_backend_queue *queue;
     uint64_t position;
+    uint64_t reported_at; ///< The queue's, when it was recorded.
     uint64_t nanoseconds;
     atomic_uint references; ///< One for the event's owner, and one for each operation that uses it.
 };
@@ -38,7 +40,7 @@ struct yard_backend_event {
 /// Whether the work up to `position` is complete, which it always is if `block` is set.
 bool cpu_queue_reach(yard_backend_queue *queue, uint64_t position, bool block);
 
-/// Gives the failure of the work up to `position`. If `forget` is set, nobody will get it again.
-yard_status cpu_queue_failure(yard_backend_queue *queue, uint64_t position, bool forget);
+/// Gives a failure of the work after `since` and up to `position`. With `reports`, it moves `reported_at`.
+yard_status cpu_queue_failure(yard_backend_queue *queue, uint64_t since, uint64_t position, bool reports);
 
 void cpu_queue_unreference(yard_backend_queue *queue);

@@ -186,8 +186,9 @@ typedef struct yard_backend {
                         bool blocks);
 
     yard_status (*event_record)(yard_backend_queue *queue, bool timed, yard_backend_event **out);
-    void (*event_destroy)(yard_backend_event *event);                 ///< It may be pending.
-    yard_status (*event_wait)(yard_backend_event *event, bool block); ///< As `queue_wait`.
+    void (*event_destroy)(yard_backend_event *event); ///< It may be pending.
+    /// As `queue_wait`. A failure shows here even if a `queue_wait` has reported it since the recording.
+    yard_status (*event_wait)(yard_backend_event *event, bool block);
     /// Both events are timed and complete.
     yard_status (*event_elapsed)(yard_backend_event *start, yard_backend_event *end, double *seconds);
 

@@ -61,8 +61,8 @@ typedef enum yard_event_flags {
 /// Makes an event that completes when the work submitted so far has. Release it with yard_event_destroy().
 YARD_API yard_status yard_event_record(yard_queue *queue, unsigned flags, yard_event **out);
 
-/// Blocks until the event is complete. Returns a failure of the work before it that yard_queue_wait() has
-/// not yet reported to this thread.
+/// Blocks until the event is complete. Returns a failure of the work before it, at least until
+/// yard_queue_wait() has reported that to this thread.
 YARD_API yard_status yard_event_wait(yard_event *event);
 
 /// Returns YARD_NOT_READY, and sets no message, while the event is pending. Else it is yard_event_wait().

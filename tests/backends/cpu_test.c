@@ -24,16 +24,21 @@ static int unload_program(void **state) {
     return 0;
 }
 
-/// Launches and waits. Dimensions that are left out are 1.
-static yard_status run(yard_backend_program *program, const char *name, yard_launch launch,
-                       const yard_backend_argument *arguments) {
+/// Dimensions that are left out are 1.
+static yard_status start(yard_backend_kernel *kernel, yard_launch launch,
+                         const yard_backend_argument *arguments) {
     for (int axis = 0; axis < 3; axis++) {
         launch.group_count[axis] += launch.group_count[axis] == 0;
         launch.group_size[axis] += launch.group_size[axis] == 0;
     }
+    return rig.table->kernels->launch(rig.queue, kernel, &launch, arguments);
+}
+
+static yard_status run(yard_backend_program *program, const char *name, yard_launch launch,
+                       const yard_backend_argument *arguments) {
     yard_backend_kernel *kernel = nullptr;
     YARD_TRY(rig.table->kernels->kernel_find(program, name, &kernel));
-    yard_status status = rig.table->kernels->launch(rig.queue, kernel, &launch, arguments);
+    yard_status status = start(kernel, launch, arguments);
     status = status == YARD_OK ? rig.table->queue_wait(rig.queue, true) : status;
     rig.table->kernels->kernel_destroy(kernel);
     return status;
@@ -142,6 +147,21 @@ static void a_fault_ends_the_launch_and_is_reported_once(void **state) {
     assert_ok(rig.table->queue_wait(rig.queue, true));
 }
 
+static void an_event_shows_a_fault_that_a_later_wait_has_reported(void **state) {
+    yard_backend_kernel *kernel = nullptr;
+    yard_backend_event *before_wait = nullptr, *after_wait = nullptr;
+    assert_ok(rig.table->kernels->kernel_find(*state, "complain", &kernel));
+    assert_ok(start(kernel, (yard_launch){.group_count = {INT32_MAX}}, nullptr));
+    assert_ok(rig.table->event_record(rig.queue, false, &before_wait));
+    assert_fails(rig.table->queue_wait(rig.queue, true), YARD_DEVICE_ERROR, "faulted");
+    assert_ok(rig.table->event_record(rig.queue, false, &after_wait));
+    assert_fails(rig.table->event_wait(before_wait, true), YARD_DEVICE_ERROR, "faulted");
+    assert_ok(rig.table->event_wait(after_wait, true));
+    rig.table->event_destroy(after_wait);
+    rig.table->event_destroy(before_wait);
+    rig.table->kernels->kernel_destroy(kernel);
+}
+
 static void a_forked_child_cannot_write_its_parents_pages(void **) {
 #ifdef TEST_IS_EMULATED
     skip(); // qemu-user ignores MADV_DONTFORK.
@@ -175,6 +195,7 @@ int main() {
         cmocka_unit_test(listed_and_packed_arguments_agree),
         cmocka_unit_test(every_thread_of_a_grid_runs_once_with_shared_memory),
         cmocka_unit_test(a_fault_ends_the_launch_and_is_reported_once),
+        cmocka_unit_test(an_event_shows_a_fault_that_a_later_wait_has_reported),
         cmocka_unit_test(a_forked_child_cannot_write_its_parents_pages),
     };
     assert_ok(rig_open(yard_backend_cpu()));
