@@ -60,12 +60,14 @@ yard_status event_finish(yard_event *event, bool block) {
         return status;
     }
     if (status != YARD_OK) {
-        // Once the queue counts as idle, a wait for it no longer asks the driver.
-        queue_stick_failure(queue, device_result(queue->device, status), queue->completed);
+        event_stick_failure(event, device_result(queue->device, status));
+        // The queue stays busy. A driver may keep the failure for the next wait, which must then collect it.
+        queue_reached(queue, (queue_point){.time = event->point.time});
+        return status;
     }
     queue_reached(queue, event->point);
-    event->succeeded = status == YARD_OK;
-    return status;
+    event->succeeded = true;
+    return YARD_OK;
 }
 
 static yard_status event_result(yard_event *event, bool block) {

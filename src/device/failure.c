@@ -1,7 +1,6 @@
-// Failures of queued work: how they stick to a queue, and who hears of them.
-//
-// The first wait takes a failure off its queue. Nobody knows whose work it was, so every other thread that
-// has submitted since its own last wait is then owed it too.
+// Sticking failures to queues, and reporting them to each thread that they concern.
+#include "device/failure.h"
+
 #include <stdio.h>
 
 #include "base/checked.h"
@@ -9,33 +8,47 @@
 #include "device/queue.h"
 
 constexpr uint64_t NOTHING_OWED = UINT64_MAX;
+constexpr uint64_t NEVER_SUBMITTED = UINT64_MAX;
+
+thread_local uint64_t thread_serial = NEVER_SUBMITTED;
 
 static submitter *find_this_thread(const failures *state) {
     for (size_t i = 0; i < state->submitters.count; i++) {
-        if (state->submitters.items[i].thread == pthread_self()) {
+        if (state->submitters.items[i].serial == thread_serial) {
             return &state->submitters.items[i];
         }
     }
     return nullptr;
 }
 
-yard_status queue_add_submitter(yard_queue *queue) {
-    failures *state = &queue->failures;
-    yard_status status = YARD_OK;
-    latch_acquire(&queue->guard);
-    if (find_this_thread(state) == nullptr) {
-        status = VECTOR_PUSH(&state->submitters, (submitter){pthread_self(), NOTHING_OWED});
+static yard_status add_this_thread(failures *state) {
+    submitter self = {thread_serial, pthread_self(), NOTHING_OWED};
+    for (size_t i = 0; i < state->submitters.count; i++) {
+        if (state->submitters.items[i].thread == self.thread) {
+            state->submitters.items[i] = self;
+            return YARD_OK;
+        }
     }
+    return VECTOR_PUSH(&state->submitters, self);
+}
+
+yard_status queue_add_submitter(yard_queue *queue) {
+    static _Atomic uint64_t last_serial;
+    if (thread_serial == NEVER_SUBMITTED) {
+        thread_serial = ++last_serial;
+    }
+    failures *state = &queue->failures;
+    latch_acquire(&queue->guard);
+    yard_status status = find_this_thread(state) == nullptr ? add_this_thread(state) : YARD_OK;
     if (status == YARD_OK) {
-        SET_RELAXED(state->a_submitter, pthread_self());
+        SET_RELAXED(state->a_submitter, thread_serial);
     }
     latch_release(&queue->guard);
     return status;
 }
 
-void queue_stick_failure(yard_queue *queue, yard_status status, uint64_t after) {
+static void stick(yard_queue *queue, yard_status status, uint64_t after) {
     failures *state = &queue->failures;
-    latch_acquire(&queue->guard);
     if (!state->is_stuck) {
         state->stuck.status = status;
         state->stuck.after = after;
@@ -43,14 +56,30 @@ void queue_stick_failure(yard_queue *queue, yard_status status, uint64_t after) 
         state->is_stuck = true;
         queue->timeline->failed |= queue->bit;
     }
+}
+
+void queue_stick_failure(yard_queue *queue, yard_status status, uint64_t after) {
+    latch_acquire(&queue->guard);
+    stick(queue, status, after);
+    latch_release(&queue->guard);
+}
+
+void event_stick_failure(const yard_event *event, yard_status status) {
+    yard_queue *queue = event->queue;
+    latch_acquire(&queue->guard);
+    if (queue->settled < event->point.time) {
+        stick(queue, status, queue->completed);
+    }
     latch_release(&queue->guard);
 }
 
 static yard_status report(const failures *state, const submitter *self, uint64_t count) {
-    const work_failure *heard = self != nullptr && self->owed_after < count     ? &state->taken
-                                : state->is_stuck && state->stuck.after < count ? &state->stuck
-                                                                                : nullptr;
-    return heard == nullptr ? YARD_OK : yard_fail(heard->status, "%s", heard->message);
+    bool is_owed = self != nullptr && self->owed_after < count;
+    if (!is_owed && !(state->is_stuck && state->stuck.after < count)) {
+        return YARD_OK;
+    }
+    const work_failure *heard = is_owed ? &state->taken : &state->stuck;
+    return yard_fail(heard->status, "%s", heard->message);
 }
 
 static bool has_nothing_to_report(const failures *state) {
@@ -95,7 +124,7 @@ yard_status queue_take_failure(yard_queue *queue) {
     yard_status status = report(state, self, UINT64_MAX);
     if (self != nullptr) {
         *self = all[--state->submitters.count];
-        SET_RELAXED(state->a_submitter, state->submitters.count == 0 ? 0 : all[0].thread);
+        SET_RELAXED(state->a_submitter, state->submitters.count == 0 ? 0 : all[0].serial);
     }
     if (state->is_stuck) {
         state->taken = state->stuck;

@@ -200,7 +200,7 @@ yard_status queue_borrow(yard_device *device, const yard_queue *borrower, yard_q
     lock_acquire(&device->runtime->guard);
     LIST_EACH(link, &device->spare_queues) {
         yard_queue *spare = CONTAINER_OF(link, yard_queue, in_spares);
-        bool is_ours = borrower != nullptr && spare->borrower == borrower;
+        bool is_ours = borrower != nullptr && spare->borrower == borrower && !spare->failures.is_stuck;
         if ((is_ours || queue_is_idle(spare) || queue_finish(spare, false)) && queue_shed_failure(spare)) {
             list_remove(link);
             found = spare;

@@ -1,32 +1,13 @@
 // Queues, events and host calls, as the layers below see them.
 #pragma once
 
-#include "device/runtime.h"
+#include "device/failure.h"
 
 /// A place in a queue's order.
 typedef struct queue_point {
     uint64_t count; ///< Of our submissions before it.
     uint64_t time;  ///< The latest time whose stamps it settles.
 } queue_point;
-
-typedef struct work_failure {
-    yard_status status;
-    uint64_t after; ///< The count before the work that failed.
-    char message[512];
-} work_failure;
-
-/// A thread that has submitted to a queue since it last waited for it.
-typedef struct submitter {
-    pthread_t thread;
-    uint64_t owed_after; ///< The `after` of the first failure that others have taken meanwhile.
-} submitter;
-
-typedef struct failures {
-    atomic_bool is_stuck;
-    _Atomic pthread_t a_submitter; ///< 0 if there is none.
-    VECTOR(submitter) submitters;
-    work_failure stuck, taken;
-} failures;
 
 struct yard_queue {
     yard_device *device;
@@ -41,8 +22,8 @@ struct yard_queue {
     _Atomic uint64_t submitted, completed, settled;
     atomic_size_t stalls_pending;   ///< Host functions that might never end.
     _Atomic uint64_t stalled_until; ///< The count after the last wait for work that might never end.
-    _Atomic uint64_t
-        host_copies_until; ///< The count after the last copy by a host function, or wait for one.
+    /// The count after the last copy by a host function, or wait for one.
+    _Atomic uint64_t host_copies_until;
 
     latch guard;
     failures failures;
@@ -91,11 +72,9 @@ typedef struct host_call {
         YARD_TRY(runtime_check((queue)->device->runtime));                                                   \
     } while (0)
 
-yard_status queue_add_submitter(yard_queue *queue);
-
 /// Comes before each submission, so that this thread hears if the work fails.
 static inline yard_status queue_enlist(yard_queue *queue) {
-    return RELAXED(queue->failures.a_submitter) == pthread_self() ? YARD_OK : queue_add_submitter(queue);
+    return RELAXED(queue->failures.a_submitter) == thread_serial ? YARD_OK : queue_add_submitter(queue);
 }
 
 /// Comes before work that might never end, so that nobody has to wait for that to get freed memory.
@@ -141,20 +120,7 @@ static inline bool queue_can_drain(yard_queue *queue) {
     return !queue_may_stall(queue) || (queue->stalls_pending == 0 && queue_finish(queue, false));
 }
 
-/// Sticks this thread's message to the queue, unless an earlier failure is still unreported.
-void queue_stick_failure(yard_queue *queue, yard_status status, uint64_t after);
-
-/// Returns a failure from before `count` that this thread has yet to hear of from queue_take_failure().
-yard_status queue_failure_before(yard_queue *queue, uint64_t count);
-yard_status failure_among(timeline *line, uint64_t queues);
-
-/// The result of a wait for the whole queue.
-yard_status queue_take_failure(yard_queue *queue);
-
-/// Readies a spare queue for its next borrower, unless an event of the last one may have yet to report its
-/// failure.
-bool queue_shed_failure(yard_queue *spare);
-
+/// Drops a reference.
 void queue_release(yard_queue *queue);
 
 /// Lends a queue for work that has none of the caller's. It may be handed back while still busy.

@@ -19,12 +19,11 @@ typedef struct backend {
     size_t device_count;
 } backend;
 
-enum {
-    /// After the default pool of each kind comes the pinned memory that copies are staged through.
-    POOL_STAGING = YARD_MEMORY_MANAGED + 1,
-    DEVICE_POOLS,
-    CALL_STATE_SIZE = 1016,
-};
+/// After the default pool of each kind comes the pinned memory that copies are staged through.
+constexpr int POOL_STAGING = YARD_MEMORY_MANAGED + 1;
+constexpr int DEVICE_POOLS = POOL_STAGING + 1;
+
+constexpr size_t CALL_STATE_SIZE = 1016;
 
 struct yard_device {
     yard_runtime *runtime;

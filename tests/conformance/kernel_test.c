@@ -373,3 +373,32 @@ CASE(faulting_kernel_is_an_error_and_no_hang) {
     require(!is_backend("opencl") || strstr(subject.info->vendor, "NVIDIA") != nullptr);
     assert_int_equal(child_run("launch_a_faulting_kernel", -1), 0);
 }
+
+/// For the devices that go on after a fault.
+static yard_kernel *harmless_fault() {
+    require(has(YARD_HAS_KERNELS) && (subject.is_mock || is_backend("cpu")));
+    return load_kernel("fault");
+}
+
+static yard_event *event_after(yard_kernel *kernel) {
+    ok(yard_kernel_launch(subject.queue, kernel, &(yard_launch){}));
+    return new_event(subject.queue, 0);
+}
+
+CASE(fault_that_an_event_found_is_reported_by_one_wait) {
+    yard_kernel *fault = harmless_fault();
+    yard_kernel *add = load_kernel("add");
+    yard_span words = place(YARD_MEMORY_DEVICE, 64);
+    end_if_disturbed();
+    assert_int_equal(yard_event_wait(event_after(fault)), YARD_DEVICE_ERROR);
+    assert_int_equal(yard_queue_wait(subject.queue), YARD_DEVICE_ERROR);
+    launch_add(subject.queue, add, words, 1);
+    finish(subject.queue);
+}
+
+CASE(old_event_does_not_bring_a_reported_fault_back) {
+    yard_event *after = event_after(harmless_fault());
+    assert_int_equal(yard_queue_wait(subject.queue), YARD_DEVICE_ERROR);
+    (void)yard_event_wait(after);
+    finish(subject.queue);
+}

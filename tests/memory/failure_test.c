@@ -57,6 +57,27 @@ CASE(thread_that_has_waited_does_not_hear_of_later_failures_of_others) {
     finish(subject.queue);
 }
 
+static void *fail_and_leave(void *queue) {
+    return (void *)(intptr_t)yard_queue_call(queue, fail_on_purpose, nullptr);
+}
+
+// The system gives the second thread the first one's pthread_t.
+CASE(new_thread_does_not_hear_what_an_ended_one_was_owed) {
+    assert_int_equal(result_of(start(fail_and_leave)), YARD_OK);
+    refused(yard_queue_wait(subject.queue), YARD_CANCELLED, "the cause");
+    assert_int_equal(result_of(start(submit_and_wait)), YARD_OK);
+}
+
+CASE(failed_copy_from_another_device_does_not_fail_the_next) {
+    require(!is_sweeping()); // A repeat of the copy would find the cue spent.
+    yard_span remote = place_on(another_mock(), YARD_MEMORY_DEVICE, 64);
+    yard_span seen = place(YARD_MEMORY_ORDINARY, 64), large = place(YARD_MEMORY_ORDINARY, 2 * MIB);
+    yard_span source = place_on(another_mock(), YARD_MEMORY_DEVICE, large.size);
+    mock_fail(MOCK_WORK, 1);
+    refused(yard_copy(subject.queue, source, large, nullptr), YARD_DEVICE_ERROR, "failed on cue");
+    ok(yard_copy_now(subject.device, seen, remote));
+}
+
 CASE(drivers_failure_reaches_its_submitter_among_waiting_threads) {
     require(subject.is_mock);
     yard_span first = place(YARD_MEMORY_DEVICE, 64), second = place(YARD_MEMORY_DEVICE, 64);
