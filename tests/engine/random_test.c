@@ -3,7 +3,6 @@
 // A node stages its inputs in pinned memory, mixes them in a host function and copies the results out, all in
 // queue order, so it runs on any device. It first spoils whatever it may write, which shows a wrong overlap.
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "engine/kit.h"
 
@@ -295,8 +294,7 @@ static void destroy_graph_of(void *context) {
 }
 
 static void check_graphs(yard_context **contexts, size_t context_count, coverage *seen) {
-    const char *wanted = getenv("MEMYARD_TEST_GRAPHS");
-    size_t graphs = wanted == nullptr ? 12 : strtoul(wanted, nullptr, 10);
+    size_t graphs = 12 * suite_seed_count();
     sample *net = scratch(sizeof *net);
     at_end(destroy_graph_of, net);
     unsigned char *room = aligned_pattern(2 * sizeof net->words, 0);

@@ -18,10 +18,10 @@ constexpr int AMPLE_WORK = 1000000000;
 
 static const yard_plan_options one_thread = {.threads = 1};
 
-/// MEMYARD_TEST_ROUNDS multiplies the number of problems, for a longer run by hand.
+/// MEMYARD_TEST_SEEDS multiplies the number of problems, for a longer run by hand.
 static uint64_t scaled(uint64_t count) {
-    const char *rounds = getenv("MEMYARD_TEST_ROUNDS");
-    return count * (rounds != nullptr ? strtoull(rounds, nullptr, 10) : 1);
+    const char *seeds = getenv("MEMYARD_TEST_SEEDS");
+    return count * (seeds != nullptr ? strtoull(seeds, nullptr, 10) : 1);
 }
 
 static void expect_verdict(uint64_t seed, yard_problem problem, uint64_t capacity, yard_verdict verdict) {
