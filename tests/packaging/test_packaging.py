@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -69,6 +70,21 @@ def prefix(products):
     return products / "moved"
 
 
+@pytest.fixture(scope="session")
+def git_url(tmp_path_factory):
+    """A repository of the working tree, with what is not committed yet."""
+    origin = tmp_path_factory.mktemp("origin")
+    for name in run("git", "ls-files", "--cached", "--others", "--exclude-standard", cwd=ROOT).splitlines():
+        if (ROOT / name).exists():
+            (origin / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, origin / name)
+    run("git", "init", "--initial-branch=main", cwd=origin)
+    run("git", "add", "--all", cwd=origin)
+    author = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
+    run("git", *author, "commit", "-m", "Snapshot", cwd=origin)
+    return origin.as_uri()
+
+
 def test_the_command_runs_from_a_moved_prefix_and_finds_its_modules(prefix):
     assert_the_command_runs(prefix)
     backends = json.loads(run(prefix / "bin/memyard", "devices", "--json"))["backends"]
@@ -76,10 +92,13 @@ def test_the_command_runs_from_a_moved_prefix_and_finds_its_modules(prefix):
     assert found == set(prefix.glob("lib/memyard/backends/*.so"))
 
 
-def test_the_offload_drop_in_finds_the_library_beside_it(prefix):
-    loaded = run("ldd", prefix / "lib/memyard/offload/libLLVMOffload.so.22.1")
-    assert "not found" not in loaded
-    assert Path(re.search(r"libmemyard\.so\.0 => (\S+)", loaded)[1]).resolve().parent == prefix / "lib"
+def test_a_program_builds_on_the_offload_drop_in_which_finds_the_library_beside_it(prefix, tmp_path):
+    folder, program = prefix / "lib/memyard/offload", tmp_path / "offload_job"
+    flags = [f"-I{prefix / 'include/memyard/offload'}", f"-L{folder}", "-lLLVMOffload"]
+    run("cc", *STRICT, CONSUMER / "offload_job.c", "-o", program, *flags, f"-Wl,-rpath,{folder}")
+    assert run(program) == OUTPUTS["main_job"]
+    loaded = re.search(r"libmemyard\.so\.0 => (\S+)", run("ldd", program))[1]
+    assert Path(loaded).resolve().parent == prefix / "lib"
 
 
 def test_the_debian_package_runs(products, tmp_path):
@@ -97,6 +116,19 @@ def test_find_package(prefix, tmp_path):
     assert_the_consumer_runs(tmp_path)
 
 
+@pytest.mark.parametrize("backend", ["cuda", "opencl"])
+def test_a_static_program_links_a_backend(prefix, tmp_path, backend):
+    if not (prefix / f"lib/libmemyard_{backend}.a").exists():
+        pytest.skip("this backend was not built")
+    # The toolkit's stub stands in for a driver, so the backend starts and is absent.
+    stubs = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda")) / "lib64/stubs"
+    (tmp_path / "libcuda.so.1").symlink_to(stubs / "libcuda.so")
+    definitions = [f"-DCMAKE_PREFIX_PATH={prefix}", f"-DCMAKE_EXE_LINKER_FLAGS=-L{stubs}"]
+    run("cmake", "-S", CONSUMER, "-B", tmp_path, *definitions)
+    run("cmake", "--build", tmp_path, "--target", f"linked_{backend}")
+    assert run(tmp_path / f"linked_{backend}", LD_LIBRARY_PATH=tmp_path) == f"{backend} is linked in\n"
+
+
 def test_the_engine_example_builds_against_the_install(prefix, tmp_path):
     build(ROOT / "examples/engine", tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}")
     assert "24 of 24 requests" in run(tmp_path / "engine")
@@ -111,36 +143,18 @@ def test_pkg_config(prefix, tmp_path, package, program, static):
     assert run(tmp_path / program) == OUTPUTS[program]
 
 
-def test_fetch_content_with_clang_and_without_cuda_opencl_or_libcsv(tmp_path):
-    origin = tmp_path / "origin"
-    for name in run("git", "ls-files", "--cached", "--others", "--exclude-standard", cwd=ROOT).splitlines():
-        if (ROOT / name).exists():
-            (origin / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(ROOT / name, origin / name)
-    run("git", "init", "--initial-branch=main", cwd=origin)
-    run("git", "add", "--all", cwd=origin)
-    run(
-        "git",
-        "-c",
-        "user.name=test",
-        "-c",
-        "user.email=test@example.com",
-        "commit",
-        "-m",
-        "Snapshot",
-        cwd=origin,
-    )
-
+def test_fetch_content_with_clang_and_without_cuda_opencl_or_libcsv(git_url, tmp_path):
     switches = ["-DMEMYARD_CUDA=OFF", "-DMEMYARD_OPENCL=OFF", "-DCMAKE_COMPILE_WARNING_AS_ERROR=ON"]
-    build(
-        CONSUMER,
-        tmp_path / "build",
-        f"-DMEMYARD_URL=file://{origin}",
-        "-DCMAKE_C_COMPILER=clang-22",
-        *switches,
-    )
+    build(CONSUMER, tmp_path / "build", f"-DMEMYARD_URL={git_url}", "-DCMAKE_C_COMPILER=clang-22", *switches)
     assert_the_consumer_runs(tmp_path / "build")
     assert "MEMYARD_CSV_LIBRARY" not in (tmp_path / "build/CMakeCache.txt").read_text()
+
+
+def test_pip_installs_from_a_git_url_into_an_empty_environment(git_url, tmp_path):
+    run(sys.executable, "-m", "venv", tmp_path)
+    run(tmp_path / "bin/pip", "install", f"git+{git_url}")
+    assert run(tmp_path / "bin/python", CONSUMER / "main_job.py", cwd=tmp_path) == OUTPUTS["main_job"]
+    assert_the_command_runs(tmp_path)
 
 
 @pytest.mark.parametrize(

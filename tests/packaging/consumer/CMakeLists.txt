@@ -17,3 +17,12 @@ foreach(linking "" _static)
   add_executable(plan_only${linking} plan_only.c)
   target_link_libraries(plan_only${linking} PRIVATE memyard::memyard_plan${linking})
 endforeach()
+
+# Only on request, since these need the driver's library to link.
+foreach(backend cuda opencl)
+  if(TARGET memyard::memyard_${backend}_static)
+    add_executable(linked_${backend} EXCLUDE_FROM_ALL linked_backend.c)
+    target_compile_definitions(linked_${backend} PRIVATE BACKEND=yard_backend_${backend})
+    target_link_libraries(linked_${backend} PRIVATE memyard::memyard_${backend}_static memyard::memyard_static)
+  endif()
+endforeach()
