@@ -64,9 +64,8 @@ static cl_int copy_between(yard_backend_queue *queue, place to, place from, cl_u
     return error;
 }
 
-static cl_int upload(yard_backend_queue *queue, cl_mem bounce, place to, const char *from, size_t size,
-                     cl_bool blocks) {
-    cl_int error = clEnqueueWriteBuffer(queue->native, bounce, blocks, 0, size, from, 0, nullptr, nullptr);
+static cl_int upload(yard_backend_queue *queue, cl_mem bounce, place to, const char *from, size_t size) {
+    cl_int error = clEnqueueWriteBuffer(queue->native, bounce, CL_FALSE, 0, size, from, 0, nullptr, nullptr);
     return error == CL_SUCCESS ? copy_between(queue, to, (place){bounce, 0}, size) : error;
 }
 
@@ -87,8 +86,11 @@ static cl_int copy_through_bounce(yard_backend_queue *queue, place inside, yard_
         size_t piece = MIN(size - done, BOUNCE_SIZE);
         place there = {inside.buffer, inside.offset + done};
         char *here = (char *)host.pointer + done;
-        error = is_upload ? upload(queue, bounce, there, here, piece, host.kind == YARD_MEMORY_ORDINARY)
+        error = is_upload ? upload(queue, bounce, there, here, piece)
                           : download(queue, bounce, here, there, piece);
+    }
+    if (error == CL_SUCCESS && host.kind == YARD_MEMORY_ORDINARY) {
+        error = clEnqueueMarkerWithWaitList(queue->native, 0, nullptr, &queue->ending);
     }
     if (bounce != nullptr) {
         clReleaseMemObject(bounce);

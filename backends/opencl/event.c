@@ -214,7 +214,7 @@ yard_status queue_await(yard_backend_queue *queue, yard_backend_event *event) {
     if (queue->device->traits.is_serial) {
         return await_on_host(queue, event);
     }
-    submission_begin(queue, false);
+    submission_begin(queue);
     cl_int error = clEnqueueBarrierWithWaitList(queue->native, 1, &event->marker, nullptr);
     return submission_end(queue,
                           driver_check(queue->device->host, error, "make the queue wait for an event"));

@@ -227,7 +227,7 @@ static yard_status enqueue(yard_backend_queue *queue, yard_backend_kernel *kerne
 yard_status kernel_launch(yard_backend_queue *queue, yard_backend_kernel *kernel, const yard_launch *launch,
                           const yard_backend_argument *arguments) {
     YARD_TRY(kernel_check_shared(kernel, launch->shared_bytes));
-    submission_begin(queue, false);
+    submission_begin(queue);
     pthread_mutex_lock(&kernel->guard);
     yard_status status = prepare(queue, kernel, launch, arguments);
     if (status == YARD_OK) {

@@ -17,7 +17,8 @@ struct yard_backend_queue {
     atomic_size_t references; ///< The core's, and one for each event.
     atomic_bool is_shared;    ///< Others may submit to `native`.
 
-    /// Keeps the commands of one submission together, and guards the fields below.
+    /// Keeps the commands of one submission together, and guards the fields below. Nobody waits for work with
+    /// it held: that work may end only after another thread's submission.
     pthread_mutex_t order;
     cl_event tail; ///< The latest marker or `ending`, or null if there is none to wait for.
     bool has_work_after_tail;
@@ -26,8 +27,7 @@ struct yard_backend_queue {
     cl_mem dial;              ///< What `clock` writes to, likewise.
     memory *acquired;         ///< The external memory of the submission in progress.
     cl_event ending;          ///< That submission may put its last command's event here, to spare a marker.
-    bool awaits_ending;       ///< That submission ends only when `ending` is complete.
-    size_t snapshot_bytes;
+    size_t snapshot_bytes;    ///< Back at 0 when an upload finds that nothing is pending.
     char snapshots[SNAPSHOT_CAPACITY]; ///< Small uploads' sources, until the driver has read them.
 };
 

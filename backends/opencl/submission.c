@@ -1,12 +1,8 @@
 // Keeps a submission's commands together, acquires the external memory that they use, and gets them started.
 #include "submission.h"
 
-void submission_begin(yard_backend_queue *queue, bool blocks) {
+void submission_begin(yard_backend_queue *queue) {
     pthread_mutex_lock(&queue->order);
-    queue->awaits_ending = blocks;
-    if (blocks) {
-        attendant_wait(&queue->attendant, queue->attendant.calls_queued, true);
-    }
     driver_enter(queue->device->traits.is_serial);
 }
 
@@ -80,24 +76,11 @@ static void start_work(yard_backend_queue *queue) {
     queue->has_work_after_tail = true;
 }
 
-/// On NVIDIA's driver, a blocking command and the flush and wait after it take a fifth longer than this.
-static void end_with_event(yard_backend_queue *queue) {
-    if (!queue->awaits_ending) {
-        attendant_flush(&queue->attendant);
-    } else if (driver_event_state(queue->ending, true) == CL_COMPLETE) {
-        clReleaseEvent(queue->ending);
-        queue->ending = nullptr;
-    }
-    queue_set_tail(queue, queue->ending);
-    queue->ending = nullptr;
-}
-
-yard_status submission_end(yard_backend_queue *queue, yard_status status) {
+static yard_status leave(yard_backend_queue *queue, yard_status status) {
     yard_backend_device *device = queue->device;
     if (queue->ending != nullptr) {
-        end_with_event(queue);
-    } else {
-        start_work(queue);
+        queue_set_tail(queue, queue->ending);
+        queue->ending = nullptr;
     }
     queue->has_work_after_wait = true;
     cl_int error = queue->acquired == nullptr ? CL_SUCCESS : release_acquired(queue);
@@ -106,9 +89,47 @@ yard_status submission_end(yard_backend_queue *queue, yard_status status) {
     return status == YARD_OK ? driver_check(device->host, error, "release external memory") : status;
 }
 
+yard_status submission_end(yard_backend_queue *queue, yard_status status) {
+    if (queue->ending != nullptr) {
+        attendant_flush(&queue->attendant);
+    } else {
+        start_work(queue);
+    }
+    return leave(queue, status);
+}
+
+static bool has_completed(yard_backend_queue *queue, cl_event event, uint64_t call_count) {
+    attendant_wait(&queue->attendant, call_count, true);
+    DRIVER_SECTION(queue->device);
+    return driver_event_state(event, true) == CL_COMPLETE;
+}
+
+// The wait does the flushing. On NVIDIA's driver, a blocking command and the flush and wait after it take a
+// fifth longer than this.
+yard_status submission_finish(yard_backend_queue *queue, yard_status status) {
+    cl_event ending = queue->ending;
+    if (ending == nullptr) {
+        return submission_end(queue, status);
+    }
+    uint64_t call_count = queue->attendant.calls_queued;
+    clRetainEvent(ending);
+    status = leave(queue, status);
+    bool is_complete = has_completed(queue, ending, call_count);
+
+    pthread_mutex_lock(&queue->order);
+    DRIVER_SECTION(queue->device);
+    if (is_complete && queue->tail == ending && !queue->has_work_after_tail) {
+        queue_set_tail(queue, nullptr);
+        queue->snapshot_bytes = 0;
+    }
+    pthread_mutex_unlock(&queue->order);
+    clReleaseEvent(ending);
+    return status;
+}
+
 yard_status submission_call(yard_backend_queue *queue, void (*function)(void *context), void *context,
                             [[maybe_unused]] bool blocks) {
     // Each queue has a thread of its own, so every function may block.
-    submission_begin(queue, false);
+    submission_begin(queue);
     return submission_end(queue, attendant_call(&queue->attendant, function, context));
 }

@@ -60,13 +60,10 @@ static yard_status enqueue_copy(yard_backend_queue *queue, yard_backend_address 
     return driver_check(device->host, error, "queue a copy");
 }
 
-/// A copy that blocks waits for all the work before it. A small one reads a snapshot of its source instead,
-/// so that the queue is drained only when the room for snapshots has run out.
+/// An upload from ordinary memory waits for all the work before it. A small one reads a snapshot of its
+/// source instead, for as long as there is room.
 static void take_snapshot(yard_backend_queue *queue, yard_backend_address *from, size_t size) {
-    if (size > SNAPSHOT_CAPACITY - queue->snapshot_bytes && clFinish(queue->native) == CL_SUCCESS) {
-        queue->snapshot_bytes = 0;
-    }
-    if (size <= SNAPSHOT_CAPACITY - queue->snapshot_bytes) {
+    if (size <= LARGEST_SNAPSHOT && size <= SNAPSHOT_CAPACITY - queue->snapshot_bytes) {
         from->pointer = memcpy(queue->snapshots + queue->snapshot_bytes, from->pointer, size);
         from->kind = YARD_MEMORY_HOST;
         queue->snapshot_bytes += size;
@@ -76,12 +73,13 @@ static void take_snapshot(yard_backend_queue *queue, yard_backend_address *from,
 yard_status transfer_copy(yard_backend_queue *queue, yard_backend_address to, yard_backend_address from,
                           size_t size) {
     YARD_TRY(check_host_access(queue, to.handle, from.handle));
-    bool is_ordinary = from.kind == YARD_MEMORY_ORDINARY;
-    submission_begin(queue, is_ordinary);
-    if (is_ordinary && size <= LARGEST_SNAPSHOT && queue->has_work_after_wait) {
+    submission_begin(queue);
+    if (from.kind == YARD_MEMORY_ORDINARY && queue->has_work_after_wait) {
         take_snapshot(queue, &from, size);
     }
-    return submission_end(queue, enqueue_copy(queue, to, from, size));
+    yard_status status = enqueue_copy(queue, to, from, size);
+    return from.kind == YARD_MEMORY_ORDINARY ? submission_finish(queue, status)
+                                             : submission_end(queue, status);
 }
 
 static yard_status enqueue_rows(yard_backend_queue *queue, yard_backend_address to, yard_backend_address from,
@@ -121,7 +119,7 @@ yard_status transfer_rows(yard_backend_queue *queue, yard_backend_address to, ya
     if (is_kernel_only(to.handle) || is_kernel_only(from.handle)) {
         return decline(queue);
     }
-    submission_begin(queue, false);
+    submission_begin(queue);
     return submission_end(queue, enqueue_rows(queue, to, from, rows));
 }
 
@@ -147,6 +145,6 @@ yard_status transfer_fill(yard_backend_queue *queue, yard_backend_address to, si
     if (!is_fillable || !is_vector || start % pattern_size != 0) {
         return decline(queue);
     }
-    submission_begin(queue, false);
+    submission_begin(queue);
     return submission_end(queue, enqueue_fill(queue, to, size, pattern, pattern_size));
 }

@@ -266,3 +266,45 @@ CASE(threads_share_one_queue) {
     }
     assert_int_equal(wrong_count, 0);
 }
+
+typedef struct uploader {
+    yard_span to, from;
+    pthread_t thread;
+    atomic_bool stops, has_failed;
+} uploader;
+
+static void *keep_uploading(void *context) {
+    uploader *self = context;
+    while (!self->stops && !self->has_failed) {
+        self->has_failed = yard_copy(subject.queue, self->to, self->from, nullptr) != YARD_OK ||
+                           yard_queue_wait(subject.queue) != YARD_OK;
+    }
+    return nullptr;
+}
+
+static void stop_uploading(void *context) {
+    uploader *self = context;
+    self->stops = true;
+    pthread_join(self->thread, nullptr);
+}
+
+// The gate may close just after the other thread has found that it can wait for the queue.
+CASE(upload_of_another_thread_does_not_hold_up_submissions_behind_a_gate) {
+    require(!is_sweeping());
+    yard_queue *second = new_queue(subject.device);
+    uploader *other = scratch(sizeof *other);
+    *other = (uploader){place(YARD_MEMORY_DEVICE, 64), place(YARD_MEMORY_ORDINARY, 64)};
+    assert_int_equal(pthread_create(&other->thread, nullptr, keep_uploading, other), 0);
+    at_end(stop_uploading, other);
+    for (size_t round = 0; round < 200; round++) {
+        yard_queue *held = round % 2 == 0 ? subject.queue : second;
+        gate *closed = gate_close(held);
+        ok(yard_queue_await(subject.queue, new_event(held, 0)));
+        usleep(100);
+        new_event(subject.queue, 0);
+        gate_open(closed);
+        finish(subject.queue);
+        usleep((unsigned)round);
+    }
+    assert_false(other->has_failed);
+}
