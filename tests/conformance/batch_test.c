@@ -45,13 +45,14 @@ CASE(small_batches_go_up_across_and_down) {
 }
 
 CASE(batches_larger_than_the_staging_match_a_plain_loop) {
-    // Without a kernel for it, each piece is a driver call.
-    size_t scale = is_backend("cuda") || is_backend("discrete") || is_backend("cpu") ? 20 : 1;
+    // Without a kernel for it, each piece is a driver call, and failing each in turn takes their square.
+    size_t singly = is_sweeping() ? 1 : 25;
+    size_t scale = is_backend("cuda") || is_backend("discrete") || is_backend("cpu") ? 500 : singly;
     mock_set_delay(0);
-    check_batch(YARD_MEMORY_DEVICE, YARD_MEMORY_ORDINARY, 5000 * scale, 64);
-    check_batch(YARD_MEMORY_ORDINARY, YARD_MEMORY_DEVICE, 5000 * scale, 64);
-    check_batch(YARD_MEMORY_DEVICE, YARD_MEMORY_ORDINARY, 150 * scale, 4 * KIB);
-    check_batch(YARD_MEMORY_ORDINARY, YARD_MEMORY_DEVICE, 150 * scale, 4 * KIB);
+    check_batch(YARD_MEMORY_DEVICE, YARD_MEMORY_ORDINARY, 200 * scale, 64);
+    check_batch(YARD_MEMORY_ORDINARY, YARD_MEMORY_DEVICE, 200 * scale, 64);
+    check_batch(YARD_MEMORY_DEVICE, YARD_MEMORY_ORDINARY, 6 * scale, 4 * KIB);
+    check_batch(YARD_MEMORY_ORDINARY, YARD_MEMORY_DEVICE, 6 * scale, 4 * KIB);
 }
 
 static yard_span place_anywhere(uint64_t *random, size_t size) {
