@@ -17,8 +17,12 @@ static yard_status follow_event(const bridge *state, yard_queue *follower, yard_
     if (!state->blocking) {
         return yard_queue_await(follower, event);
     }
-    // An earlier failure in the caller's queue is for its next wait, and no reason to refuse this copy.
-    return event->queue == state->caller ? event_finish(event, true) : yard_event_wait(event);
+    if (event->queue != state->caller) {
+        return yard_event_wait(event);
+    }
+    // A failure in the caller's queue is for its next wait, and no reason to refuse this copy.
+    event_finish(event, true);
+    return YARD_OK;
 }
 
 static yard_status follow_queue(const bridge *state, yard_queue *follower, yard_queue *leader) {

@@ -402,3 +402,14 @@ CASE(old_event_does_not_bring_a_reported_fault_back) {
     (void)yard_event_wait(after);
     finish(subject.queue);
 }
+
+CASE(earlier_fault_does_not_refuse_a_copy_from_another_device) {
+    yard_kernel *fault = harmless_fault();
+    yard_span here = place(YARD_MEMORY_DEVICE, 64), there = place_on(another_mock(), YARD_MEMORY_DEVICE, 64);
+    put_filled(there, 7);
+    ok(yard_kernel_launch(subject.queue, fault, &(yard_launch){}));
+    ok(yard_copy(subject.queue, here, there, nullptr));
+    end_if_disturbed();
+    assert_int_equal(yard_queue_wait(subject.queue), YARD_DEVICE_ERROR);
+    expect_filled(here, 7);
+}
