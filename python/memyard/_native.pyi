@@ -81,12 +81,16 @@ class Buffer:
         copy: bool | None = None,
     ) -> Any: ...
 
-@final
-class Block:
-    def __new__(cls, queue: Queue, size: int, /) -> Self: ...
-    @property
-    def pointer(self) -> int: ...
-
+def cupy_allocator(
+    get_device: Callable[[], int],
+    get_stream: Callable[[int], object],
+    memory_type: type,
+    pointer_type: type,
+    queue_for: Callable[[int, Any], Queue | None],
+    allocate_elsewhere: Callable[[int], object],
+    refuse: Callable[[int, int], object],
+    /,
+) -> Callable[[int], object]: ...
 def empty(
     shape: SupportsIndex | Sequence[SupportsIndex],
     dtype: object = "uint8",

@@ -1,13 +1,13 @@
 """Makes memyard's pool CuPy's allocator."""
 
-from typing import Any
+from typing import Any, NoReturn
 
 import cupy
 from cupy.cuda import ExternalStream, MemoryPointer, UnownedMemory, get_current_stream
 from cupy.cuda.runtime import getDevice
 
 import memyard
-from memyard._native import Block
+from memyard import _native
 
 __all__ = ["enable"]
 
@@ -25,19 +25,14 @@ def enable() -> None:
     cupy.get_default_memory_pool().free_all_blocks()
 
 
-def _allocate(size: int) -> Any:
-    device = getDevice()
-    stream = get_current_stream(device)
-    handle = stream.ptr
-    if size == 0 or (handle != _NULL_STREAM and _needs_cupy_pool(stream)):
-        return cupy.get_default_memory_pool().malloc(size)
-    queue, _ = _queues.get((device, handle)) or _adopt(device, stream)
-    try:
-        block = Block(queue, size)
-    except (MemoryError, OverflowError) as error:
-        pool = queue.device.pool().statistics()
-        raise cupy.cuda.memory.OutOfMemoryError(size, pool.held, pool.limit) from error
-    return MemoryPointer(UnownedMemory(block.pointer, size, block, device), 0)
+def _queue_for(device: int, stream: Any) -> memyard.Queue | None:
+    if stream.ptr != _NULL_STREAM and _needs_cupy_pool(stream):
+        return None
+    if (entry := _queues.get((device, stream.ptr))) is None:
+        _drop_idle_queues(device)
+        queue = memyard.Queue._adopt(f"cuda:{device}", stream.ptr, stream)
+        entry = _queues[device, stream.ptr] = queue, stream
+    return entry[0]
 
 
 def _needs_cupy_pool(stream: Any) -> bool:
@@ -47,14 +42,24 @@ def _needs_cupy_pool(stream: Any) -> bool:
     )
 
 
-def _adopt(device: int, stream: Any) -> tuple[memyard.Queue, Any]:
-    _drop_idle_queues(device)
-    entry = _queues[device, stream.ptr] = memyard.Queue._adopt(f"cuda:{device}", stream.ptr, stream), stream
-    return entry
-
-
 def _drop_idle_queues(device: int) -> None:
     for key, (queue, stream) in list(_queues.items()):
         is_unused = key[0] == device and stream.ptr != _NULL_STREAM and queue._holds == 0
         if is_unused and not stream.is_capturing() and stream.done:
             _queues.pop(key, None)
+
+
+def _refuse(device: int, size: int) -> NoReturn:
+    pool = memyard.Pool(f"cuda:{device}").statistics()
+    raise cupy.cuda.memory.OutOfMemoryError(size, pool.held, pool.limit)
+
+
+_allocate = _native.cupy_allocator(
+    getDevice,
+    get_current_stream,
+    UnownedMemory,
+    MemoryPointer,
+    _queue_for,
+    cupy.get_default_memory_pool().malloc,
+    _refuse,
+)

@@ -21,12 +21,17 @@ char *buffer_first(const buffer_object *buffer) {
 static void give_memory_back(buffer_object *buffer) {
     void (*release)(buffer_object *) = buffer->release;
     buffer->release = nullptr;
-    if (release != nullptr) {
-        PyObject *type, *value, *traceback;
-        PyErr_Fetch(&type, &value, &traceback);
-        release(buffer);
-        PyErr_Restore(type, value, traceback);
+    if (release == nullptr) {
+        return;
     }
+    if (!PyErr_Occurred()) {
+        release(buffer);
+        return;
+    }
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    release(buffer);
+    PyErr_Restore(type, value, traceback);
 }
 
 static void buffer_dealloc(buffer_object *buffer) {
@@ -152,39 +157,24 @@ bool buffer_borrow(buffer_object *buffer, char *first, yard_device *device, yard
     return true;
 }
 
-// The buffer protocol knows nothing of streams. A type is slow to say no, so the last one is remembered.
-static bool offers_host_memory(PyObject *object) {
-    static PyObject *last_type;
-    PyObject *type = (PyObject *)Py_TYPE(object), *earlier = last_type;
-    if (type == last_type) {
-        return true;
-    }
-    if (!PyObject_CheckBuffer(object) || PyObject_HasAttr(type, attributes.cuda_interface)) {
-        return false;
-    }
-    last_type = Py_NewRef(type);
-    Py_XDECREF(earlier);
-    return true;
-}
-
 // The buffer protocol is the cheaper way, but lacks some dtypes.
-static buffer_object *view_of(PyObject *object) {
+static buffer_object *view_of(PyObject *object, array_use use) {
     if (Py_IS_TYPE(object, buffer_type)) {
         return (buffer_object *)Py_NewRef(object);
     }
-    if (offers_host_memory(object)) {
-        bool has_dlpack = PyObject_HasAttr(object, attributes.dlpack);
+    producer_traits producer = producer_of(object);
+    if (producer.offers_host_memory) {
         buffer_object *buffer = protocol_import(object);
-        if (buffer != nullptr || !has_dlpack) {
+        if (buffer != nullptr || !producer.has_dlpack) {
             return buffer;
         }
         PyErr_Clear();
     }
-    return dlpack_import(object);
+    return dlpack_import(object, producer, use);
 }
 
-buffer_object *buffer_hold_view(PyObject *object) {
-    buffer_object *view = view_of(object);
+buffer_object *buffer_hold_view(PyObject *object, array_use use) {
+    buffer_object *view = view_of(object, use);
     bool is_held = view != nullptr && buffer_hold(view);
     Py_XDECREF((PyObject *)view);
     return is_held ? view : nullptr;
@@ -251,15 +241,22 @@ static PyObject *buffer_repr(buffer_object *buffer) {
     return text;
 }
 
-static PyObject *empty(PyObject *, PyObject *arguments, PyObject *keywords) {
-    static char *names[] = {"shape", "dtype", "device", "kind", nullptr};
+static PyObject *empty(PyObject *, PyObject *const *values, Py_ssize_t count, PyObject *keywords) {
+    static const signature expected = {
+        "empty", .required = 1, .positional = 2, {"shape", "dtype", "device", "kind"}};
+    enum {
+        SHAPE,
+        DTYPE,
+        DEVICE,
+        KIND
+    };
+    PyObject *given[] = {[DEVICE] = Py_None, [KIND] = nullptr};
     array_layout wanted = {.dtype = dtype_of_bytes};
-    PyObject *id = Py_None;
     yard_device *device;
     yard_memory_kind kind = YARD_MEMORY_DEVICE;
-    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "O&|O&$OO&:empty", names, to_shape, &wanted,
-                                     to_dtype, &wanted.dtype, &id, to_kind, &kind) ||
-        !to_device(id, &device)) {
+    if (!bind_arguments(&expected, values, count, keywords, given) || !to_shape(given[SHAPE], &wanted) ||
+        (given[DTYPE] != nullptr && !to_dtype(given[DTYPE], &wanted.dtype)) ||
+        (given[KIND] != nullptr && !to_kind(given[KIND], &kind)) || !to_device(given[DEVICE], &device)) {
         return nullptr;
     }
     return (PyObject *)buffer_allocate(&wanted, device, kind);
@@ -270,7 +267,7 @@ static PyMethodDef buffer_methods[] = {
     {"__enter__", return_self, METH_NOARGS, nullptr},
     {"__exit__", METHOD(buffer_close), METH_VARARGS, nullptr},
     {"__array__", METHOD(protocol_export_to_numpy), METH_VARARGS | METH_KEYWORDS, nullptr},
-    {"__dlpack__", METHOD(dlpack_export), METH_VARARGS | METH_KEYWORDS, nullptr},
+    {"__dlpack__", METHOD(dlpack_export), BOUND_CALL, nullptr},
     {"__dlpack_device__", METHOD(dlpack_device), METH_NOARGS, nullptr},
     {},
 };
@@ -303,7 +300,7 @@ bool add_buffers(PyObject *module) {
     static PyType_Spec spec = {"memyard.Buffer", sizeof(buffer_object), 0,
                                FINAL_TYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION, buffer_slots};
     static PyMethodDef functions[] = {
-        {"empty", METHOD(empty), METH_VARARGS | METH_KEYWORDS,
+        {"empty", METHOD(empty), BOUND_CALL,
          "empty(shape, dtype='uint8', *, device=None, kind='device')\n--\n\n"
          "Allocates a C-contiguous array from the device's pool. Its contents are undefined."},
         {0},

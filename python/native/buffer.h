@@ -1,7 +1,7 @@
 // memyard.Buffer: an N-dimensional array in memory of ours or of another library's.
 #pragma once
 
-#include "layout.h"
+#include "producer.h"
 #include "queue.h"
 
 typedef struct buffer_object buffer_object;
@@ -15,9 +15,12 @@ struct buffer_object {
     bool host_accessible, is_read_only;
 
     void (*release)(buffer_object *buffer); ///< Gives the memory back. Null once that is done.
-    void *lender;                           ///< For `release`.
-    event_object *pending;                  ///< The latest work on the array, which later work follows.
-    void *producer_stream;                  ///< Stands in for `pending` during the call that imports it.
+    union {                                 ///< For `release`.
+        void *managed_tensor;
+        Py_buffer view;
+    } lender;
+    event_object *pending; ///< The latest work on the array, which later work follows.
+    void *producer_stream; ///< Stands in for `pending` during the call that imports it.
     bool has_producer_stream;
     Py_ssize_t holds;
     unsigned epoch;
@@ -36,8 +39,13 @@ bool buffer_borrow(buffer_object *buffer, char *first, yard_device *device, yard
 /// Allocates a C-contiguous array with the dtype and shape of `like`.
 buffer_object *buffer_allocate(const array_layout *like, yard_device *device, yard_memory_kind kind);
 
+typedef enum array_use {
+    USE_TO_READ,
+    USE_TO_WRITE
+} array_use;
+
 /// Views any array or tensor. The result is held.
-buffer_object *buffer_hold_view(PyObject *object);
+buffer_object *buffer_hold_view(PyObject *object, array_use use);
 
 bool buffer_is_usable(const buffer_object *buffer);
 
@@ -62,6 +70,6 @@ int protocol_export(buffer_object *buffer, Py_buffer *view, int flags);
 PyObject *protocol_export_to_numpy(PyObject *buffer, PyObject *arguments, PyObject *keywords);
 
 /// DLPack, both ways. An import needs buffer_wait() or buffer_follow_producer() before Python goes on.
-buffer_object *dlpack_import(PyObject *object);
-PyObject *dlpack_export(buffer_object *buffer, PyObject *arguments, PyObject *keywords);
+buffer_object *dlpack_import(PyObject *object, producer_traits producer, array_use use);
+PyObject *dlpack_export(buffer_object *buffer, PyObject *const *values, Py_ssize_t count, PyObject *keywords);
 PyObject *dlpack_device(buffer_object *buffer, PyObject *);

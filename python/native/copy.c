@@ -1,5 +1,9 @@
 // copy(), copy_many() and fill(): checks the arrays, and turns their layouts into the library's calls.
+#include "streams.h"
 #include "work.h"
+
+/// From this size on, the library's threads move pageable memory faster than the driver does.
+constexpr size_t SMALLEST_STAGED = 1 << 20;
 
 static bool refuse_mismatch(PyObject *type, const char *noun, PyObject *target, PyObject *source) {
     if (target != nullptr && source != nullptr) {
@@ -77,6 +81,10 @@ static bool overlap(yard_span a, yard_span b) {
     return a_start != 0 && b_start != 0 && a_start < b_start + b.size && b_start < a_start + a.size;
 }
 
+static bool is_one_piece(const buffer_object *to, const buffer_object *from) {
+    return have_same_dense_layout(to, from) && !overlap(to->span, from->span);
+}
+
 // Reads all of the source before it writes, as NumPy does for arrays that overlap.
 static yard_status copy_through_spare(yard_queue *queue, yard_span to, yard_span from,
                                       const yard_copy_shape *shape) {
@@ -104,7 +112,7 @@ static yard_status submit_pairs(yard_queue *queue, const queued_work *work, yard
         if (to == from || layout_bytes(&to->layout) == 0) {
             continue;
         }
-        if (have_same_dense_layout(to, from) && !overlap(to->span, from->span)) {
+        if (is_one_piece(to, from)) {
             pieces[piece_count++] = (yard_copy_piece){to->span, from->span};
         } else {
             YARD_TRY(copy_by_shape(queue, to, from));
@@ -138,9 +146,40 @@ static PyObject *run_if(bool is_valid, queued_work *work, queue_object *queue, w
     return nullptr;
 }
 
+// Whether one call of the driver, in the stream of `produced`, is the fastest way to copy the pair.
+static bool suits_producer_stream(const queued_work *pair, const buffer_object *produced,
+                                  const buffer_object *other) {
+    return produced->has_producer_stream &&
+           (other->kind == YARD_MEMORY_ORDINARY || other->device == produced->device) &&
+           produced->span.size > 0 && is_one_piece(produced, other) &&
+           (produced->span.size < SMALLEST_STAGED || !work_touches_pageable_memory(pair));
+}
+
+// A queue of ours would first have to wait for that stream, which takes as long as a small copy.
+static PyObject *copy_in_producer_stream(queued_work *pair, const buffer_object *produced,
+                                         buffer_object *other) {
+    const buffer_object *to = pair->arrays[0], *from = pair->arrays[1];
+    bool is_ready = (other->has_producer_stream && other->producer_stream == produced->producer_stream) ||
+                    buffer_wait(other);
+    yard_status status = YARD_OK;
+    if (is_ready) {
+        WITHOUT_GIL(status = stream_copy_now(produced->device, produced->producer_stream, to->span.pointer,
+                                             from->span.pointer, produced->span.size));
+    }
+    bool is_copied = is_ready && succeeds(status);
+    work_end(pair);
+    return none_if(is_copied);
+}
+
 static PyObject *copy_one(queue_object *queue, PyObject *target, PyObject *source) {
     queued_work *work = work_begin(2);
-    return run_if(work != nullptr && add_pair(work, target, source), work, queue, submit_copies, nullptr);
+    bool is_valid = work != nullptr && add_pair(work, target, source);
+    for (int i = 0; is_valid && queue == nullptr && i < 2; i++) {
+        if (suits_producer_stream(work, work->arrays[i], work->arrays[1 - i])) {
+            return copy_in_producer_stream(work, work->arrays[i], work->arrays[1 - i]);
+        }
+    }
+    return run_if(is_valid, work, queue, submit_copies, nullptr);
 }
 
 bool copy_now(PyObject *target, PyObject *source) {
@@ -149,12 +188,11 @@ bool copy_now(PyObject *target, PyObject *source) {
     return none != nullptr;
 }
 
-PyObject *queue_copy(queue_object *queue, PyObject *arguments, PyObject *keywords) {
-    static char *names[] = {"dst", "src", nullptr};
-    PyObject *target, *source;
-    return PyArg_ParseTupleAndKeywords(arguments, keywords, "OO:copy", names, &target, &source)
-               ? copy_one(queue, target, source)
-               : nullptr;
+PyObject *queue_copy(queue_object *queue, PyObject *const *values, Py_ssize_t count, PyObject *keywords) {
+    static const signature expected = {"copy", .required = 2, .positional = 2, {"dst", "src"}};
+    PyObject *arrays[2] = {};
+    return bind_arguments(&expected, values, count, keywords, arrays) ? copy_one(queue, arrays[0], arrays[1])
+                                                                      : nullptr;
 }
 
 static bool add_pairs(queued_work *work, PyObject *pairs) {
@@ -210,42 +248,42 @@ static yard_status submit_fill(yard_queue *queue, const queued_work *work, const
                : yard_fill(queue, target->span, pattern->buf, (size_t)pattern->len, nullptr);
 }
 
-PyObject *queue_fill(queue_object *queue, PyObject *arguments, PyObject *keywords) {
-    static char *names[] = {"dst", "pattern", nullptr};
-    PyObject *target, *source;
+PyObject *queue_fill(queue_object *queue, PyObject *const *values, Py_ssize_t count, PyObject *keywords) {
+    static const signature expected = {"fill", .required = 2, .positional = 2, {"dst", "pattern"}};
+    PyObject *given[2] = {};
     Py_buffer pattern;
-    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "OO:fill", names, &target, &source) ||
-        PyObject_GetBuffer(source, &pattern, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT) < 0) {
+    if (!bind_arguments(&expected, values, count, keywords, given) ||
+        PyObject_GetBuffer(given[1], &pattern, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT) < 0) {
         return nullptr;
     }
     queued_work *work = work_begin(1);
-    bool is_valid = work != nullptr && add_fill_target(work, target, &pattern);
+    bool is_valid = work != nullptr && add_fill_target(work, given[0], &pattern);
     PyObject *result = run_if(is_valid, work, queue, submit_fill, &pattern);
     PyBuffer_Release(&pattern);
     return result;
 }
 
-static PyObject *copy(PyObject *, PyObject *arguments, PyObject *keywords) {
-    return queue_copy(nullptr, arguments, keywords);
+static PyObject *copy(PyObject *, PyObject *const *values, Py_ssize_t count, PyObject *keywords) {
+    return queue_copy(nullptr, values, count, keywords);
 }
 
 static PyObject *copy_many(PyObject *, PyObject *pairs) {
     return queue_copy_many(nullptr, pairs);
 }
 
-static PyObject *fill(PyObject *, PyObject *arguments, PyObject *keywords) {
-    return queue_fill(nullptr, arguments, keywords);
+static PyObject *fill(PyObject *, PyObject *const *values, Py_ssize_t count, PyObject *keywords) {
+    return queue_fill(nullptr, values, count, keywords);
 }
 
 bool add_copies(PyObject *module) {
     static PyMethodDef functions[] = {
-        {"copy", METHOD(copy), METH_VARARGS | METH_KEYWORDS,
+        {"copy", METHOD(copy), BOUND_CALL,
          "copy(dst, src)\n--\n\nCopies between two arrays of one shape and dtype, on any devices, and "
          "waits."},
         {"copy_many", copy_many, METH_O,
          "copy_many(pairs, /)\n--\n\nCopies each (dst, src), in no order, and waits. Small ones go "
          "together."},
-        {"fill", METHOD(fill), METH_VARARGS | METH_KEYWORDS,
+        {"fill", METHOD(fill), BOUND_CALL,
          "fill(dst, pattern)\n--\n\nRepeats the bytes of a pattern over a contiguous array, and waits."},
         {0},
     };

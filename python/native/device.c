@@ -66,8 +66,8 @@ int to_device(PyObject *object, yard_device **out) {
         return find_device(nullptr, out);
     }
     PyObject *text = PyObject_Str(object);
-    const char *id;
-    bool found = text != nullptr && PyArg_Parse(text, "s", &id) && find_device(id, out);
+    const char *id = text == nullptr ? nullptr : text_of(text);
+    bool found = id != nullptr && find_device(id, out);
     Py_XDECREF(text);
     return found;
 }

@@ -151,16 +151,18 @@ static bool order_before(buffer_object *buffer, PyObject *stream, DLDevice place
     return buffer_wait(buffer);
 }
 
-PyObject *dlpack_export(buffer_object *buffer, PyObject *arguments, PyObject *keywords) {
-    static char *names[] = {"stream", "max_version", "dl_device", "copy", nullptr};
-    PyObject *stream = Py_None, *version = Py_None, *wanted_place = Py_None, *copy = Py_None;
-    int major = 0, minor = 0, wants_copy = false;
+PyObject *dlpack_export(buffer_object *buffer, PyObject *const *values, Py_ssize_t count,
+                        PyObject *keywords) {
+    static const signature expected = {"__dlpack__", .names = {"stream", "max_version", "dl_device", "copy"}};
+    PyObject *given[] = {Py_None, Py_None, Py_None, Py_None};
+    if (!bind_arguments(&expected, values, count, keywords, given)) {
+        return nullptr;
+    }
+    PyObject *stream = given[0], *version = given[1], *wanted_place = given[2], *copy = given[3];
+    int major = 0, minor = 0, wants_copy = PyObject_IsTrue(copy);
     DLDevice own = place_of(buffer), place = own;
-    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "|$OOOO:__dlpack__", names, &stream, &version,
-                                     &wanted_place, &copy) ||
-        (version != Py_None && !PyArg_Parse(version, "(ii)", &major, &minor)) ||
-        (wanted_place != Py_None && !to_dl_device(wanted_place, &place)) ||
-        !PyArg_Parse(copy, "p", &wants_copy) || !buffer_is_usable(buffer) ||
+    if (wants_copy < 0 || (version != Py_None && !PyArg_Parse(version, "(ii)", &major, &minor)) ||
+        (wanted_place != Py_None && !to_dl_device(wanted_place, &place)) || !buffer_is_usable(buffer) ||
         !order_before(buffer, stream, place)) {
         return nullptr;
     }

@@ -2,15 +2,20 @@
 #include "buffer.h"
 #include "dlpack_terms.h"
 
+// The parts of a call of `__dlpack__`, which take longer to make than the call itself.
+static struct {
+    PyObject *method, *no_arguments, *keywords, *stream;
+} request;
+
 static void release_plain(buffer_object *buffer) {
-    DLManagedTensor *managed = buffer->lender;
+    DLManagedTensor *managed = buffer->lender.managed_tensor;
     if (managed->deleter != nullptr) {
         managed->deleter(managed);
     }
 }
 
 static void release_versioned(buffer_object *buffer) {
-    DLManagedTensorVersioned *managed = buffer->lender;
+    DLManagedTensorVersioned *managed = buffer->lender.managed_tensor;
     if (managed->deleter != nullptr) {
         managed->deleter(managed);
     }
@@ -43,13 +48,13 @@ static bool borrow_tensor(buffer_object *buffer, const DLTensor *tensor) {
 
 // The take_ functions make the buffer the tensor's owner, even if they fail.
 static bool take_plain(buffer_object *buffer, DLManagedTensor *managed) {
-    buffer->lender = managed;
+    buffer->lender.managed_tensor = managed;
     buffer->release = release_plain;
     return borrow_tensor(buffer, &managed->dl_tensor);
 }
 
 static bool take_versioned(buffer_object *buffer, DLManagedTensorVersioned *managed) {
-    buffer->lender = managed;
+    buffer->lender.managed_tensor = managed;
     buffer->release = release_versioned;
     if (managed->version.major != DLPACK_MAJOR_VERSION) {
         return refuse(PyExc_BufferError, "DLPack %u is not supported", managed->version.major);
@@ -68,28 +73,21 @@ static bool take_capsule(buffer_object *buffer, PyObject *capsule) {
     return is_versioned ? take_versioned(buffer, managed) : take_plain(buffer, managed);
 }
 
-static PyObject *call_with_keywords(PyObject *method, PyObject *keywords) {
-    PyObject *nothing = keywords == nullptr ? nullptr : PyTuple_New(0);
-    PyObject *result = nothing == nullptr ? nullptr : PyObject_Call(method, nothing, keywords);
-    Py_XDECREF(nothing);
-    Py_XDECREF(keywords);
-    return result;
-}
-
 static PyObject *ask_for_capsule(PyObject *object, PyObject *stream) {
-    PyObject *method = PyObject_GetAttr(object, attributes.dlpack);
-    if (method == nullptr) {
-        return nullptr;
-    }
-    PyObject *capsule =
-        call_with_keywords(method, Py_BuildValue("{sO s(ii)}", "stream", stream, "max_version",
-                                                 DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION));
+    PyObject *method = PyObject_GetAttr(object, request.method);
+    PyObject *keywords = method == nullptr ? nullptr : PyDict_Copy(request.keywords);
+    bool is_ready =
+        keywords != nullptr && (stream == Py_None || PyDict_SetItem(keywords, request.stream, stream) == 0);
+    PyObject *capsule = is_ready ? PyObject_Call(method, request.no_arguments, keywords) : nullptr;
     // This is how the standard has a consumer find out that a producer has only the plain form.
-    if (capsule == nullptr && PyErr_ExceptionMatches(PyExc_TypeError)) {
+    if (is_ready && capsule == nullptr && PyErr_ExceptionMatches(PyExc_TypeError)) {
         PyErr_Clear();
-        capsule = call_with_keywords(method, Py_BuildValue("{sO}", "stream", stream));
+        if (PyDict_DelItemString(keywords, "max_version") == 0) {
+            capsule = PyObject_Call(method, request.no_arguments, keywords);
+        }
     }
-    Py_DECREF(method);
+    Py_XDECREF(keywords);
+    Py_XDECREF(method);
     return capsule;
 }
 
@@ -102,29 +100,22 @@ static bool take_from_method(buffer_object *buffer, PyObject *object, PyObject *
     return is_taken;
 }
 
-// CuPy says which stream is current in its CUDA array interface.
-static bool read_producer_stream(buffer_object *buffer, PyObject *object) {
-    PyObject *interface = PyObject_GetAttr(object, attributes.cuda_interface);
-    PyObject *stream = interface == nullptr ? nullptr : PyMapping_GetItemString(interface, "stream");
-    buffer->producer_stream = stream == nullptr ? nullptr : PyLong_AsVoidPtr(stream);
-    buffer->has_producer_stream = buffer->producer_stream != nullptr;
-    PyErr_Clear();
-    Py_XDECREF(interface);
-    Py_XDECREF(stream);
-    return buffer->has_producer_stream;
-}
-
 static bool ask_for_place(PyObject *object, DLDevice *out) {
-    if (!PyObject_HasAttr(object, attributes.dlpack_device)) {
+    if (!PyObject_HasAttrString(object, "__dlpack_device__")) {
         return refuse(PyExc_TypeError, "expected an array or a tensor, not %R", Py_TYPE(object));
     }
-    PyObject *pair = PyObject_CallMethodObjArgs(object, attributes.dlpack_device, nullptr);
+    PyObject *pair = PyObject_CallMethod(object, "__dlpack_device__", nullptr);
     bool is_known = pair != nullptr && to_dl_device(pair, out);
     Py_XDECREF(pair);
     return is_known;
 }
 
-static bool import_by_capsule(buffer_object *buffer, PyObject *object) {
+static bool is_on_gpu(const buffer_object *buffer) {
+    return buffer->kind != YARD_MEMORY_ORDINARY;
+}
+
+// The producer makes a stream of ours wait for its work. That suits any, but is the slowest way.
+static bool import_by_handover(buffer_object *buffer, PyObject *object) {
     DLDevice place = {.device_type = kDLCPU};
     yard_device *device = nullptr;
     yard_memory_kind kind;
@@ -134,72 +125,67 @@ static bool import_by_capsule(buffer_object *buffer, PyObject *object) {
     if (!has_streams(place.device_type)) {
         return take_from_method(buffer, object, Py_NewRef(Py_None));
     }
-    if (read_producer_stream(buffer, object)) {
-        return take_from_method(buffer, object, PyLong_FromLong(NO_SYNCHRONIZATION));
-    }
-    // Any other producer makes a stream of ours wait for its work, which is slower.
     queue_object *handover = queue_of_device(device, QUEUE_FOR_HANDOVER);
     return handover != nullptr &&
            take_from_method(buffer, object, PyObject_GetAttrString(&handover->base, "native")) &&
            buffer_follow_handover(buffer, handover);
 }
 
-// Asking the object first spares most arrays the making of an exception.
-static const DLPackExchangeAPI *find_table(PyObject *object) {
-    if (!PyObject_HasAttr(object, attributes.dlpack_table)) {
-        return nullptr;
+static bool import_by_capsule(buffer_object *buffer, PyObject *object, producer_traits producer) {
+    if (producer.is_cupy) {
+        buffer->has_producer_stream = true;
+        return cupy_current_stream(&buffer->producer_stream) &&
+               take_from_method(buffer, object, PyLong_FromLong(NO_SYNCHRONIZATION));
     }
-    PyObject *capsule = PyObject_GetAttr((PyObject *)Py_TYPE(object), attributes.dlpack_table);
-    const DLPackExchangeAPI *table =
-        capsule == nullptr ? nullptr : PyCapsule_GetPointer(capsule, "dlpack_exchange_api");
-    Py_XDECREF(capsule);
-    PyErr_Clear();
-    return table != nullptr && table->header.version.major == DLPACK_MAJOR_VERSION ? table : nullptr;
+    if (!producer.offers_host_memory || !producer.has_dlpack) {
+        return import_by_handover(buffer, object);
+    }
+    // Should the array be on a GPU after all, None stands for the default stream.
+    bool is_taken = take_from_method(buffer, object, Py_NewRef(Py_None));
+    buffer->has_producer_stream = is_on_gpu(buffer);
+    return is_taken;
 }
 
-// PyTorch's table gives the memory without what the tensor notes beside it.
-static bool check_memory_is_all(PyObject *tensor) {
-    if (claims(tensor, attributes.requires_grad)) {
-        return refuse(PyExc_BufferError, "the tensor requires a gradient; use detach()");
-    }
-    if (claims(tensor, attributes.is_conj) || claims(tensor, attributes.is_neg)) {
-        return refuse(PyExc_BufferError, "the tensor's memory has other signs than its values; use "
-                                         "resolve_conj() and resolve_neg()");
-    }
-    return true;
-}
-
-static bool import_by_table(buffer_object *buffer, PyObject *object, const DLPackExchangeAPI *table) {
-    DLManagedTensorVersioned *managed;
-    if (!check_memory_is_all(object)) {
-        return false;
-    }
-    if (table->managed_tensor_from_py_object_no_sync(object, &managed) != 0) {
-        // The producer's own method says better what is wrong.
-        PyErr_Clear();
-        return import_by_capsule(buffer, object);
-    }
+static bool import_by_table(buffer_object *buffer, DLManagedTensorVersioned *managed,
+                            const DLPackExchangeAPI *table) {
     if (!take_versioned(buffer, managed)) {
         return false;
     }
     DLDevice place = managed->dl_tensor.device;
-    buffer->has_producer_stream = has_streams(place.device_type);
+    buffer->has_producer_stream = is_on_gpu(buffer);
     return !buffer->has_producer_stream ||
            table->current_work_stream(place.device_type, place.device_id, &buffer->producer_stream) == 0;
 }
 
-buffer_object *dlpack_import(PyObject *object) {
-    const DLPackExchangeAPI *table = find_table(object);
+static bool import_into(buffer_object *buffer, PyObject *object, producer_traits producer) {
+    DLManagedTensorVersioned *managed;
+    if (producer.table != nullptr) {
+        if (producer.table->managed_tensor_from_py_object_no_sync(object, &managed) == 0) {
+            return import_by_table(buffer, managed, producer.table);
+        }
+        // The producer's own method says better what is wrong.
+        PyErr_Clear();
+    }
+    // PyTorch's method refuses a tensor that requires a gradient, even to a reader.
+    PyObject *plain =
+        producer.is_pytorch ? PyObject_CallMethod(object, "detach", nullptr) : Py_NewRef(object);
+    bool is_imported = plain != nullptr && import_by_capsule(buffer, plain, producer);
+    Py_XDECREF(plain);
+    return is_imported;
+}
+
+buffer_object *dlpack_import(PyObject *object, producer_traits producer, array_use use) {
     buffer_object *buffer = buffer_blank();
     if (buffer != nullptr &&
-        !(table != nullptr ? import_by_table(buffer, object, table) : import_by_capsule(buffer, object))) {
+        (!import_into(buffer, object, producer) ||
+         (producer.is_pytorch && !pytorch_check(object, buffer->layout.dtype, use == USE_TO_WRITE)))) {
         Py_CLEAR(buffer);
     }
     return buffer;
 }
 
 static PyObject *from_dlpack(PyObject *, PyObject *object) {
-    buffer_object *buffer = dlpack_import(object);
+    buffer_object *buffer = dlpack_import(object, producer_of(object), USE_TO_WRITE);
     if (buffer != nullptr && !buffer_follow_producer(buffer)) {
         Py_CLEAR(buffer);
     }
@@ -212,5 +198,11 @@ bool add_dlpack_import(PyObject *module) {
          "from_dlpack(array, /)\n--\n\nViews another library's array as a Buffer, without a copy."},
         {0},
     };
-    return PyModule_AddFunctions(module, functions) == 0;
+    request.method = PyUnicode_InternFromString("__dlpack__");
+    request.stream = PyUnicode_InternFromString("stream");
+    request.no_arguments = PyTuple_New(0);
+    request.keywords =
+        Py_BuildValue("{OO N(ii)}", request.stream, Py_None, PyUnicode_InternFromString("max_version"),
+                      DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION);
+    return !PyErr_Occurred() && prepare_producers() && PyModule_AddFunctions(module, functions) == 0;
 }

@@ -30,8 +30,13 @@ static inline bool locate(DLDevice place, yard_device **device, yard_memory_kind
         return refuse(PyExc_BufferError, "DLPack's device type %d is neither the CPU nor CUDA",
                       (int)place.device_type);
     }
-    char id[32];
-    PyOS_snprintf(id, sizeof id, "cuda:%d", place.device_id);
+    // Formatting would be a tenth of a small copy's work on the host.
+    char id[32] = "cuda:0";
+    if (place.device_id >= 0 && place.device_id <= 9) {
+        id[strlen("cuda:")] = (char)('0' + place.device_id);
+    } else {
+        PyOS_snprintf(id, sizeof id, "cuda:%d", place.device_id);
+    }
     *kind = place.device_type == kDLCUDA ? YARD_MEMORY_DEVICE : YARD_MEMORY_MANAGED;
     return find_device(id, device);
 }

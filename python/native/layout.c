@@ -67,7 +67,7 @@ static bool dtype_from_name(const char *name, DLDataType *out) {
         name += strlen(torch_prefix);
     }
     for (const known_dtype *known = known_dtypes; known->name != nullptr; known++) {
-        if (strcmp(known->name, name) == 0) {
+        if (*known->name == *name && strcmp(known->name, name) == 0) {
             *out = dtype_of(known);
             return true;
         }
@@ -96,25 +96,28 @@ static PyObject *spell_dtype(PyObject *object) {
 
 int to_dtype(PyObject *object, DLDataType *out) {
     PyObject *text = spell_dtype(object);
-    const char *name;
-    bool found = text != nullptr && PyArg_Parse(text, "s", &name) && dtype_from_name(name, out);
+    const char *name = text == nullptr ? nullptr : text_of(text);
+    bool found = name != nullptr && dtype_from_name(name, out);
     Py_XDECREF(text);
     return found;
 }
 
 bool dtype_from_format(const char *format, Py_ssize_t item_size, DLDataType *out) {
-    const char *letters = format + strspn(format, PY_LITTLE_ENDIAN ? "@=<" : "@=>!");
+    bool has_native_prefix = *format == '@' || *format == '=' ||
+                             (PY_LITTLE_ENDIAN ? *format == '<' : *format == '>' || *format == '!');
+    const char *letters = format + has_native_prefix;
+    for (const known_dtype *known = known_dtypes; known->name != nullptr; known++) {
+        if (known->bits == 8 * item_size && known->format != nullptr && *known->format == *letters &&
+            strcmp(known->format, letters) == 0) {
+            *out = dtype_of(known);
+            return true;
+        }
+    }
     // The width of these integers depends on the platform and on the prefix.
     if (strlen(letters) == 1 && strchr("lqnLQN", *letters) != nullptr) {
         uint8_t code = strchr("lqn", *letters) != nullptr ? kDLInt : kDLUInt;
         *out = (DLDataType){.code = code, .bits = (uint8_t)(8 * item_size), .lanes = 1};
         return true;
-    }
-    for (const known_dtype *known = known_dtypes; known->name != nullptr; known++) {
-        if (known->bits == 8 * item_size && known->format != nullptr && strcmp(known->format, letters) == 0) {
-            *out = dtype_of(known);
-            return true;
-        }
     }
     return refuse(PyExc_TypeError, "items of format '%s' are not numbers in native byte order", format);
 }

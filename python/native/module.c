@@ -4,7 +4,6 @@
 #include <pthread.h>
 
 unsigned fork_epoch;
-struct attribute_names attributes;
 static yard_runtime *runtime;
 static pthread_mutex_t runtime_mutex = PTHREAD_MUTEX_INITIALIZER;
 static PyObject *device_error, *invalid_plan_error;
@@ -69,44 +68,6 @@ PyObject *none_if(bool succeeded) {
     return succeeded ? Py_NewRef(Py_None) : nullptr;
 }
 
-int to_uint64(PyObject *object, uint64_t *out) {
-    PyObject *number = PyNumber_Index(object);
-    if (number == nullptr) {
-        return false;
-    }
-    int overflow;
-    long long value = PyLong_AsLongLongAndOverflow(number, &overflow);
-    Py_DECREF(number);
-    if (overflow > 0) {
-        return refuse(PyExc_OverflowError, "%R is not below 2**63", object);
-    }
-    *out = (uint64_t)value;
-    return value >= 0 || refuse(PyExc_ValueError, "%R is negative", object);
-}
-
-int to_size(PyObject *object, size_t *out) {
-    uint64_t value = 0;
-    if (!to_uint64(object, &value)) {
-        return false;
-    }
-    *out = (size_t)value;
-    return value <= PY_SSIZE_T_MAX || refuse(PyExc_OverflowError, "%R is too large a size", object);
-}
-
-bool claims(PyObject *object, PyObject *attribute) {
-    if (!PyObject_HasAttr(object, attribute)) {
-        return false;
-    }
-    PyObject *value = PyObject_GetAttr(object, attribute);
-    PyObject *answer =
-        value != nullptr && PyCallable_Check(value) ? PyObject_CallNoArgs(value) : Py_XNewRef(value);
-    bool is_true = answer == Py_True;
-    Py_XDECREF(value);
-    Py_XDECREF(answer);
-    PyErr_Clear();
-    return is_true;
-}
-
 void list_take(PyObject **list, PyObject *item) {
     if (*list != nullptr && (item == nullptr || PyList_Append(*list, item) < 0)) {
         Py_CLEAR(*list);
@@ -127,19 +88,6 @@ void object_free(void *object) {
 bool add_type(PyObject *module, PyType_Spec *spec, PyTypeObject **out) {
     *out = (PyTypeObject *)PyType_FromSpec(spec);
     return *out != nullptr && PyModule_AddType(module, *out) == 0;
-}
-
-static bool intern_attributes() {
-    attributes = (struct attribute_names){
-        .dlpack = PyUnicode_InternFromString("__dlpack__"),
-        .dlpack_device = PyUnicode_InternFromString("__dlpack_device__"),
-        .dlpack_table = PyUnicode_InternFromString("__dlpack_c_exchange_api__"),
-        .cuda_interface = PyUnicode_InternFromString("__cuda_array_interface__"),
-        .requires_grad = PyUnicode_InternFromString("requires_grad"),
-        .is_conj = PyUnicode_InternFromString("is_conj"),
-        .is_neg = PyUnicode_InternFromString("is_neg"),
-    };
-    return !PyErr_Occurred();
 }
 
 static bool add_exceptions(PyObject *module) {
@@ -169,11 +117,11 @@ PyMODINIT_FUNC PyInit__native() { // NOLINT(bugprone-reserved-identifier)
         return nullptr;
     }
     pthread_atfork(nullptr, nullptr, forget_parent);
-    bool is_ready =
-        intern_attributes() && PyModule_AddStringConstant(module, "version", yard_version()) == 0 &&
-        add_exceptions(module) && add_runtime_source(module) && add_devices(module) && add_queues(module) &&
-        add_blocks(module) && add_buffers(module) && add_dlpack_import(module) && add_copies(module) &&
-        add_columns(module) && add_planner(module);
+    bool is_ready = PyModule_AddStringConstant(module, "version", yard_version()) == 0 &&
+                    add_exceptions(module) && add_runtime_source(module) && add_devices(module) &&
+                    add_queues(module) && add_cupy_allocator(module) && add_buffers(module) &&
+                    add_dlpack_import(module) && add_copies(module) && add_columns(module) &&
+                    add_planner(module);
     if (!is_ready) {
         Py_CLEAR(module);
     }

@@ -22,14 +22,22 @@
 
 #define FINAL_TYPE (Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE)
 
-/// Interned, for the attributes that every copy asks about.
-extern struct attribute_names {
-    PyObject *dlpack, *dlpack_device, *dlpack_table, *cuda_interface;
-    PyObject *requires_grad, *is_conj, *is_neg;
-} attributes;
+/// The flags of a function that uses bind_arguments().
+constexpr int BOUND_CALL = METH_FASTCALL | METH_KEYWORDS;
 
-/// Whether the attribute is there and is True, or returns True. It sets no exception.
-bool claims(PyObject *object, PyObject *attribute);
+typedef struct signature {
+    const char *function;
+    int required, positional; ///< Each counts from the first name.
+    const char *names[5];     ///< Ends with a null.
+} signature;
+
+/// Gives `out` the arguments in the order of their names, and leaves the entries of absent ones alone.
+/// PyArg_ParseTupleAndKeywords() would take longer than the rest of a small call.
+bool bind_arguments(const signature *expected, PyObject *const *values, Py_ssize_t count, PyObject *keywords,
+                    PyObject **out);
+
+/// The UTF-8 of a str, which owns it, or null with an exception.
+const char *text_of(PyObject *string);
 
 /// The process's runtime, opened at first use. It is never closed, so objects may die in any order.
 /// It needs no GIL.
@@ -79,7 +87,7 @@ bool add_type(PyObject *module, PyType_Spec *spec, PyTypeObject **out);
 /// Each adds one file's functions and types to the module.
 bool add_devices(PyObject *module);
 bool add_queues(PyObject *module);
-bool add_blocks(PyObject *module);
+bool add_cupy_allocator(PyObject *module);
 bool add_buffers(PyObject *module);
 bool add_dlpack_import(PyObject *module);
 bool add_copies(PyObject *module);

@@ -2,17 +2,14 @@
 #include "buffer.h"
 
 static void release_python_buffer(buffer_object *buffer) {
-    PyBuffer_Release(buffer->lender);
-    PyMem_Free(buffer->lender);
+    PyBuffer_Release(&buffer->lender.view);
 }
 
 static bool borrow_python_buffer(buffer_object *buffer, PyObject *object) {
-    Py_buffer *view = PyMem_Malloc(sizeof *view);
-    if (view == nullptr || PyObject_GetBuffer(object, view, PyBUF_RECORDS_RO) < 0) {
-        PyMem_Free(view);
-        return view == nullptr && PyErr_NoMemory();
+    Py_buffer *view = &buffer->lender.view;
+    if (PyObject_GetBuffer(object, view, PyBUF_RECORDS_RO) < 0) {
+        return false;
     }
-    buffer->lender = view;
     buffer->release = release_python_buffer;
     buffer->is_read_only = view->readonly;
     array_layout *layout = &buffer->layout;

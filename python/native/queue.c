@@ -288,10 +288,10 @@ static PyType_Slot event_slots[] = {
 };
 
 static PyMethodDef queue_methods[] = {
-    {"copy", METHOD(queue_copy), METH_VARARGS | METH_KEYWORDS,
+    {"copy", METHOD(queue_copy), BOUND_CALL,
      "copy($self, dst, src)\n--\n\nQueues memyard.copy(), and returns its event."},
     {"copy_many", METHOD(queue_copy_many), METH_O, "Queues memyard.copy_many(), and returns its event."},
-    {"fill", METHOD(queue_fill), METH_VARARGS | METH_KEYWORDS,
+    {"fill", METHOD(queue_fill), BOUND_CALL,
      "fill($self, dst, pattern)\n--\n\nQueues memyard.fill(), and returns its event."},
     {"record", METHOD(queue_record_method), METH_VARARGS | METH_KEYWORDS,
      "record($self, *, timed=False)\n--\n\nMakes an event for the work submitted so far."},

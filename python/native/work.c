@@ -24,8 +24,8 @@ void work_set_done(queued_work *work, event_object *done) {
     }
 }
 
-static const buffer_object *add_array(queued_work *work, PyObject *array) {
-    buffer_object *buffer = buffer_hold_view(array);
+static const buffer_object *add_array(queued_work *work, PyObject *array, array_use use) {
+    buffer_object *buffer = buffer_hold_view(array, use);
     if (buffer != nullptr) {
         work->arrays[work->count++] = buffer;
     }
@@ -33,7 +33,7 @@ static const buffer_object *add_array(queued_work *work, PyObject *array) {
 }
 
 bool work_add_target(queued_work *work, PyObject *array) {
-    const buffer_object *target = add_array(work, array);
+    const buffer_object *target = add_array(work, array, USE_TO_WRITE);
     if (target == nullptr) {
         return false;
     }
@@ -41,8 +41,8 @@ bool work_add_target(queued_work *work, PyObject *array) {
         return refuse(PyExc_ValueError, "the target is read-only");
     }
     const array_layout *layout = &target->layout;
-    for (int i = 0; i < layout->rank && layout_bytes(layout) > 0; i++) {
-        if (layout->shape[i] > 1 && layout->strides[i] == 0) {
+    for (int i = 0; i < layout->rank; i++) {
+        if (layout->shape[i] > 1 && layout->strides[i] == 0 && layout_bytes(layout) > 0) {
             return refuse(PyExc_ValueError, "the target repeats one element along dimension %d", i);
         }
     }
@@ -50,12 +50,7 @@ bool work_add_target(queued_work *work, PyObject *array) {
 }
 
 bool work_add_source(queued_work *work, PyObject *array) {
-    // PyTorch shares no tensor that needs a gradient, though reading one does no harm.
-    PyObject *plain = claims(array, attributes.requires_grad) ? PyObject_CallMethod(array, "detach", nullptr)
-                                                              : Py_NewRef(array);
-    bool added = plain != nullptr && add_array(work, plain) != nullptr;
-    Py_XDECREF(plain);
-    return added;
+    return add_array(work, array, USE_TO_READ) != nullptr;
 }
 
 static queue_object *default_queue(const queued_work *work) {
@@ -69,7 +64,7 @@ static queue_object *default_queue(const queued_work *work) {
 }
 
 // A NumPy array over our pinned memory comes in as ordinary, but the runtime knows its address.
-static bool touches_pageable_memory(const queued_work *work) {
+bool work_touches_pageable_memory(const queued_work *work) {
     for (size_t i = 0; i < work->count; i++) {
         const buffer_object *array = work->arrays[i];
         yard_allocation allocation;
@@ -138,7 +133,7 @@ static bool await_arrays(queue_object *queue, const queued_work *work) {
 static PyObject *run_in_queue(queue_object *queue, queued_work *work, work_submitter submit,
                               const void *context) {
     // As with CUDA, the caller may change pageable memory as soon as the call returns.
-    bool is_submitted = touches_pageable_memory(work)
+    bool is_submitted = work_touches_pageable_memory(work)
                             ? run_blocking(queue, work, submit, context)
                             : await_arrays(queue, work) && submit_without_gil(queue, work, submit, context);
     if (!is_submitted) {

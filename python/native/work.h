@@ -18,6 +18,7 @@ typedef yard_status (*work_submitter)(yard_queue *queue, const queued_work *work
 queued_work *work_begin(size_t capacity);
 bool work_add_target(queued_work *work, PyObject *array);
 bool work_add_source(queued_work *work, PyObject *array);
+bool work_touches_pageable_memory(const queued_work *work);
 
 /// Takes over the work and runs it after earlier work on its arrays. Returns its event, or, if `queue` is
 /// null, waits for it and returns None.
@@ -29,6 +30,6 @@ void work_end(queued_work *work);
 bool copy_now(PyObject *target, PyObject *source);
 
 /// Methods of a queue.
-PyObject *queue_copy(queue_object *queue, PyObject *arguments, PyObject *keywords);
+PyObject *queue_copy(queue_object *queue, PyObject *const *values, Py_ssize_t count, PyObject *keywords);
 PyObject *queue_copy_many(queue_object *queue, PyObject *pairs);
-PyObject *queue_fill(queue_object *queue, PyObject *arguments, PyObject *keywords);
+PyObject *queue_fill(queue_object *queue, PyObject *const *values, Py_ssize_t count, PyObject *keywords);

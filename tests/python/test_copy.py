@@ -2,6 +2,7 @@
 
 import array
 import ctypes
+import gc
 import weakref
 
 import numpy as np
@@ -189,3 +190,48 @@ def test_a_closed_queue_refuses_work():
     for use in (queue.wait, queue.record, lambda: queue.copy(bytearray(1), b"a"), lambda: queue.native):
         with pytest.raises(ValueError, match="closed"):
             use()
+
+
+def test_arguments_may_be_named():
+    target = np.zeros(2, np.uint8)
+    memyard.copy(src=b"ab", dst=target)
+    assert target.tobytes() == b"ab"
+    memyard.fill(target, pattern=b"c")
+    assert target.tobytes() == b"cc"
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda array: memyard.copy(array), "needs the argument 'src'"),
+        (lambda array: memyard.copy(array, array, array), "at most 2 positional"),
+        (lambda array: memyard.copy(array, dst=array), "two values for 'dst'"),
+        (lambda array: memyard.fill(array, value=b"a"), "no argument 'value'"),
+        (lambda array: memyard.empty(1, "uint8", "cpu"), "at most 2 positional"),
+    ],
+)
+def test_a_wrong_call_says_what_is_wrong(call, message):
+    with pytest.raises(TypeError, match=message):
+        call(np.zeros(1))
+
+
+def test_arrays_of_many_types_are_told_apart():
+    class OnlyDLPack:
+        def __init__(self, values):
+            array = np.array(values, np.uint8)
+            self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+    types = [type("Array", (base,), {}) for base in (bytearray, OnlyDLPack) * 10]
+    target = np.zeros(1, np.uint8)
+    for value, each in enumerate(types * 2):
+        memyard.copy(target, each([value]))
+        assert target[0] == value
+
+
+def test_the_type_of_an_array_is_not_kept_alive():
+    array_type = type("Array", (bytearray,), {})
+    memyard.copy(array_type(1), b"a")
+    watcher = weakref.ref(array_type)
+    del array_type
+    gc.collect()
+    assert watcher() is None

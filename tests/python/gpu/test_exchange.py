@@ -2,6 +2,7 @@
 
 import copy
 import gc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -37,13 +38,14 @@ def copy_through_a_view(target, source):
     memyard.copy(target, memyard.from_dlpack(source))
 
 
+@pytest.mark.parametrize("count", [1000, 4 * MIB])
 @pytest.mark.parametrize("is_default", [False, True])
 @pytest.mark.parametrize("make_array", [np.zeros, memyard.numpy.zeros], ids=["pageable", "pinned"])
 @pytest.mark.parametrize("copier", [memyard.copy, copy_in_a_queue, copy_through_a_view])
-def test_a_copy_follows_the_work_on_the_producers_stream(torch, delay, is_default, make_array, copier):
-    result = make_array(4 * MIB, np.float32)
+def test_a_copy_follows_the_work_on_the_producers_stream(torch, delay, count, is_default, make_array, copier):
+    result = make_array(count, np.float32)
     with torch.cuda.stream(torch.cuda.default_stream() if is_default else torch.cuda.Stream()):
-        tensor = torch.zeros(4 * MIB, device="cuda").add_(3)
+        tensor = torch.zeros(count, device="cuda").add_(3)
         delay()
         copier(result, tensor.add_(4))
     assert (result == 7).all()
@@ -58,6 +60,24 @@ def test_a_copy_into_a_tensor_follows_its_readers(torch, delay):
         memyard.copy(tensor, source)
         assert earlier.all()
         assert not tensor.any()
+
+
+def test_a_copy_into_a_tensor_follows_the_work_queued_on_its_source(torch, delay):
+    tensor, buffer = torch.zeros(1000, dtype=torch.uint8, device="cuda"), memyard.empty(1000, device="cuda")
+    memyard.fill(buffer, b"\1")
+    with memyard.Queue("cuda") as queue:
+        with torch.cuda.stream(torch.cuda.ExternalStream(queue.native)):
+            delay()
+        queue.fill(buffer, b"\5")
+        memyard.copy(tensor, buffer)
+        assert (tensor == 5).all()
+
+
+def test_a_small_copy_works_on_a_thread_that_has_not_used_cuda(torch):
+    tensor, result = torch.arange(1000, device="cuda"), np.zeros(1000, np.int64)
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(memyard.copy, result, tensor).result()
+    assert np.array_equal(result, np.arange(1000))
 
 
 def test_a_view_does_not_wait_for_the_producer(torch, delay):
@@ -171,6 +191,29 @@ def test_cupy_captures_a_graph(cupy):
         stream.end_capture().launch()
         stream.synchronize()
     assert np.array_equal(result.get(), np.arange(1000) * 2 + 1)
+
+
+def test_cupy_leaves_the_pool_for_as_long_as_its_stream_captures(cupy, pool):
+    def is_from_the_pool():
+        before = pool.statistics().allocations
+        cupy.empty(1000)
+        return pool.statistics().allocations > before
+
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        assert is_from_the_pool()
+        stream.begin_capture()
+        was_from_the_pool = is_from_the_pool()
+        stream.end_capture()
+        assert not was_from_the_pool
+        assert is_from_the_pool()
+
+
+def test_a_copy_between_two_libraries_follows_the_streams_of_both(torch, cupy, delay):
+    with torch.cuda.stream(torch.cuda.Stream()), cupy.cuda.Stream(non_blocking=True):
+        tensor, array = torch.zeros(1000, device="cuda").add_(3), cupy.zeros(1000, cupy.float32)
+        delay()
+        memyard.copy(array, tensor.add_(4))
+        assert (array.get() == 7).all()
 
 
 def test_copy_takes_cupy_arrays(cupy):
