@@ -68,12 +68,12 @@ def resolve_names(column: str, values: References | None, names: Sequence[str]) 
     return [index_of(value) if isinstance(value, str) else value for value in values]
 
 
-def unpack(packed: bytes, code: Code, *, as_array: bool) -> Integers:
+def unpack(packed: bytearray, code: Code, *, as_array: bool) -> Integers:
     if not as_array:
         return memoryview(packed).cast(code).tolist()
     import numpy as np
 
-    return np.frombuffer(packed, code).copy()
+    return np.frombuffer(packed, code)
 
 
 def _pack_array(values: Column, code: Code) -> tuple[bytes, int]:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     Strategy = Literal["default", "greedy", "no-reuse", "bins"] | Callable[["Problem"], Column]
     Progress = Callable[[int, int, float], object]
 
-    class Constraints(TypedDict, total=False):
+    class Arguments(TypedDict, total=False):
         names: Iterable[object] | None
         alignment: Column | int | None
         fixed_offset: Column | None
@@ -31,6 +31,12 @@ if TYPE_CHECKING:
         capacity: int | None
         max_arena_size: int | None
         bins: bool
+        strategy: Strategy
+        effort: int | None
+        time_limit: float | None
+        threads: int | None
+        progress: Progress | None
+        cancel: Callable[[], object] | None
 
 
 class Memory(SimpleNamespace):
@@ -217,31 +223,17 @@ class Problem:
         return _native.lower_bound(self._handle)
 
 
-def plan(
-    lower: Column,
-    upper: Column,
-    size: Column,
-    *,
-    strategy: Strategy = "default",
-    effort: int | None = None,
-    time_limit: float | None = None,
-    threads: int | None = None,
-    progress: Progress | None = None,
-    cancel: Callable[[], object] | None = None,
-    **constraints: Unpack[Constraints],
-) -> Plan:
+_OPTIONS = frozenset(Problem.plan.__kwdefaults__ or ())
+
+
+def plan(lower: Column, upper: Column, size: Column, **arguments: Unpack[Arguments]) -> Plan:
     """Gives each buffer an offset, so that buffers which live together never share a byte.
 
     It takes the arguments of `Problem` and of `Problem.plan`.
     """
-    return Problem(lower, upper, size, **constraints).plan(
-        strategy=strategy,
-        effort=effort,
-        time_limit=time_limit,
-        threads=threads,
-        progress=progress,
-        cancel=cancel,
-    )
+    constraints: dict[str, Any] = dict(arguments)
+    options = {name: constraints.pop(name) for name in arguments if name in _OPTIONS}
+    return Problem(lower, upper, size, **constraints).plan(**options)
 
 
 def _positive(name: str, value: float | None) -> float:
@@ -267,7 +259,7 @@ def _whole_gap(gap: Sequence[int]) -> Sequence[int]:
     return (*gap, 0, 0)[:5]
 
 
-def _overload(time: int, load: int, capacity: int, memory: int, buffers: bytes) -> Overload:
+def _overload(time: int, load: int, capacity: int, memory: int, buffers: bytearray) -> Overload:
     return Overload(
         time=time,
         load=load,

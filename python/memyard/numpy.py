@@ -20,7 +20,7 @@ def empty(shape: Shape, dtype: DTypeLike = float, *, device: object = None) -> N
     element = np.dtype(dtype)
     if element.hasobject:
         raise TypeError("a pinned array cannot hold Python objects")
-    extents = _extents(shape)
+    extents = [shape] if isinstance(shape, int) else _extents(shape)
     if extents and min(extents) < 0:
         raise ValueError("negative dimensions are not allowed")
     memory = memyard.empty(math.prod(extents) * element.itemsize, device=device, kind="host")

@@ -61,6 +61,21 @@ bool find_device(const char *id, yard_device **out) {
     return true;
 }
 
+// Every array on the host asks for it.
+bool find_cpu(yard_device **out) {
+    static yard_device *cpu;
+    static unsigned epoch;
+    if (cpu == nullptr || epoch != fork_epoch) {
+        if (!ask_for_device("cpu", out)) {
+            return false;
+        }
+        cpu = *out;
+        epoch = fork_epoch;
+    }
+    *out = cpu;
+    return true;
+}
+
 int to_device(PyObject *object, yard_device **out) {
     if (object == Py_None) {
         return find_device(nullptr, out);

@@ -24,7 +24,7 @@ static inline int to_dl_device(PyObject *pair, DLDevice *out) {
 static inline bool locate(DLDevice place, yard_device **device, yard_memory_kind *kind) {
     if (place.device_type == kDLCPU || place.device_type == kDLCUDAHost) {
         *kind = YARD_MEMORY_ORDINARY;
-        return find_device("cpu", device);
+        return find_cpu(device);
     }
     if (!has_streams(place.device_type)) {
         return refuse(PyExc_BufferError, "DLPack's device type %d is neither the CPU nor CUDA",

@@ -102,13 +102,19 @@ int to_dtype(PyObject *object, DLDataType *out) {
     return found;
 }
 
+// Most formats are one letter, for which strcmp() is slow.
+static bool has_format(const known_dtype *known, const char *letters) {
+    const char *own = known->format;
+    return own != nullptr && own[0] == letters[0] && own[1] == letters[1] &&
+           (own[1] == '\0' || letters[2] == '\0');
+}
+
 bool dtype_from_format(const char *format, Py_ssize_t item_size, DLDataType *out) {
     bool has_native_prefix = *format == '@' || *format == '=' ||
                              (PY_LITTLE_ENDIAN ? *format == '<' : *format == '>' || *format == '!');
     const char *letters = format + has_native_prefix;
     for (const known_dtype *known = known_dtypes; known->name != nullptr; known++) {
-        if (known->bits == 8 * item_size && known->format != nullptr && *known->format == *letters &&
-            strcmp(known->format, letters) == 0) {
+        if (known->bits == 8 * item_size && has_format(known, letters)) {
             *out = dtype_of(known);
             return true;
         }

@@ -67,6 +67,7 @@ yard_status find_pool(yard_device *device, yard_memory_kind kind, yard_pool **ou
 
 /// A null `id` means the default device.
 bool find_device(const char *id, yard_device **out);
+bool find_cpu(yard_device **out);
 bool is_cuda(const yard_device *device);
 const char *kind_name(yard_memory_kind kind);
 

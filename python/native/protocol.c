@@ -22,7 +22,7 @@ static bool borrow_python_buffer(buffer_object *buffer, PyObject *object) {
         layout->strides[i] = view->strides == nullptr ? 0 : view->strides[i];
     }
     yard_device *cpu;
-    return (view->strides != nullptr || layout_pack(layout)) && find_device("cpu", &cpu) &&
+    return (view->strides != nullptr || layout_pack(layout)) && find_cpu(&cpu) &&
            buffer_borrow(buffer, view->buf, cpu, YARD_MEMORY_ORDINARY);
 }
 

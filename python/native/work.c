@@ -60,7 +60,7 @@ static queue_object *default_queue(const queued_work *work) {
         }
     }
     yard_device *cpu;
-    return find_device("cpu", &cpu) ? queue_of_device(cpu, QUEUE_FOR_COPIES) : nullptr;
+    return find_cpu(&cpu) ? queue_of_device(cpu, QUEUE_FOR_COPIES) : nullptr;
 }
 
 // A NumPy array over our pinned memory comes in as ordinary, but the runtime knows its address.
