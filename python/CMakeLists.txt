@@ -4,8 +4,6 @@ Python_add_library(memyard_python MODULE USE_SABI 3.11 WITH_SOABI
                    native/arguments.c native/buffer.c native/column.c native/copy.c native/cupy.c native/device.c
                    native/dlpack_export.c native/dlpack_import.c native/layout.c native/module.c native/plan.c
                    native/problem.c native/producer.c native/protocol.c native/queue.c native/streams.c native/work.c)
-# Small calls pass through most of these files.
-set_target_properties(memyard_python PROPERTIES INTERPROCEDURAL_OPTIMIZATION_RELEASE ON)
 set_target_properties(memyard_python PROPERTIES OUTPUT_NAME _native INSTALL_RPATH "$ORIGIN/lib")
 target_include_directories(memyard_python SYSTEM PRIVATE "${MEMYARD_DLPACK_INCLUDE}")
 target_link_libraries(memyard_python PRIVATE memyard Threads::Threads ${CMAKE_DL_LIBS})
