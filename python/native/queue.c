@@ -62,9 +62,7 @@ event_object *queue_record(queue_object *queue, unsigned flags) {
         return nullptr;
     }
     event->epoch = fork_epoch;
-    yard_status status;
-    WITHOUT_GIL(status = yard_event_record(queue->handle, flags, &event->handle));
-    if (!succeeds(status)) {
+    if (!succeeds(yard_event_record(queue->handle, flags, &event->handle))) {
         Py_CLEAR(event);
     }
     return event;

@@ -38,7 +38,7 @@ typedef enum queue_role {
 /// A queue that the extension keeps for itself. The reference is borrowed, and stays valid.
 queue_object *queue_of_device(yard_device *device, queue_role role);
 
-/// It takes a queue that is held.
+/// It takes a queue that is held. It keeps the GIL, so no other thread gives an array an event meanwhile.
 event_object *queue_record(queue_object *queue, unsigned flags);
 
 /// Takes over the work that was just submitted, and ends it when it is complete. Returns its event.

@@ -1,6 +1,9 @@
 // Orders a piece of work after the earlier work on its arrays, and picks the queue for it.
 #include "work.h"
 
+/// Goes up whenever arrays get a new pending event.
+static uint64_t tracked_count;
+
 queued_work *work_begin(size_t capacity) {
     queued_work *work = PyMem_Calloc(1, sizeof *work + capacity * sizeof *work->arrays);
     if (work == nullptr) {
@@ -18,6 +21,7 @@ void work_end(queued_work *work) {
 }
 
 void work_set_done(queued_work *work, event_object *done) {
+    tracked_count++;
     work->done = (event_object *)Py_NewRef(&done->base);
     for (size_t i = 0; i < work->count; i++) {
         buffer_set_pending(work->arrays[i], done);
@@ -130,13 +134,24 @@ static bool await_arrays(queue_object *queue, const queued_work *work) {
     return true;
 }
 
+// Other threads may have queued work on the same arrays during the submission. An array keeps one event, so
+// the one that is about to replace theirs must cover that work too.
+static bool await_arrays_again(queue_object *queue, const queued_work *work) {
+    if (await_arrays(queue, work)) {
+        return true;
+    }
+    WITHOUT_GIL(yard_queue_wait(queue->handle));
+    return false;
+}
+
 static PyObject *run_in_queue(queue_object *queue, queued_work *work, work_submitter submit,
                               const void *context) {
+    uint64_t tracked_before = tracked_count;
     // As with CUDA, the caller may change pageable memory as soon as the call returns.
     bool is_submitted = work_touches_pageable_memory(work)
                             ? run_blocking(queue, work, submit, context)
                             : await_arrays(queue, work) && submit_without_gil(queue, work, submit, context);
-    if (!is_submitted) {
+    if (!is_submitted || (tracked_count != tracked_before && !await_arrays_again(queue, work))) {
         work_end(work);
         return nullptr;
     }

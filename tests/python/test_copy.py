@@ -3,7 +3,9 @@
 import array
 import ctypes
 import gc
+import threading
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -235,3 +237,27 @@ def test_the_type_of_an_array_is_not_kept_alive():
     del array_type
     gc.collect()
     assert watcher() is None
+
+
+def test_a_write_follows_the_reads_that_two_threads_queued_at_once():
+    shared, late, backlog = (memyard.empty(size, device="cpu") for size in (4 << 20, 4 << 20, 32 << 20))
+    pageable, start = np.zeros(4 << 20, np.uint8), threading.Barrier(2)
+
+    # This call lasts as long as its copy, and the other begins and ends meanwhile.
+    def read_at_once(queue):
+        start.wait()
+        queue.copy(pageable, shared)
+
+    def read_late(queue):
+        for _ in range(4):
+            queue.fill(backlog, b"\0")
+        start.wait()
+        queue.copy(late, shared)
+
+    with memyard.Queue("cpu") as one, memyard.Queue("cpu") as other, ThreadPoolExecutor(2) as threads:
+        for _ in range(20):
+            memyard.fill(shared, b"\1")
+            for read in [threads.submit(read_late, other), threads.submit(read_at_once, one)]:
+                read.result()
+            memyard.fill(shared, b"\2")
+            assert (np.asarray(late) == 1).all()
