@@ -1,6 +1,8 @@
 // Regions: filling them in, describing them, and explaining why a span is refused.
 #include "device/region.h"
 
+#include <string.h>
+
 #include "base/checked.h"
 #include "base/status.h"
 
@@ -9,11 +11,21 @@ void region_place(yard_region *region, yard_device *device, region_role role,
     SET_RELAXED(region->role, role);
     SET_RELAXED(region->kind, (uint8_t)memory->kind);
     SET_RELAXED(region->host_accessible, memory->host_accessible);
-    SET_RELAXED(region->is_protected, false);
+    SET_RELAXED(region->flags, 0);
     SET_RELAXED(region->pointer, memory->pointer == nullptr ? nullptr : (char *)memory->pointer + offset);
     SET_RELAXED(region->device, device);
     region->handle = memory->handle;
     region->handle_offset = offset;
+}
+
+yard_status label_copy(const char *label, char **out) {
+    *out = label == nullptr ? nullptr : strdup(label);
+    return label != nullptr && *out == nullptr ? out_of_host_memory() : YARD_OK;
+}
+
+void region_set_label(yard_region *region, char *label) {
+    free(atomic_exchange(&region->label, label));
+    region->flags = (region->flags & ~REGION_LABELLED) | (label != nullptr ? REGION_LABELLED : 0);
 }
 
 yard_status span_refuse(yard_span span, const yard_runtime *runtime) {
@@ -46,6 +58,6 @@ yard_status span_refuse(yard_span span, const yard_runtime *runtime) {
 yard_status yard_span_describe(yard_span span, yard_allocation *out) {
     REQUIRE(out);
     YARD_TRY(span_check(&span, nullptr));
-    *out = region_describe(span.region);
+    *out = region_describe(region_span(span.region));
     return YARD_OK;
 }

@@ -8,10 +8,15 @@
 typedef enum region_role : uint8_t {
     REGION_POOLED,
     REGION_IMPORTED,
-    REGION_IMPORTED_READ_ONLY,
     REGION_EXPORTABLE,
     REGION_GLOBAL,
 } region_role;
+
+typedef enum region_flag : uint8_t {
+    REGION_PROTECTED = 1 << 0,
+    REGION_READ_ONLY = 1 << 1,
+    REGION_LABELLED = 1 << 2, ///< Saves a lookup the cache line of the label.
+} region_flag;
 
 /// What allocation and lookup need comes first, to share a cache line. A lookup takes no lock, so what it
 /// reads is atomic.
@@ -20,12 +25,12 @@ struct yard_region {
     _Atomic region_role role;
     _Atomic uint8_t kind;
     atomic_bool host_accessible;
-    atomic_bool is_protected;
+    _Atomic uint8_t flags;
     _Atomic(char *) pointer;
     atomic_size_t size;
     _Atomic uint64_t users; ///< The bits of the queues that have used it.
-
     _Atomic(yard_device *) device;
+
     void *handle;
     size_t handle_offset;
     _Atomic(char *) label;
@@ -34,6 +39,16 @@ struct yard_region {
 /// Points a record that is not live at `offset` within `memory`.
 void region_place(yard_region *region, yard_device *device, region_role role,
                   const yard_backend_memory *memory, size_t offset);
+
+/// Copies a label, which may be null, for region_set_label().
+yard_status label_copy(const char *label, char **out);
+
+/// Takes over `label`, which may be null, and frees the old one.
+void region_set_label(yard_region *region, char *label);
+
+static inline bool region_is(const yard_region *region, region_flag flag) {
+    return (region->flags & flag) != 0;
+}
 
 static inline yard_span region_span(yard_region *region) {
     return (yard_span){region, RELAXED(region->pointer), 0, RELAXED(region->size),
@@ -81,13 +96,9 @@ static inline yard_status raw_span_check(const yard_span *span) {
     return valid ? YARD_OK : span_refuse(*span, nullptr);
 }
 
-static inline bool region_is_read_only(const yard_region *region) {
-    return region->role == REGION_IMPORTED_READ_ONLY;
-}
-
 /// `region` is null for memory that is not ours.
 static inline yard_status region_check_writable(const yard_region *region) {
-    return region == nullptr || !region_is_read_only(region)
+    return region == nullptr || !region_is(region, REGION_READ_ONLY)
                ? YARD_OK
                : yard_fail(YARD_INVALID_ARGUMENT, "cannot write to memory that was imported as read-only");
 }
@@ -104,12 +115,14 @@ static inline yard_backend_address span_address(const yard_span *span) {
                                   (yard_memory_kind)region->kind};
 }
 
-static inline yard_allocation region_describe(yard_region *region) {
-    return (yard_allocation){.span = region_span(region),
+static inline yard_allocation region_describe(yard_span whole) {
+    const yard_region *region = whole.region;
+    uint8_t flags = region->flags;
+    return (yard_allocation){.span = whole,
                              .device = region->device,
                              .kind = (yard_memory_kind)region->kind,
                              .host_accessible = region->host_accessible,
-                             .is_protected = region->is_protected,
-                             .read_only = region_is_read_only(region),
-                             .label = region->label};
+                             .is_protected = (flags & REGION_PROTECTED) != 0,
+                             .read_only = (flags & REGION_READ_ONLY) != 0,
+                             .label = (flags & REGION_LABELLED) != 0 ? region->label : nullptr};
 }

@@ -1,6 +1,4 @@
 // Allocating and freeing: the checks, and the fast path through a lane's cache.
-#include <string.h>
-
 #include "base/status.h"
 #include "memory/pool.h"
 
@@ -138,6 +136,7 @@ static inline yard_status allocate(yard_pool *pool, yard_queue *queue, bool orde
     if (item == nullptr) {
         YARD_TRY(take_slowly(pool, ordered ? queue : nullptr, size, options, &item));
     }
+    item->pool = pool;
     item->has_queue = queue != nullptr;
     item->observed = label != nullptr || pool->checked || pool->memory->traced;
     if (item->observed) {
@@ -149,9 +148,9 @@ static inline yard_status allocate(yard_pool *pool, yard_queue *queue, bool orde
 
 static const yard_alloc_options default_options;
 
-static inline yard_status check_queue(const yard_pool *pool, const yard_queue *queue) {
-    YARD_TRY(runtime_check(pool->device->runtime));
-    if (queue != nullptr && queue->timeline != pool->timeline) {
+static inline yard_status check_queue(const yard_device *device, const yard_queue *queue) {
+    YARD_TRY(runtime_check(device->runtime));
+    if (queue != nullptr && queue->timeline != &device->runtime->timeline) {
         return yard_fail(YARD_INVALID_ARGUMENT, "the queue and the memory belong to different runtimes");
     }
     return YARD_OK;
@@ -183,7 +182,7 @@ yard_status yard_pool_alloc(yard_pool *pool, yard_queue *queue, size_t size,
                             const yard_alloc_options *options, yard_span *out) {
     REQUIRE(pool);
     REQUIRE(out);
-    YARD_TRY(check_queue(pool, queue));
+    YARD_TRY(check_queue(pool->device, queue));
     YARD_TRY(check_capture(pool, queue));
     options = options == nullptr ? &default_options : options;
     REQUIRE_UNRESERVED(options);
@@ -199,10 +198,8 @@ yard_status yard_pool_alloc(yard_pool *pool, yard_queue *queue, size_t size,
                    ? exportable_alloc(pool->device, size, options, out)
                    : yard_fail(YARD_UNSUPPORTED, "only device memory of a fixed size can be exportable");
     }
-    char *label = nullptr;
-    if (options->label != nullptr && (label = strdup(options->label)) == nullptr) {
-        return out_of_host_memory();
-    }
+    char *label;
+    YARD_TRY(label_copy(options->label, &label));
     bool ordered = queue != nullptr && pool->kind == YARD_MEMORY_DEVICE;
     yard_status status = allocate(pool, queue, ordered, size, options, label, out);
     if (status != YARD_OK) {
@@ -266,15 +263,12 @@ static inline yard_status check_whole(const yard_span *span) {
     return span->offset == 0 && span->size == RELAXED(span->region->size) ? YARD_OK : refuse_part(span);
 }
 
-[[gnu::noinline]] static yard_status free_unpooled(const yard_queue *queue, const yard_span *span,
-                                                   uint64_t queues) {
+[[gnu::noinline]] static yard_status free_unpooled(const yard_span *span, uint64_t queues) {
     yard_region *region = span->region;
     if (region->role == REGION_GLOBAL) {
         return yard_fail(YARD_INVALID_ARGUMENT,
                          "a global variable belongs to its program, and cannot be freed");
     }
-    YARD_TRY(runtime_check(region->device->runtime));
-    YARD_TRY(span_check(span, queue == nullptr ? nullptr : queue->device->runtime));
     YARD_TRY(timeline_finish(&region->device->runtime->timeline, region->users));
     if (!region_close(region, span->generation)) {
         return span_refuse(*span, nullptr);
@@ -286,15 +280,15 @@ static inline yard_status check_whole(const yard_span *span) {
 /// Frees a whole allocation after the work of its users and of `queues`.
 static inline yard_status free_after(const yard_queue *queue, const yard_span *span, uint64_t queues) {
     yard_region *region = span->region;
+    YARD_TRY(check_queue(region->device, queue));
     if (region->role != REGION_POOLED) {
-        return free_unpooled(queue, span, queues);
+        return free_unpooled(span, queues);
     }
-    block *item = block_of_region(region);
-    yard_pool *pool = item->pool;
-    YARD_TRY(check_queue(pool, queue));
     if (!region_close(region, span->generation)) {
         return span_refuse(*span, nullptr);
     }
+    block *item = block_of_region(region);
+    yard_pool *pool = item->pool;
     stamp work = stamp_free(pool->timeline, queues | region->users);
     if (item->observed) {
         observe_free(pool, item, work);

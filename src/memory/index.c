@@ -7,13 +7,13 @@
 yard_status index_init(address_index *index) {
     lock_init(&index->guard);
     records_init(&index->nodes, sizeof(index_node));
-    index->root = calloc(INDEX_ROOT_CELLS, sizeof *index->root);
-    return index->root == nullptr ? out_of_host_memory() : YARD_OK;
+    index->roots = calloc(INDEX_ROOTS, sizeof *index->roots);
+    return index->roots == nullptr ? out_of_host_memory() : YARD_OK;
 }
 
 void index_destroy(address_index *index) {
     records_destroy(&index->nodes);
-    free(index->root);
+    free(index->roots);
     lock_destroy(&index->guard);
 }
 
@@ -25,11 +25,13 @@ typedef struct edit {
     bool adding, failed;
 } edit;
 
-// Each of these two edits the cell of number `number`, and returns how many more pointers are set in it.
+// Each of these two edits the cell of number `number`, which is in `parent`, and returns how many more
+// pointers are set in it.
 
-static inline int edit_entry(const edit *change, index_cell *cell, uint64_t number) {
-    _Atomic(yard_region *) *entry =
-        number << change->shift < change->start ? &cell->starting : &cell->covering;
+static inline int edit_entry(const edit *change, index_node *parent, uint64_t number) {
+    _Atomic(yard_region *) *entries =
+        number << change->shift < change->start ? parent->starting : parent->covering;
+    _Atomic(yard_region *) *entry = &entries[number % INDEX_NODE_CELLS];
     const yard_region *old = RELAXED(*entry);
     if (!change->adding && old != change->region) {
         return 0;
@@ -38,12 +40,13 @@ static inline int edit_entry(const edit *change, index_cell *cell, uint64_t numb
     return change->adding ? old == nullptr : -1;
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): it goes down the six levels.
-static int edit_cell(edit *change, index_cell *cell, uint64_t number, unsigned shift) {
+// NOLINTNEXTLINE(misc-no-recursion): it goes down the few levels.
+static int edit_cell(edit *change, index_node *parent, uint64_t number, unsigned shift) {
     if (shift == change->shift) {
-        return edit_entry(change, cell, number);
+        return edit_entry(change, parent, number);
     }
-    index_node *old = RELAXED(cell->children);
+    _Atomic(index_node *) *link = &parent->children[number % INDEX_NODE_CELLS];
+    index_node *old = RELAXED(*link);
     index_node *node = old == nullptr && change->adding ? records_take(change->nodes) : old;
     if (node == nullptr) {
         change->failed = change->adding;
@@ -54,14 +57,13 @@ static int edit_cell(edit *change, index_cell *cell, uint64_t number, unsigned s
     uint64_t last = MIN(number * INDEX_NODE_CELLS + INDEX_NODE_CELLS - 1, change->last >> shift);
     int added = 0;
     for (uint64_t child = first; child <= last; child++) {
-        index_cell *inner = &node->cells[child % INDEX_NODE_CELLS];
-        added += shift == change->shift ? edit_entry(change, inner, child)
-                                        : edit_cell(change, inner, child, shift);
+        added +=
+            shift == change->shift ? edit_entry(change, node, child) : edit_cell(change, node, child, shift);
     }
     node->entries += added;
     index_node *kept = node->entries == 0 ? nullptr : node;
     if (kept != old) { // Writing the same again would take the line from every reader.
-        atomic_store_explicit(&cell->children, kept, memory_order_release);
+        atomic_store_explicit(link, kept, memory_order_release);
     }
     if (kept == nullptr) {
         records_give(change->nodes, node);
@@ -75,7 +77,7 @@ static bool edit_range(address_index *index, uint64_t start, size_t size, yard_r
     edit change = {&index->nodes, start, start + size - 1, shift, region, adding, false};
     lock_acquire(&index->guard);
     for (uint64_t number = start >> INDEX_ROOT_SHIFT; number <= change.last >> INDEX_ROOT_SHIFT; number++) {
-        edit_cell(&change, &index->root[number % INDEX_ROOT_CELLS], number, INDEX_ROOT_SHIFT);
+        edit_cell(&change, index_root(index, number << INDEX_ROOT_SHIFT), number, INDEX_ROOT_SHIFT);
     }
     lock_release(&index->guard);
     return !change.failed;

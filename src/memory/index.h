@@ -11,25 +11,24 @@
 
 constexpr int INDEX_LEVEL_BITS = 5;
 constexpr int INDEX_NODE_CELLS = 1 << INDEX_LEVEL_BITS;
+constexpr int INDEX_LEVELS = 6;
 constexpr int INDEX_LEAF_SHIFT = 8;
-constexpr int INDEX_ROOT_SHIFT = INDEX_LEAF_SHIFT + 5 * INDEX_LEVEL_BITS;
-constexpr int INDEX_ROOT_CELLS =
-    1 << (48 - INDEX_ROOT_SHIFT); ///< Linux gives out no higher address unless asked to.
+constexpr int INDEX_ROOT_SHIFT = INDEX_LEAF_SHIFT + (INDEX_LEVELS - 1) * INDEX_LEVEL_BITS;
+/// Linux gives out no address of over 48 bits unless asked to.
+constexpr int INDEX_ROOTS = 1 << (48 - INDEX_ROOT_SHIFT - INDEX_LEVEL_BITS);
 
-typedef struct index_cell {
-    _Atomic(yard_region *) covering; ///< Holds the cell's first byte.
-    _Atomic(yard_region *) starting; ///< Starts further in.
-    _Atomic(struct index_node *) children;
-} index_cell;
-
+/// A lookup reads one array of each node, so they lie apart, to need less of the processor's cache.
+///
 /// An empty node is used again elsewhere. A reader that is still in it was not on its way to a live region.
 typedef struct index_node {
-    index_cell cells[INDEX_NODE_CELLS];
-    int entries; ///< The pointers in its cells that are set.
+    _Atomic(yard_region *) covering[INDEX_NODE_CELLS]; ///< Holds the cell's first byte.
+    _Atomic(yard_region *) starting[INDEX_NODE_CELLS]; ///< Starts further in.
+    _Atomic(struct index_node *) children[INDEX_NODE_CELLS];
+    int entries; ///< The pointers that are set.
 } index_node;
 
 typedef struct address_index {
-    index_cell *root;
+    index_node *roots;
     lock guard; ///< For writers.
     records nodes;
 } address_index;
@@ -58,19 +57,39 @@ static inline bool region_holds(yard_region *region, uintptr_t address, yard_spa
     return true;
 }
 
+static inline index_node *index_root(const address_index *index, uint64_t address) {
+    return &index->roots[(address >> (INDEX_ROOT_SHIFT + INDEX_LEVEL_BITS)) % INDEX_ROOTS];
+}
+
+/// Level 0 is the root.
+static inline size_t index_cell(uint64_t address, int level) {
+    return (address >> (INDEX_ROOT_SHIFT - level * INDEX_LEVEL_BITS)) % INDEX_NODE_CELLS;
+}
+
 /// Gives all of the live region that holds the byte at `pointer`. Inlined, its result stays in registers.
+///
+/// The region is most often in the deepest node, and each other one that we read may be a cache miss.
 static inline bool index_find(const address_index *index, const void *pointer, yard_span *out) {
     uintptr_t address = (uintptr_t)pointer;
-    const index_cell *cell = &index->root[((uint64_t)address >> INDEX_ROOT_SHIFT) % INDEX_ROOT_CELLS];
-    for (unsigned level = INDEX_ROOT_SHIFT;;) {
-        if (region_holds(cell->covering, address, out) || region_holds(cell->starting, address, out)) {
+    const index_node *path[INDEX_LEVELS], *node = index_root(index, address);
+    int level = 0;
+#pragma GCC unroll 8
+    for (; level < INDEX_LEVELS - 1; level++) {
+        const index_node *child = node->children[index_cell(address, level)];
+        if (child == nullptr) {
+            break;
+        }
+        path[level] = node;
+        node = child;
+    }
+    for (;; node = path[--level]) {
+        size_t cell = index_cell(address, level);
+        if (region_holds(node->covering[cell], address, out) ||
+            region_holds(node->starting[cell], address, out)) {
             return true;
         }
-        const index_node *node = cell->children;
-        if (node == nullptr || level == INDEX_LEAF_SHIFT) {
+        if (level == 0) {
             return false;
         }
-        level -= INDEX_LEVEL_BITS;
-        cell = &node->cells[(address >> level) % INDEX_NODE_CELLS];
     }
 }

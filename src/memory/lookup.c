@@ -7,8 +7,7 @@ yard_status yard_pointer_lookup(yard_runtime *runtime, const void *pointer, yard
     REQUIRE(out);
     yard_span whole;
     while (index_find(&runtime->memory->allocations, pointer, &whole)) {
-        yard_allocation found = region_describe(whole.region);
-        found.span = whole;
+        yard_allocation found = region_describe(whole);
         // Otherwise it was freed meanwhile, and its record may by now describe another.
         if (whole.region->generation == whole.generation) {
             *out = found;

@@ -13,11 +13,9 @@ static bool is_traced(const yard_pool *pool) {
 }
 
 /// The pool's lock keeps a label from going away under yard_pool_list().
-// NOLINTNEXTLINE(readability-non-const-parameter): the region takes the label over.
 static void set_label(yard_pool *pool, block *item, char *label) {
     lock_acquire(&pool->guard);
-    free(item->region.label);
-    item->region.label = label;
+    region_set_label(&item->region, label);
     lock_release(&pool->guard);
 }
 
@@ -79,7 +77,7 @@ void observe_resize(yard_pool *pool, block *item, size_t size) {
 }
 
 void observe_free(yard_pool *pool, block *item, stamp work) {
-    if (item->region.label != nullptr) {
+    if (region_is(&item->region, REGION_LABELLED)) {
         set_label(pool, item, nullptr);
     }
     if (is_traced(pool)) {

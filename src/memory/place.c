@@ -2,8 +2,8 @@
 #include "base/status.h"
 #include "memory/pool.h"
 
-constexpr int FITS_COMPARED =
-    32; ///< In each lane. With 8, training jobs far ahead of the device kept remapping.
+/// In each lane. With 8, training jobs far ahead of the device kept remapping.
+constexpr int FITS_COMPARED = 32;
 constexpr int MISFITS_IN_BIN = 8;
 /// A slot can be mapped anew only when its work is known to be complete, and that takes an event from
 /// around that time. One event costs as much as twenty placements.
@@ -121,10 +121,9 @@ static yard_status add_slab(yard_pool *pool, const request *wanted, spot *out) {
     if (!pool->stable && pool->kind == YARD_MEMORY_DEVICE) {
         pool_release_idle(pool, 0);
     }
-    block *whole;
+    range *whole;
     YARD_TRY(slab_add(pool, wanted, &whole));
-    lane_insert(pool, wanted->lane, whole);
-    *out = (spot){&whole->range, align_up(whole->range.start, wanted->alignment), 0};
+    *out = (spot){whole, align_up(whole->start, wanted->alignment), 0};
     return YARD_OK;
 }
 
@@ -236,7 +235,6 @@ yard_status pool_place(yard_pool *pool, request *wanted) {
     }
     region_place(&item->region, pool->device, REGION_POOLED, &item->slab->memory,
                  item->range.start - item->slab->origin);
-    item->pool = pool;
     item->lane = wanted->lane;
     item->backed = wanted->backed;
     pool->taken += item->backed;

@@ -85,22 +85,25 @@ yard_status yard_pool_create(yard_device *device, const yard_pool_options *optio
     return status;
 }
 
+static yard_status create_default(yard_device *device, size_t which) {
+    bool stages = which == POOL_STAGING;
+    yard_pool_options options = {.kind = stages ? YARD_MEMORY_HOST : (yard_memory_kind)which};
+    yard_pool *pool;
+    YARD_TRY(pool_create(device, &options, &pool));
+    pool->is_default = true;
+    pool->idle_bound = stages ? STAGING_IDLE_BOUND : pool->idle_bound;
+    device->pools[which] = pool;
+    return YARD_OK;
+}
+
 yard_status device_pool(yard_device *device, size_t which, yard_pool **out) {
     YARD_TRY(device_open(device));
-    yard_status status = YARD_OK;
     if (device->pools[which] == nullptr) {
-        yard_pool_options options = {.kind =
-                                         which == POOL_STAGING ? YARD_MEMORY_HOST : (yard_memory_kind)which};
-        yard_pool *pool;
         lock_acquire(&device->runtime->memory->guard);
-        if (device->pools[which] == nullptr && (status = pool_create(device, &options, &pool)) == YARD_OK) {
-            pool->is_default = true;
-            pool->idle_bound = which == POOL_STAGING ? STAGING_IDLE_BOUND : pool->idle_bound;
-            device->pools[which] = pool;
-        }
+        yard_status status = device->pools[which] == nullptr ? create_default(device, which) : YARD_OK;
         lock_release(&device->runtime->memory->guard);
+        YARD_TRY(status);
     }
-    YARD_TRY(status);
     *out = device->pools[which];
     return YARD_OK;
 }
@@ -129,7 +132,7 @@ typedef struct visitor {
 
 static void describe_to(block *item, void *context) {
     const visitor *user = context;
-    yard_allocation allocation = region_describe(&item->region);
+    yard_allocation allocation = region_describe(region_span(&item->region));
     user->visit(user->context, &allocation);
 }
 

@@ -45,14 +45,15 @@ typedef struct slab {
 
 /// A piece of a slab: allocated, cached or free. The first cache line has all that the fast paths touch.
 typedef struct block {
-    yard_pool *pool;
     union {
-        struct block *next; ///< In a cache or in quarantine.
-        size_t trace_row;   ///< While allocated.
-    };
-    union {
-        uint64_t freed_at; ///< While cached: the time of its lane's pending work, or 0.
-        size_t max_size;   ///< If it is resizable, and so never cached.
+        struct { // While allocated.
+            yard_pool *pool;
+            size_t trace_row;
+        };
+        struct { // In a cache or in quarantine.
+            struct block *next;
+            uint64_t freed_at; ///< While cached: the time of its lane's pending work, or 0.
+        };
     };
     uint8_t lane; ///< Where it goes back to.
     uint8_t size_class;
@@ -62,11 +63,13 @@ typedef struct block {
     yard_region region;
 
     range range;
-    stamp work;    ///< While free: what may still be using it.
-    size_t backed; ///< Its size, unless it is resizable.
+    stamp work;      ///< While free: what may still be using it.
+    size_t backed;   ///< Its size, unless it is resizable.
+    size_t max_size; ///< If it is resizable.
     slab *slab;
 } block;
 
+static_assert(offsetof(block, region.handle) <= CACHE_LINE, "the fast paths would touch a second line");
 static_assert(
     sizeof(block) + sizeof(void *) <= (size_t)3 * CACHE_LINE,
     "with an even number of lines, the first lines of all blocks would crowd into part of the cache");
@@ -194,8 +197,8 @@ void pool_reclaim(yard_pool *pool, size_t index, const claim *user);
 
 // slabs.c
 
-/// Adds a slab that has room for the request, and gives it as one block that is in no lane.
-yard_status slab_add(yard_pool *pool, const request *wanted, block **out);
+/// Adds a slab that has room for the request, and gives it as one free range.
+yard_status slab_add(yard_pool *pool, const request *wanted, range **out);
 
 /// Makes sure that a pool that lends has its addresses, and a slab of them for the zone.
 yard_status pool_reserve(yard_pool *pool, zone which);

@@ -26,7 +26,7 @@ static void discard_shared(void *record, void *context) {
         return;
     }
     if (shared->on_leak != nullptr) {
-        yard_allocation allocation = region_describe(region);
+        yard_allocation allocation = region_describe(region_span(region));
         shared->on_leak(shared->leak_context, &allocation);
     }
     region_close(region, region->generation);

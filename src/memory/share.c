@@ -1,6 +1,4 @@
 // Imports, exportable allocations and exports.
-#include <string.h>
-
 #include "base/checked.h"
 #include "base/status.h"
 #include "memory/memory.h"
@@ -86,9 +84,9 @@ yard_status yard_import(yard_device *device, const yard_external *external, yard
         records_give(store, shared);
         return status;
     }
-    region_role role = external->read_only ? REGION_IMPORTED_READ_ONLY : REGION_IMPORTED;
-    region_place(&shared->region, device, role, &shared->memory, offset);
-    shared->region.is_protected = external->source == YARD_SOURCE_PROTECTED;
+    region_place(&shared->region, device, REGION_IMPORTED, &shared->memory, offset);
+    shared->region.flags = (external->source == YARD_SOURCE_PROTECTED ? REGION_PROTECTED : 0) |
+                           (external->read_only ? REGION_READ_ONLY : 0);
     shared->release = external->release;
     shared->context = external->context;
     *out = region_open(&shared->region, external->size, 0);
@@ -132,8 +130,8 @@ static yard_status fill_exportable(yard_device *device, size_t size, const yard_
                                                                        &shared->memory)));
     yard_region *region = &shared->region;
     region_place(region, device, REGION_EXPORTABLE, &shared->memory, 0);
-    char *label = options->label == nullptr ? nullptr : strdup(options->label);
-    yard_status status = options->label != nullptr && label == nullptr ? out_of_host_memory() : YARD_OK;
+    char *label;
+    yard_status status = label_copy(options->label, &label);
     if (status == YARD_OK && region->pointer != nullptr) {
         status = enter_exportable(device->runtime->memory, region, size);
     }
@@ -142,7 +140,7 @@ static yard_status fill_exportable(yard_device *device, size_t size, const yard_
         device->table->release(device->native, &shared->memory);
         return status;
     }
-    region->label = label;
+    region_set_label(region, label);
     shared->release = nullptr;
     return YARD_OK;
 }
@@ -179,8 +177,7 @@ void shared_region_release(shared_region *shared, uint64_t queues) {
     if (shared->release != nullptr) {
         shared->release(shared->context);
     }
-    free(region->label);
-    region->label = nullptr;
+    region_set_label(region, nullptr);
     records_give(&runtime->memory->shared, shared);
 }
 
@@ -193,7 +190,7 @@ static yard_status name_memory(const yard_span *span, yard_external *out) {
         return YARD_OK;
     }
     if (out->source == YARD_SOURCE_NATIVE && device->sharing.export_native != nullptr &&
-        !region->is_protected) {
+        !region_is(region, REGION_PROTECTED)) {
         return device->sharing.export_native(device->native, address, out);
     }
     if (out->source == YARD_SOURCE_DESCRIPTOR && region->role == REGION_EXPORTABLE) {
@@ -210,8 +207,10 @@ yard_status yard_export(yard_span span, yard_source source, yard_external *out) 
     YARD_TRY(span_check(&span, nullptr));
     YARD_TRY(runtime_check(span.region->device->runtime));
     YARD_TRY(check_source(source));
-    yard_external external = {
-        .source = source, .descriptor = -1, .read_only = region_is_read_only(span.region), .size = span.size};
+    yard_external external = {.source = source,
+                              .descriptor = -1,
+                              .read_only = region_is(span.region, REGION_READ_ONLY),
+                              .size = span.size};
     YARD_TRY(device_result(span.region->device, name_memory(&span, &external)));
     *out = external;
     return YARD_OK;

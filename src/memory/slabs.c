@@ -6,8 +6,8 @@ constexpr size_t SLAB_STEP = 64 * KIB;
 constexpr size_t SMALLEST_SLAB = 2 * MIB;
 constexpr size_t LARGEST_SHARED_SLAB = 64 * MIB;
 
-constexpr int GROWTH_DIVISOR =
-    8; ///< A slab for several blocks is this share of what is held, which bounds the waste.
+/// A slab for several blocks is this share of what is held, which bounds the waste.
+constexpr int GROWTH_DIVISOR = 8;
 constexpr int SMALL_ZONE_DIVISOR = 4; ///< Of a reservation.
 constexpr int RESERVATION_FACTOR = 8; ///< Addresses over the device's memory.
 /// The nth reservation on a device is at most this over n, if it is a private pool's. So 100,000 of them take
@@ -128,7 +128,7 @@ static yard_status fill_slab(yard_pool *pool, const request *wanted, slab *made,
     return YARD_OK;
 }
 
-yard_status slab_add(yard_pool *pool, const request *wanted, block **out) {
+yard_status slab_add(yard_pool *pool, const request *wanted, range **out) {
     slab *made = records_take(&pool->memory->slab_records);
     block *whole = records_take(&pool->memory->blocks);
     yard_status status = made && whole ? fill_slab(pool, wanted, made, whole) : out_of_host_memory();
@@ -137,7 +137,7 @@ yard_status slab_add(yard_pool *pool, const request *wanted, block **out) {
         records_give(&pool->memory->blocks, whole);
         return status;
     }
-    *out = whole;
+    *out = &lane_insert(pool, wanted->lane, whole)->range;
     return YARD_OK;
 }
 

@@ -117,7 +117,8 @@ yard_status trace_start(bool *traced) {
 size_t trace_alloc(size_t size) {
     lock_acquire(&trace.guard);
     size_t index = trace.rows.count;
-    trace.incomplete = trace.incomplete || VECTOR_PUSH(&trace.rows, (row){trace.clock++, 0, size}) != YARD_OK;
+    row added = {.lower = trace.clock++, .size = size};
+    trace.incomplete = trace.incomplete || VECTOR_PUSH(&trace.rows, added) != YARD_OK;
     lock_release(&trace.guard);
     return index;
 }

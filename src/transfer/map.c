@@ -23,7 +23,7 @@ static yard_status map_region(yard_mapping *mapping) {
     const yard_region *region = span->region;
     yard_device *device = region->device;
     YARD_TRY(runtime_check(device->runtime));
-    if (region->is_protected) {
+    if (region_is(region, REGION_PROTECTED)) {
         return yard_fail(YARD_UNSUPPORTED, "%s: protected memory cannot be mapped", device->info.id);
     }
     YARD_TRY((mapping->access & YARD_WRITE) == 0 ? YARD_OK : region_check_writable(region));

@@ -91,7 +91,7 @@ static inline void transfer_unmark(const transfer *work, const yard_queue *spare
 }
 
 static inline bool endpoint_is_protected(const endpoint *end) {
-    return end->region != nullptr && end->region->is_protected;
+    return end->region != nullptr && region_is(end->region, REGION_PROTECTED);
 }
 
 /// Passes on a status and, if it is good and `done` is not null, records the event.

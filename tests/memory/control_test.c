@@ -131,8 +131,10 @@ static bool evict_one(void *context, size_t size) {
     kept->last_size = size;
     // These would deadlock if a lock were held.
     yard_pool_statistics statistics;
-    return yard_pool_measure(kept->pool, &statistics) == YARD_OK && kept->count > 0 &&
-           yard_free(nullptr, kept->spans[--kept->count]) == YARD_OK;
+    if (yard_pool_measure(kept->pool, &statistics) != YARD_OK || kept->count == 0) {
+        return false;
+    }
+    return yard_free(nullptr, kept->spans[--kept->count]) == YARD_OK;
 }
 
 CASE(pressure_function_frees_caches_until_the_request_fits) {

@@ -1,4 +1,5 @@
 // Statistics, lists of allocations, leak reports, traces, and lookups among other threads' work.
+#include <fcntl.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -103,16 +104,12 @@ typedef struct lifetime {
     unsigned long long lower, upper;
 } lifetime;
 
-/// Reads the lifetime of the one row with this size. Labels may hold commas, so it counts from the end.
-static lifetime lifetime_of(FILE *file, unsigned long long size) {
-    char line[256];
-    rewind(file);
-    assert_non_null(fgets(line, sizeof line, file));
-    assert_memory_equal(line, "id,lower,upper,size", strlen("id,lower,upper,size"));
-    while (fgets(line, sizeof line, file) != nullptr) {
-        char *field = strchr(line[0] == '"' ? strrchr(line, '"') : line, ',');
+static lifetime lifetime_of(const char *trace, unsigned long long size) {
+    for (const char *line = strchr(trace, '\n'); line != nullptr && line[1] != '\0';
+         line = strchr(line + 1, '\n')) {
+        char *field;
         lifetime found;
-        found.lower = strtoull(field + 1, &field, 10);
+        found.lower = strtoull(line + strcspn(line, ",") + 1, &field, 10);
         found.upper = strtoull(field + 1, &field, 10);
         if (strtoull(field + 1, &field, 10) == size) {
             assert_true(found.lower < found.upper);
@@ -145,11 +142,12 @@ CASE(trace_records_each_lifetime) {
     at_end(stop_tracing, nullptr);
     assert_int_equal(child_run("allocate_three_times", -1), 0);
 
-    FILE *file = fopen(path, "r");
+    char trace[4096] = "";
+    int file = open(path, O_RDONLY);
     unlink(path);
-    assert_non_null(file);
-    const lifetime rows[] = {lifetime_of(file, 11), lifetime_of(file, 22), lifetime_of(file, 33)};
-    assert_int_equal(fclose(file), 0);
+    assert_true(file >= 0 && read(file, trace, sizeof trace - 1) > 0 && close(file) == 0);
+    assert_memory_equal(trace, "id,lower,upper,size\n", strlen("id,lower,upper,size\n"));
+    const lifetime rows[] = {lifetime_of(trace, 11), lifetime_of(trace, 22), lifetime_of(trace, 33)};
     assert_true(rows[1].lower < rows[0].upper && rows[0].upper <= rows[2].lower);
     assert_true(rows[2].lower < rows[1].upper && rows[1].upper <= rows[2].upper);
 }

@@ -1,7 +1,7 @@
 // AddressSanitizer and Valgrind still see misuse of pooled host memory. These cases need one of them.
 #include "memory/pools.h"
 
-#if defined(__SANITIZE_ADDRESS__)
+#ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
 #define IS_CHECKED true
 #define IS_OFF_LIMITS(pointer) __asan_address_is_poisoned(pointer)

@@ -70,6 +70,23 @@ CASE(later_free_in_another_queue_does_not_lengthen_the_wait) {
     }
 }
 
+CASE(free_behind_a_host_function_does_not_hold_back_earlier_small_blocks) {
+    yard_pool *pool = limited_pool(0);
+    yard_span spans[4];
+    for (size_t i = 0; i < COUNT_OF(spans); i++) {
+        spans[i] = take_filled(pool, subject.queue, 64 * KIB, 1);
+    }
+    ok(yard_free(subject.queue, spans[0]));
+    finish(subject.queue);
+    gate *closed = gate_close(subject.queue);
+    ok(yard_free(subject.queue, spans[2]));
+    ok(yard_pool_trim(pool, SIZE_MAX)); // Empties the caches.
+    yard_span next = take(pool, nullptr, 64 * KIB);
+    end_if_disturbed();
+    assert_ptr_equal(next.pointer, spans[0].pointer);
+    gate_open(closed);
+}
+
 CASE(dry_driver_does_not_wait_for_a_later_host_function) {
     require(subject.is_mock);
     mock_set_capacity(32 * MIB);
