@@ -143,19 +143,47 @@ static void churn_in_turn(void *context, size_t) {
     }
 }
 
+/// The pool is still growing for the first million operations or so, under its lock.
+static heap thread_heap(yard_device *device, size_t (*size)(uint64_t random), size_t thread) {
+    heap full = heap_fill(&ours, device, (mix){.live = THREAD_LIVE, .size = size}, 0);
+    full.random += thread << 32; // Or all would run short of the same size at the same moment.
+    churn_alone(&full);
+    return full;
+}
+
+/// Threads that share nothing show how much of a shortfall is the machine's.
+static void compare_unshared(const bench_row *row, yard_device *device, heap *sharing) {
+    yard_runtime *runtimes[THREADS];
+    heap apart[THREADS];
+    for (size_t i = 0; i < THREADS; i++) {
+        yard_device *twin = nullptr;
+        bench_ok(yard_runtime_open(nullptr, &runtimes[i]));
+        bench_ok(yard_device_find(runtimes[i], yard_device_describe(device)->id, &twin));
+        apart[i] = thread_heap(twin, sharing->mix.size, i);
+    }
+    bench_compare(row, (bench_side){churn_together, sharing}, (bench_side){churn_together, apart});
+    for (size_t i = 0; i < THREADS; i++) {
+        heap_empty(&apart[i]);
+        yard_runtime_close(runtimes[i]);
+    }
+}
+
 static void measure_threads(yard_device *device, const char *name, size_t (*size)(uint64_t random)) {
     bench_row row = {.peer = "one thread",
                      .must = sysconf(_SC_NPROCESSORS_ONLN) >= THREADS ? 5 : 0,
                      .operations = (size_t)THREADS * THREAD_STEPS * STEP_OPERATIONS,
-                     .samples = 3};
+                     .samples = 5};
     if (!bench_name(&row, "%s %d threads, %s", yard_device_describe(device)->id, THREADS, name)) {
         return;
     }
     heap heaps[THREADS];
     for (size_t i = 0; i < THREADS; i++) {
-        heaps[i] = heap_fill(&ours, device, (mix){.live = THREAD_LIVE, .size = size}, 1);
+        heaps[i] = thread_heap(device, size, i);
     }
     bench_compare(&row, (bench_side){churn_together, heaps}, (bench_side){churn_in_turn, heaps});
+    row.peer = "a runtime each";
+    row.must = 0;
+    compare_unshared(&row, device, heaps);
     for (size_t i = 0; i < THREADS; i++) {
         heap_empty(&heaps[i]);
     }
