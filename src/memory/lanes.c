@@ -11,10 +11,11 @@ yard_status lane_create(yard_pool *pool, size_t index) {
     if (pool->lanes[index] != nullptr) {
         return YARD_OK;
     }
-    lane *created = calloc(1, sizeof *created);
+    lane *created = aligned_alloc(alignof(lane), sizeof *created);
     if (created == nullptr) {
         return out_of_host_memory();
     }
+    memset(created, 0, sizeof *created);
     created->bit = index == SETTLED_LANE ? 0 : (uint64_t)1 << index;
     pool->lanes[index] = created;
     pool->lanes_in_use |= (uint64_t)1 << index;

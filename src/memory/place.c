@@ -10,6 +10,13 @@ constexpr int MISFITS_IN_BIN = 8;
 constexpr int PLACEMENTS_BETWEEN_MARKERS = 64;
 /// No recorded job shakes this many blocks out of the caches between two large requests.
 constexpr int CHURN_TOLERATED = 8192;
+/// What the caches may keep under churn, in eighths of the live bytes, is one for each lane up to this many.
+/// A miss takes the pool's lock, which one thread hardly notices and eight queue for.
+constexpr int MOST_EIGHTHS_CACHED = 4;
+/// Large blocks go among small ones once those have spread over this much, and over this share of the pool.
+/// Any sooner, training jobs needed more steps to settle.
+constexpr size_t WIDE_SMALL_ZONE = 32 * MIB;
+constexpr int WIDE_SMALL_DIVISOR = 4;
 
 typedef struct spot {
     range *hole; ///< Null if there is none.
@@ -127,20 +134,35 @@ static yard_status add_slab(yard_pool *pool, const request *wanted, spot *out) {
     return YARD_OK;
 }
 
+/// Whether the caches hold no more than they may under churn.
+static bool caches_are_modest(yard_pool *pool) {
+    pool_settle_tallies(pool);
+    int64_t live = pool->tally.live;
+    int eighths = MIN(__builtin_popcountll(pool->churning), MOST_EIGHTHS_CACHED);
+    return (int64_t)pool->taken - live < live / 8 * eighths;
+}
+
 /// Emptying the caches before asking the driver keeps the pool small. But a program that churns through small
-/// blocks would be refilling them all the time, so its caches may keep up to half as much again as is live.
+/// blocks would be refilling them all the time, so its caches may keep some.
 static void shake_caches(yard_pool *pool, const request *wanted) {
     bool small = wanted->capacity <= LARGEST_CACHED;
     bool churns = small && pool->churn > CHURN_TOLERATED && pool->limit == 0 && !wanted->pressed;
     pool->lanes[wanted->lane]->churns = churns;
-    if (churns) {
-        pool_settle_tallies(pool);
-        if ((int64_t)pool->taken < pool->tally.live + pool->tally.live / 2) {
-            return;
-        }
+    pool->churning |= (uint64_t)1 << wanted->lane;
+    if (churns && caches_are_modest(pool)) {
+        return;
     }
     size_t shaken = pool_empty_caches(pool);
     pool->churn = small ? pool->churn + shaken : 0;
+    pool->churning = 0;
+}
+
+/// A few small blocks that live on can keep the memory of many that did not, and only large ones may be left
+/// to use it.
+static bool small_zone_is_worth_sharing(const yard_pool *pool) {
+    const slab *small = pool->reserved[ZONE_SMALL];
+    size_t spread = small == nullptr ? 0 : frontier(small) - small->origin - small->offset;
+    return !pool->lends || spread > MAX(WIDE_SMALL_ZONE, pool->holdings.held / WIDE_SMALL_DIVISOR);
 }
 
 static yard_status find_spot(yard_pool *pool, const request *wanted, spot *out) {
@@ -151,6 +173,10 @@ static yard_status find_spot(yard_pool *pool, const request *wanted, spot *out) 
     shake_caches(pool, wanted);
     pool_reclaim(pool, wanted->lane, &wanted->claim);
     *out = search(pool, wanted, wanted->zone);
+    if (out->quote != 0 && wanted->zone == ZONE_LARGE && small_zone_is_worth_sharing(pool)) {
+        spot among_small = search(pool, wanted, ZONE_SMALL);
+        *out = among_small.quote == 0 ? among_small : *out;
+    }
     if (out->hole == nullptr && wanted->pressed && wanted->zone != ZONE_OVERFLOW) {
         *out = search(pool, wanted, wanted->zone == ZONE_SMALL ? ZONE_LARGE : ZONE_SMALL);
     }

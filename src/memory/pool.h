@@ -81,7 +81,8 @@ typedef struct tally {
 } tally;
 
 typedef struct lane {
-    latch guard;        ///< Over the cache and the tally. The rest is under the pool's lock.
+    /// Over the cache and the tally. The rest is under the pool's lock. Processors fetch lines in pairs.
+    alignas(2 * CACHE_LINE) latch guard;
     atomic_bool churns; ///< Its user goes through so many small blocks that speed matters more than size.
     size_t cached_bytes;
     tally tally;
@@ -117,6 +118,7 @@ struct yard_pool {
     size_t taken;  ///< The backed bytes of allocated and cached blocks.
     size_t taken_blocks;
     size_t churn;      ///< Blocks that small requests have shaken out of the caches since a large one did.
+    uint64_t churning; ///< The lanes whose requests have found no room since the caches were last shaken.
     unsigned unmarked; ///< Placements since the queues were last polled.
     holdings holdings;
     tally tally;

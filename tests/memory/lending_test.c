@@ -124,6 +124,19 @@ CASE(repeating_workload_soon_needs_no_driver_calls) {
     assert_int_equal(measure(pool).driver_calls, calls);
 }
 
+CASE(churn_of_drifting_sizes_holds_little_more_than_is_live) {
+    require(is_backend("cpu") && !poison_is_checked() && !is_sweeping());
+    yard_pool *pool = limited_pool(0);
+    yard_span spans[500] = {};
+    for (size_t step = 0; step < 40000; step++) {
+        yard_span *span = &spans[step % COUNT_OF(spans)];
+        ok(span->region == nullptr ? YARD_OK : yard_free(subject.queue, *span));
+        *span = take(pool, subject.queue, 32 * KIB << step / 1000 % 6);
+    }
+    yard_pool_statistics statistics = measure(pool);
+    assert_in_range(statistics.peak_held, statistics.peak_live, statistics.peak_live * 5 / 4);
+}
+
 CASE(stable_pool_leaves_freed_memory_at_its_pages) {
     require(is_backend("cuda") || is_backend("discrete"));
     yard_pool *pool = new_pool((yard_pool_options){.stable = true});

@@ -183,6 +183,23 @@ CASE(later_work_of_a_queue_does_not_hold_back_what_it_was_done_with) {
     gate_open(closed);
 }
 
+CASE(large_blocks_use_the_room_between_small_survivors) {
+    yard_pool *pool = limited_pool(0);
+    yard_span small[192];
+    for (size_t i = 0; i < COUNT_OF(small); i++) {
+        small[i] = take(pool, subject.queue, 500 * KIB);
+    }
+    for (size_t i = 0; i < COUNT_OF(small); i++) {
+        ok(i % 12 == 0 ? YARD_OK : yard_free(subject.queue, small[i]));
+    }
+    uint64_t held = measure(pool).held;
+    for (size_t i = 0; i < 24; i++) {
+        take(pool, subject.queue, MIB + 100 * KIB);
+    }
+    end_if_disturbed();
+    assert_in_range(measure(pool).peak_held, held, held);
+}
+
 CASE(destroyed_queues_memory_comes_back) {
     yard_pool *pool = limited_pool(0);
     yard_span survivor = {};
