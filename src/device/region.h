@@ -46,6 +46,10 @@ yard_status label_copy(const char *label, char **out);
 /// Takes over `label`, which may be null, and frees the old one.
 void region_set_label(yard_region *region, char *label);
 
+static inline bool region_is_live(const yard_region *region) {
+    return region->generation % 2 == 1;
+}
+
 static inline bool region_is(const yard_region *region, region_flag flag) {
     return (region->flags & flag) != 0;
 }

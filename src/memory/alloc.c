@@ -118,7 +118,6 @@ static yard_status check_size(const yard_pool *pool, size_t size, size_t max_siz
                       .claim = {.freed = &pool->freed, .own_bit = ordered == nullptr ? 0 : ordered->own_bit}};
     YARD_TRY(pool_insist(pool, &wanted, resizable ? place_resizable : place_and_count));
     wanted.block->size_class = (uint8_t)size_class;
-    wanted.block->resizable = resizable;
     wanted.block->max_size = options->max_size;
     *out = wanted.block;
     return YARD_OK;
@@ -243,7 +242,7 @@ static inline bool give_cached(yard_pool *pool, block *item, size_t size, stamp 
     lane_settle_tally(pool, pool->lanes[item->lane]);
     pool->tally.frees++;
     pool->tally.live -= (int64_t)size;
-    block_release(pool, item, item->resizable ? stamp_join(pool->timeline, item->work, work) : work);
+    block_release(pool, item, item->max_size != 0 ? stamp_join(pool->timeline, item->work, work) : work);
     // CUDA waits for the device when host memory is released, and a host function might keep it waiting.
     if (!pool->lends && pool->holdings.held - pool->taken > pool->idle_bound &&
         pool->device->calls_pending == 0) {

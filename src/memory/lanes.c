@@ -154,7 +154,7 @@ static void sweep_bins(yard_pool *pool, bins *from, size_t index, const claim *u
 
 void pool_reclaim(yard_pool *pool, size_t index, const claim *user) {
     backlog_poll(&pool->freed);
-    pool->unmarked = 0;
+    pool->unpolled = 0;
     if (sweep_is_due(pool, &pool->quarantine_swept_at, user)) {
         sweep_quarantine(pool, index, user);
     }

@@ -7,7 +7,7 @@ constexpr int FITS_COMPARED = 32;
 constexpr int MISFITS_IN_BIN = 8;
 /// A slot can be mapped anew only when its work is known to be complete, and that takes an event from
 /// around that time. One event costs as much as twenty placements.
-constexpr int PLACEMENTS_BETWEEN_MARKERS = 64;
+constexpr int PLACEMENTS_BETWEEN_POLLS = 64;
 /// No recorded job shakes this many blocks out of the caches between two large requests.
 constexpr int CHURN_TOLERATED = 8192;
 /// What the caches may keep under churn, in eighths of the live bytes, is one for each lane up to this many.
@@ -81,12 +81,11 @@ static spot search(yard_pool *pool, const request *wanted, zone within) {
 
 /// The end of the addresses that have ever been given out. No slot beyond it is mapped.
 static uintptr_t frontier(const slab *within) {
-    return within->last == nullptr ? within->origin + within->offset
-                                   : within->last->start + within->last->size;
+    return within->last == nullptr ? slab_start(within) : within->last->start + within->last->size;
 }
 
 static bool has_addresses(const slab *within, uintptr_t start, const request *wanted) {
-    return range_fits(start - within->origin - within->offset, wanted->capacity, within->size);
+    return range_fits(start - slab_start(within), wanted->capacity, within->size);
 }
 
 static yard_status push_frontier(yard_pool *pool, const request *wanted, spot *out) {
@@ -161,7 +160,7 @@ static void shake_caches(yard_pool *pool, const request *wanted) {
 /// to use it.
 static bool small_zone_is_worth_sharing(const yard_pool *pool) {
     const slab *small = pool->reserved[ZONE_SMALL];
-    size_t spread = small == nullptr ? 0 : frontier(small) - small->origin - small->offset;
+    size_t spread = small == nullptr ? 0 : frontier(small) - slab_start(small);
     return !pool->lends || spread > MAX(WIDE_SMALL_ZONE, pool->holdings.held / WIDE_SMALL_DIVISOR);
 }
 
@@ -245,9 +244,9 @@ static yard_status check_excess(yard_pool *pool, const request *wanted) {
 yard_status pool_place(yard_pool *pool, request *wanted) {
     YARD_TRY(lane_create(pool, wanted->lane));
     YARD_TRY(check_excess(pool, wanted));
-    if (pool->pages.mappings > pool->pages.count && ++pool->unmarked == PLACEMENTS_BETWEEN_MARKERS) {
+    if (pool->pages.mappings > pool->pages.count && ++pool->unpolled == PLACEMENTS_BETWEEN_POLLS) {
         backlog_poll(&pool->freed);
-        pool->unmarked = 0;
+        pool->unpolled = 0;
     }
     spot at;
     YARD_TRY(find_spot(pool, wanted, &at));

@@ -118,7 +118,7 @@ yard_status yard_device_pool(yard_device *device, yard_memory_kind kind, yard_po
 static void visit_live(yard_pool *pool, void (*visit)(block *item, void *context), void *context) {
     LIST_EACH(link, &pool->slabs) {
         for (range *item = CONTAINER_OF(link, slab, in_pool)->first; item != nullptr; item = item->after) {
-            if (block_of_range(item)->region.generation % 2 == 1) {
+            if (region_is_live(&block_of_range(item)->region)) {
                 visit(block_of_range(item), context);
             }
         }

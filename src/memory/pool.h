@@ -59,13 +59,12 @@ typedef struct block {
     uint8_t size_class;
     bool has_queue; ///< It was allocated for one, which is then among its users.
     bool observed;  ///< It has a label, a row in the trace or a checker watching it.
-    bool resizable;
     yard_region region;
 
     range range;
     stamp work;      ///< While free: what may still be using it.
     size_t backed;   ///< Its size, unless it is resizable.
-    size_t max_size; ///< If it is resizable.
+    size_t max_size; ///< 0 unless it is resizable.
     slab *slab;
 } block;
 
@@ -119,7 +118,7 @@ struct yard_pool {
     size_t taken_blocks;
     size_t churn;      ///< Blocks that small requests have shaken out of the caches since a large one did.
     uint64_t churning; ///< The lanes whose requests have found no room since the caches were last shaken.
-    unsigned unmarked; ///< Placements since the queues were last polled.
+    unsigned unpolled; ///< Placements since the queues were last polled.
     holdings holdings;
     tally tally;
     yard_pressure_function on_pressure;
@@ -148,6 +147,10 @@ static inline block *block_of_range(range *item) {
 
 static inline block *block_of_region(yard_region *region) {
     return CONTAINER_OF(region, block, region);
+}
+
+static inline uintptr_t slab_start(const slab *within) {
+    return within->origin + within->offset;
 }
 
 static inline bool zone_is_paged(const yard_pool *pool, zone which) {
@@ -218,9 +221,11 @@ yard_status pool_place(yard_pool *pool, request *wanted);
 
 // pressure.c
 
+typedef yard_status (*attempt_function)(yard_pool *pool, request *wanted);
+
 /// Calls `attempt` under the lock, which the caller does not hold. While that runs out of memory, it does
 /// ever more about it and tries again.
-yard_status pool_insist(yard_pool *pool, request *wanted, yard_status (*attempt)(yard_pool *, request *));
+yard_status pool_insist(yard_pool *pool, request *wanted, attempt_function attempt);
 
 /// Reclaims for nobody in particular, and then does pool_release_idle().
 void pool_shrink(yard_pool *pool, size_t keep);

@@ -10,8 +10,6 @@ constexpr size_t PATIENCE = 64 * MIB;
 
 constexpr int WAITS_BEFORE_GIVING_UP = 8; ///< Other threads may free, and take, while we wait.
 
-typedef yard_status (*attempt_function)(yard_pool *pool, request *wanted);
-
 void pool_shrink(yard_pool *pool, size_t keep) {
     claim nobody = {.freed = &pool->freed};
     pool_empty_caches(pool);

@@ -69,7 +69,7 @@ yard_status yard_span_resize(yard_queue *queue, yard_span *span, size_t size) {
     YARD_TRY(span_check(span, queue == nullptr ? nullptr : queue->device->runtime));
     yard_region *region = span->region;
     YARD_TRY(runtime_check(region->device->runtime));
-    if (region->role != REGION_POOLED || !block_of_region(region)->resizable || span->offset != 0) {
+    if (region->role != REGION_POOLED || block_of_region(region)->max_size == 0 || span->offset != 0) {
         return yard_fail(YARD_INVALID_ARGUMENT,
                          "only a whole allocation that was given a max_size is resizable");
     }

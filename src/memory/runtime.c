@@ -22,7 +22,7 @@ static void discard_shared(void *record, void *context) {
     const memory *shared = context;
     shared_region *leaked = record;
     yard_region *region = &leaked->region;
-    if (region->generation % 2 == 0) {
+    if (!region_is_live(region)) {
         return;
     }
     if (shared->on_leak != nullptr) {

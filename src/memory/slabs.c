@@ -82,7 +82,7 @@ static yard_status take_at_least(yard_pool *pool, const request *wanted, size_t 
 }
 
 static bool has_room_for(const slab *made, const request *wanted) {
-    uintptr_t start = made->origin + made->offset;
+    uintptr_t start = slab_start(made);
     return align_up(start, wanted->alignment) - start + wanted->capacity <= made->size;
 }
 
@@ -104,7 +104,7 @@ static yard_status enter_slab(yard_pool *pool, slab *made) {
     made->indexed =
         made->memory.pointer != nullptr && !index_find(&shared->slabs, made->extent.pointer, &outer);
     if (made->indexed) {
-        YARD_TRY(index_add(&shared->slabs, made->origin + made->offset, made->size, &made->extent));
+        YARD_TRY(index_add(&shared->slabs, slab_start(made), made->size, &made->extent));
     }
     region_open(&made->extent, made->size, 0);
     list_append(&pool->slabs, &made->in_pool);
@@ -118,8 +118,8 @@ static yard_status fill_slab(yard_pool *pool, const request *wanted, slab *made,
         give_memory(pool, made);
         return status;
     }
-    uintptr_t start = align_up(made->origin + made->offset, pool->alignment);
-    size_t size = made->origin + made->offset + made->size - start;
+    uintptr_t start = align_up(slab_start(made), pool->alignment);
+    size_t size = slab_start(made) + made->size - start;
     whole->range = (range){.start = start, .size = size - size % pool->alignment};
     whole->work = (stamp){};
     whole->slab = made;
@@ -197,7 +197,7 @@ void slab_destroy(yard_pool *pool, slab *victim) {
     }
     region_close(&victim->extent, victim->extent.generation);
     if (victim->indexed) {
-        index_remove(&pool->memory->slabs, victim->origin + victim->offset, victim->size, &victim->extent);
+        index_remove(&pool->memory->slabs, slab_start(victim), victim->size, &victim->extent);
     }
     list_remove(&victim->in_pool);
     if (zone_is_paged(pool, victim->zone)) {
