@@ -23,6 +23,7 @@ yard_status label_copy(const char *label, char **out) {
     return label != nullptr && *out == nullptr ? out_of_host_memory() : YARD_OK;
 }
 
+// NOLINTNEXTLINE(readability-non-const-parameter): the region takes the label over.
 void region_set_label(yard_region *region, char *label) {
     free(atomic_exchange(&region->label, label));
     region->flags = (region->flags & ~REGION_LABELLED) | (label != nullptr ? REGION_LABELLED : 0);

@@ -90,6 +90,7 @@ static bool has_addresses(const slab *within, uintptr_t start, const request *wa
 
 static yard_status push_frontier(yard_pool *pool, const request *wanted, spot *out) {
     YARD_TRY(pool_reserve(pool, wanted->zone));
+    // NOLINTNEXTLINE(clang-analyzer-security.ArrayBound): only paged zones have a frontier.
     slab *within = pool->reserved[wanted->zone];
     bool joins = range_is_open(pool, within->last, wanted->lane);
     uintptr_t start = joins ? align_up(within->last->start, wanted->alignment) : 0;

@@ -117,8 +117,10 @@ yard_status trace_start(bool *traced) {
 size_t trace_alloc(size_t size) {
     lock_acquire(&trace.guard);
     size_t index = trace.rows.count;
-    row added = {.lower = trace.clock++, .size = size};
-    trace.incomplete = trace.incomplete || VECTOR_PUSH(&trace.rows, added) != YARD_OK;
+    if (!trace.incomplete) {
+        yard_status status = VECTOR_PUSH(&trace.rows, (row){trace.clock++, 0, size});
+        trace.incomplete = status != YARD_OK;
+    }
     lock_release(&trace.guard);
     return index;
 }
