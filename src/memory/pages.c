@@ -271,6 +271,7 @@ static yard_status map_run(pages *set, slot *first, size_t count) {
     for (size_t i = 0; i < count; i++) {
         page *chosen = set->chosen.items[from + i];
         first[i].page = chosen;
+        first[i].ever_mapped = true;
         first[i].next_alias = chosen->aliases;
         chosen->aliases = &first[i];
         serve(set, chosen, &first[i]);

@@ -58,6 +58,7 @@ typedef struct slot {
     struct slot *next_alias;
     stamp used; ///< The work that has used these addresses.
     size_t blocks;
+    bool ever_mapped;
 } slot;
 
 typedef struct pages {

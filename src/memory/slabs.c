@@ -184,12 +184,27 @@ yard_status pool_reserve(yard_pool *pool, zone which) {
     return status;
 }
 
+/// A checker spends memory on every address that it is told of, and most of a reservation was never backed.
+static void pardon_slab(yard_pool *pool, const slab *victim) {
+    char *bytes = victim->memory.pointer;
+    if (!zone_is_paged(pool, victim->zone)) {
+        pardon(pool->memory, bytes + victim->offset, victim->size);
+        return;
+    }
+    const pages *set = &pool->pages;
+    for (size_t offset = victim->offset; offset < victim->offset + victim->size; offset += page_size(set)) {
+        if (set->slots[offset >> set->page_shift].ever_mapped) {
+            pardon(pool->memory, bytes + offset, page_size(set));
+        }
+    }
+}
+
 void slab_destroy(yard_pool *pool, slab *victim) {
+    if (pool->checked && victim->memory.host_accessible) {
+        pardon_slab(pool, victim);
+    }
     for (range *item = victim->first, *next; item != nullptr; item = next) {
         next = item->after;
-        if (pool->checked && victim->memory.host_accessible) {
-            pardon(pool->memory, (char *)victim->memory.pointer + (item->start - victim->origin), item->size);
-        }
         if (item->bins != nullptr) {
             bins_remove(item);
         }
