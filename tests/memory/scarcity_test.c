@@ -31,7 +31,11 @@ CASE(last_bytes_of_a_device_can_be_had_and_come_back) {
 
 CASE(thousands_of_private_pools_leave_addresses_for_all) {
     require(is_backend("cpu"));
+#ifdef __SANITIZE_THREAD__
+    size_t count = 4; // It leaves a process only a few TiB of addresses.
+#else
     size_t count = is_sweeping() ? 30 : 3000;
+#endif
     yard_pool *last = nullptr;
     for (size_t i = 0; i < count; i++) {
         last = limited_pool(0);
