@@ -8,7 +8,7 @@
 /// Fills `size` bytes, which is at least `pattern_size`. The last repetition may be cut short.
 static inline void repeat_pattern(char *to, size_t size, const void *pattern, size_t pattern_size) {
     constexpr size_t CACHED_BLOCK = 8 * KIB; // What is copied again and again stays in the first-level cache.
-    if (pattern_size == 1) {
+    if (memcmp(pattern, (const char *)pattern + 1, pattern_size - 1) == 0) {
         memset(to, *(const char *)pattern, size);
         return;
     }
