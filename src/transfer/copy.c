@@ -54,7 +54,16 @@ yard_status transfer_prepare(const yard_device *device, const yard_span *to, con
     return cover_source(to, from, out);
 }
 
+/// A small copy of cold memory spends longer on its first miss than on our checks, so the two overlap.
+static inline void prefetch_raw(const yard_span *span) {
+    if (span->region == nullptr) {
+        __builtin_prefetch(span->pointer);
+    }
+}
+
 yard_status yard_copy(yard_queue *queue, yard_span to, yard_span from, yard_event **done) {
+    prefetch_raw(&from);
+    prefetch_raw(&to);
     REQUIRE_QUEUE(queue);
     transfer work;
     YARD_TRY(transfer_prepare(queue->device, &to, &from, &work));
