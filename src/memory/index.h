@@ -93,3 +93,23 @@ static inline bool index_find(const address_index *index, const void *pointer, y
         }
     }
 }
+
+/// Whether index_find() would succeed. It takes one pass, and so is quicker for a pointer that is not ours.
+static inline bool index_holds(const address_index *index, const void *pointer) {
+    uintptr_t address = (uintptr_t)pointer;
+    const index_node *node = index_root(index, address);
+    yard_span whole;
+#pragma GCC unroll 8
+    for (int level = 0; level < INDEX_LEVELS; level++) {
+        size_t cell = index_cell(address, level);
+        if (region_holds(node->covering[cell], address, &whole) ||
+            region_holds(node->starting[cell], address, &whole)) {
+            return true;
+        }
+        node = node->children[cell];
+        if (node == nullptr) {
+            break;
+        }
+    }
+    return false;
+}

@@ -18,8 +18,7 @@ yard_status yard_pointer_lookup(yard_runtime *runtime, const void *pointer, yard
 }
 
 bool yard_pointer_is_held(const yard_runtime *runtime, const void *pointer) {
-    yard_span slab;
-    return runtime != nullptr && index_find(&runtime->memory->slabs, pointer, &slab);
+    return runtime != nullptr && index_holds(&runtime->memory->slabs, pointer);
 }
 
 yard_status span_resolve(yard_runtime *runtime, yard_span *span) {
@@ -27,6 +26,9 @@ yard_status span_resolve(yard_runtime *runtime, yard_span *span) {
         return span_check(span, runtime);
     }
     YARD_TRY(raw_span_check(span));
+    if (!index_holds(&runtime->memory->slabs, span->pointer)) {
+        return YARD_OK; // Every allocation lies in a slab.
+    }
     yard_span whole;
     if (index_find(&runtime->memory->allocations, span->pointer, &whole)) {
         size_t offset = (size_t)((char *)span->pointer - (char *)whole.pointer);

@@ -100,9 +100,7 @@ static yard_status enter_slab(yard_pool *pool, slab *made) {
     memory *shared = pool->memory;
     region_place(&made->extent, pool->device, REGION_POOLED, &made->memory, made->offset);
     // A custom allocator may draw on another of our pools. Lookups then answer for the outer allocation.
-    yard_span outer;
-    made->indexed =
-        made->memory.pointer != nullptr && !index_find(&shared->slabs, made->extent.pointer, &outer);
+    made->indexed = made->memory.pointer != nullptr && !index_holds(&shared->slabs, made->extent.pointer);
     if (made->indexed) {
         YARD_TRY(index_add(&shared->slabs, slab_start(made), made->size, &made->extent));
     }
