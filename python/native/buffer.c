@@ -5,11 +5,20 @@
 
 PyTypeObject *buffer_type;
 
+// A buffer is too large for Python's own allocator, and malloc would give the pages of a long copy_many()
+// back each time. Faulting them in again took twice as long as the copies.
+constexpr size_t SPARES_KEPT = 4096;
+static buffer_object *spares[SPARES_KEPT];
+static size_t spare_count;
+
 buffer_object *buffer_blank() {
-    buffer_object *buffer = (buffer_object *)PyType_GenericAlloc(buffer_type, 0);
-    if (buffer != nullptr) {
-        buffer->epoch = fork_epoch;
+    buffer_object *buffer = spare_count > 0 ? spares[--spare_count] : PyObject_Malloc(sizeof *buffer);
+    if (buffer == nullptr) {
+        PyErr_NoMemory();
+        return nullptr;
     }
+    *buffer = (buffer_object){.epoch = fork_epoch};
+    PyObject_Init(&buffer->base, buffer_type);
     return buffer;
 }
 
@@ -37,7 +46,12 @@ static void give_memory_back(buffer_object *buffer) {
 static void buffer_dealloc(buffer_object *buffer) {
     give_memory_back(buffer);
     buffer_set_pending(buffer, nullptr);
-    object_free(buffer);
+    if (spare_count == SPARES_KEPT) {
+        object_free(buffer);
+        return;
+    }
+    spares[spare_count++] = buffer;
+    Py_DECREF((PyObject *)buffer_type);
 }
 
 bool buffer_is_usable(const buffer_object *buffer) {

@@ -2,6 +2,7 @@
 
 import array
 import ctypes
+import sys
 import gc
 import threading
 import weakref
@@ -95,6 +96,16 @@ def test_many_small_arrays_go_together(device):
     memyard.copy_many(zip(buffers, sources, strict=True))
     memyard.copy_many([])
     assert all(np.array_equal(read(buffer), source) for buffer, source in zip(buffers, sources, strict=True))
+
+
+def test_long_batches_leave_no_references_behind():
+    sources = np.arange(3000).reshape(-1, 1)
+    before = sys.getrefcount(memyard.Buffer), sys.getrefcount(sources)
+    for _ in range(2):
+        targets = np.zeros_like(sources)
+        memyard.copy_many(zip(targets, sources, strict=True))
+        assert np.array_equal(targets, sources)
+    assert (sys.getrefcount(memyard.Buffer), sys.getrefcount(sources)) == before
 
 
 def test_one_bad_pair_stops_them_all():
