@@ -2,8 +2,8 @@
 
 import array
 import ctypes
-import sys
 import gc
+import sys
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
